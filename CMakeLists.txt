@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.25)
+project(spgrad VERSION 0.1.0 DESCRIPTION "Sparse linear algebra with gradients" LANGUAGES CXX)
+
+option(BUILD_SHARED_LIBS "Build spgrad as a shared library" ON)
+option(SPGRAD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(SPGRAD_BUILD_BENCH "Build spgrad-bench" ${PROJECT_IS_TOP_LEVEL})
+option(SPGRAD_WERROR "Treat compiler warnings as errors" OFF)
+set(SPGRAD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/Targets.cmake)
+
+find_package(fmt REQUIRED)
+find_package(hwy REQUIRED)
+find_package(TBB REQUIRED)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+set(SPGRAD_DEPENDENCIES fmt::fmt hwy::hwy TBB::tbb Threads::Threads ZLIB::ZLIB)
+
+# Compiled once: the library is made of these objects, and tests of internals link them directly.
+add_library(spgrad_objects OBJECT)
+spgrad_configure_target(spgrad_objects)
+set_target_properties(spgrad_objects PROPERTIES
+  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_include_directories(spgrad_objects PUBLIC include ${PROJECT_SOURCE_DIR})
+target_link_libraries(spgrad_objects PUBLIC ${SPGRAD_DEPENDENCIES})
+# A compiler that fuses multiply-adds in a loop but not in its tail makes bits follow the threads.
+target_compile_options(spgrad_objects PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
+add_subdirectory(src)
+add_subdirectory(autograd)
+add_subdirectory(sparse)
+
+add_library(spgrad $<TARGET_OBJECTS:spgrad_objects>)
+add_library(spgrad::spgrad ALIAS spgrad)
+spgrad_configure_target(spgrad)
+set_target_properties(spgrad PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+target_include_directories(spgrad PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(spgrad PRIVATE ${SPGRAD_DEPENDENCIES})
+
+if(SPGRAD_BUILD_BENCH)
+  add_subdirectory(bench)
+endif()
+if(SPGRAD_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,15 @@
+# The settings that all of our own targets share. Nothing here is global.
+function(spgrad_configure_target target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF)
+  set(flags -Wall -Wextra -Wpedantic -Wshadow)
+  if(SPGRAD_WERROR)
+    list(APPEND flags -Werror)
+  endif()
+  if(SPGRAD_SANITIZE)
+    list(APPEND flags -fsanitize=${SPGRAD_SANITIZE} -fno-sanitize-recover=all
+      -fno-omit-frame-pointer)
+    target_link_options(${target} PUBLIC -fsanitize=${SPGRAD_SANITIZE})
+  endif()
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
+endfunction()

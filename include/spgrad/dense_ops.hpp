@@ -1,0 +1,56 @@
+// Differentiable ops on dense tensors. The operands of one op share a dtype and a device.
+#pragma once
+
+#include <spgrad/scalar.hpp>
+#include <spgrad/tensor.hpp>
+#include <vector>
+
+namespace spgrad {
+
+// ---- Elementwise arithmetic, with NumPy's broadcasting. Integers wrap, and can't be divided.
+
+SPGRAD_API Tensor operator+(const Tensor& a, const Tensor& b);
+SPGRAD_API Tensor operator+(const Tensor& a, Scalar b);
+SPGRAD_API Tensor operator+(Scalar a, const Tensor& b);
+SPGRAD_API Tensor operator-(const Tensor& a, const Tensor& b);
+SPGRAD_API Tensor operator-(const Tensor& a, Scalar b);
+SPGRAD_API Tensor operator-(Scalar a, const Tensor& b);
+SPGRAD_API Tensor operator*(const Tensor& a, const Tensor& b);
+SPGRAD_API Tensor operator*(const Tensor& a, Scalar b);
+SPGRAD_API Tensor operator*(Scalar a, const Tensor& b);
+SPGRAD_API Tensor operator/(const Tensor& a, const Tensor& b);
+SPGRAD_API Tensor operator/(const Tensor& a, Scalar b);
+SPGRAD_API Tensor operator/(Scalar a, const Tensor& b);
+SPGRAD_API Tensor operator-(const Tensor& x);
+
+/// max(x, 0). NaN stays NaN, and the gradient at 0 is 0. Not for complex dtypes.
+SPGRAD_API Tensor relu(const Tensor& x);
+
+// ---- Complex parts
+
+/// The complex conjugate; `x` itself if its dtype is real.
+SPGRAD_API Tensor conj(const Tensor& x);
+/// A copy of the real parts; `x` itself if its dtype is real.
+SPGRAD_API Tensor real(const Tensor& x);
+/// A copy of the imaginary parts; zeros if the dtype is real.
+SPGRAD_API Tensor imag(const Tensor& x);
+
+// ---- Reductions. They keep the dtype, and give 0 over no elements.
+
+/// The sum of all elements, with shape `{}`.
+SPGRAD_API Tensor sum(const Tensor& x);
+/// The sum along `dim`, which is dropped unless `keepdim`.
+SPGRAD_API Tensor sum(const Tensor& x, int dim, bool keepdim = false);
+/// Like `sum`. Not for integers.
+SPGRAD_API Tensor mean(const Tensor& x);
+SPGRAD_API Tensor mean(const Tensor& x, int dim, bool keepdim = false);
+
+// ---- Indexing
+
+/// A copy of `x` with `x[indices[0], indices[1], ...] = values`, or `+=` if `accumulate`.
+/// The index tensors are int32 or int64, on the CPU or on `x`'s device, and broadcast together.
+/// Without `accumulate`, the last of several values for one place wins, on every device.
+SPGRAD_API Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices,
+                            const Tensor& values, bool accumulate = false);
+
+}  // namespace spgrad

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <spgrad/tensor.hpp>
+#include <type_traits>
+#include <vector>
+
+namespace spgrad {
+
+namespace detail {
+SPGRAD_API Tensor copy_elements(const void* data, std::size_t count, DType dtype,
+                                const Shape& shape);
+SPGRAD_API Tensor borrow_elements(const void* data, DType dtype, bool read_only, const Shape& shape,
+                                  const Shape* strides);
+}  // namespace detail
+
+/// A CPU tensor with a copy of `values`, taken in row-major order. The dtype is T's.
+template <class T>
+Tensor tensor(const std::vector<T>& values, const Shape& shape) {
+  return detail::copy_elements(values.data(), values.size(), dtype_of<T>(), shape);
+}
+
+/// The same, with one dimension.
+template <class T>
+Tensor tensor(const std::vector<T>& values) {
+  return tensor(values, {static_cast<std::int64_t>(values.size())});
+}
+
+/// A CPU tensor over the caller's row-major memory, which must outlive it and its views.
+/// A `const T` makes it read-only. The caller's own writes can't be seen, so an op that needs the
+/// elements for backward saves a copy.
+template <class T>
+Tensor borrow(T* data, const Shape& shape) {
+  return detail::borrow_elements(data, dtype_of<T>(), std::is_const_v<T>, shape, nullptr);
+}
+
+/// The same with strides, in elements. They may be zero or negative.
+template <class T>
+Tensor borrow(T* data, const Shape& shape, const Shape& strides) {
+  return detail::borrow_elements(data, dtype_of<T>(), std::is_const_v<T>, shape, &strides);
+}
+
+/// A tensor whose elements are not initialised.
+SPGRAD_API Tensor empty(const Shape& shape, Options options = {});
+SPGRAD_API Tensor zeros(const Shape& shape, Options options = {});
+SPGRAD_API Tensor ones(const Shape& shape, Options options = {});
+SPGRAD_API Tensor full(const Shape& shape, Scalar value, Options options = {});
+/// The n × n identity.
+SPGRAD_API Tensor eye(std::int64_t n, Options options = {});
+/// Normal samples of mean 0 and variance 1. A seed gives the same tensor on every device.
+SPGRAD_API Tensor randn(const Shape& shape, std::uint64_t seed, Options options = {});
+
+}  // namespace spgrad

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <spgrad/export.hpp>
+
+namespace spgrad {
+
+/// What the calling thread's ops do about gradients, from most bookkeeping to least.
+enum class Mode { grad, no_grad, inference };
+
+/// The calling thread's mode. Every thread starts in `Mode::grad`.
+SPGRAD_API Mode current_mode() noexcept;
+
+/// While it lives, this thread records no ops. Inside InferenceMode it changes nothing.
+class SPGRAD_API NoGrad {
+ public:
+  [[nodiscard]] NoGrad();
+  NoGrad(const NoGrad&) = delete;
+  NoGrad& operator=(const NoGrad&) = delete;
+  ~NoGrad();
+
+ private:
+  Mode previous_;
+};
+
+/// While it lives, this thread records no ops, and its new tensors are inference tensors:
+/// they have no version counter, and backward can never save them.
+class SPGRAD_API InferenceMode {
+ public:
+  [[nodiscard]] InferenceMode();
+  InferenceMode(const InferenceMode&) = delete;
+  InferenceMode& operator=(const InferenceMode&) = delete;
+  ~InferenceMode();
+
+ private:
+  Mode previous_;
+};
+
+}  // namespace spgrad

@@ -1,0 +1,77 @@
+// Matrix products. Batch dimensions broadcast, and 1-D operands behave, as in NumPy's `matmul`.
+// Dense operands may have any strides. A sparse operand is never expanded or made dense, and its
+// gradient has its pattern.
+#pragma once
+
+#include <optional>
+#include <spgrad/layout.hpp>
+#include <spgrad/scalar.hpp>
+#include <spgrad/sparse.hpp>
+#include <spgrad/tensor.hpp>
+
+namespace spgrad {
+
+/// The factors of `addmm`.
+struct Scaling {
+  Scalar alpha = 1;
+  Scalar beta = 1;
+};
+
+namespace detail {
+SPGRAD_API Tensor matmul(const SparseParts& a, const Tensor& x);
+SPGRAD_API Tensor matmul(const Tensor& x, const SparseParts& a);
+SPGRAD_API void matmul_out(const Tensor& out, const SparseParts& a, const Tensor& x);
+SPGRAD_API Tensor addmm(const Tensor& c, const SparseParts& a, const Tensor& x,
+                        const Scaling& scaling);
+SPGRAD_API Tensor linear(const Tensor& x, const SparseParts& weight,
+                         const std::optional<Tensor>& bias);
+SPGRAD_API SparseParts sddmm(const SparseParts& pattern, const Tensor& u, const Tensor& v);
+}  // namespace detail
+
+/// Dense × dense.
+SPGRAD_API Tensor matmul(const Tensor& a, const Tensor& b);
+
+/// Sparse × dense, in O(nnz) for each column of `x`.
+template <Sparse S>
+Tensor matmul(const S& a, const Tensor& x) {
+  return detail::matmul(parts_of(a), x);
+}
+
+/// Dense × sparse, in O(nnz) for each row of `x`.
+template <Sparse S>
+Tensor matmul(const Tensor& x, const S& a) {
+  return detail::matmul(x, parts_of(a));
+}
+
+/// Writes `a @ x` into `out`, which has that shape and is never read. An in-place op: it is not
+/// recorded, and `out` may overlap an operand.
+template <Sparse S>
+void matmul_out(Tensor out, const S& a, const Tensor& x) {
+  detail::matmul_out(out, parts_of(a), x);
+}
+
+/// `beta * c + alpha * (a @ x)`. `c` broadcasts to the product, and isn't read if beta is 0.
+SPGRAD_API Tensor addmm(const Tensor& c, const Tensor& a, const Tensor& x, Scaling scaling = {});
+
+template <Sparse S>
+Tensor addmm(const Tensor& c, const S& a, const Tensor& x, Scaling scaling = {}) {
+  return detail::addmm(c, parts_of(a), x, scaling);
+}
+
+/// `x @ weightᵀ + bias`, for `x` [..., in] and `weight` [out, in]. The bias broadcasts.
+SPGRAD_API Tensor linear(const Tensor& x, const Tensor& weight,
+                         const std::optional<Tensor>& bias = {});
+
+template <Sparse S>
+Tensor linear(const Tensor& x, const S& weight, const std::optional<Tensor>& bias = {}) {
+  return detail::linear(x, parts_of(weight), bias);
+}
+
+/// `u @ v` at the positions that `pattern` stores, for `u` [..., rows, k] and `v` [..., k, columns],
+/// in O(nnz × k). The pattern's values are not read, and may have any dtype. Duplicates are merged.
+template <Sparse S>
+S sddmm(const S& pattern, const Tensor& u, const Tensor& v) {
+  return S(detail::sddmm(parts_of(pattern), u, v));
+}
+
+}  // namespace spgrad

@@ -1,0 +1,132 @@
+// A sparse tensor is a shared, immutable, validated pattern and a dense tensor of values.
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <span>
+#include <spgrad/indices.hpp>
+#include <spgrad/layout.hpp>
+#include <spgrad/tensor.hpp>
+
+namespace spgrad {
+
+namespace detail {
+
+class Pattern;
+
+// A sparse tensor of either layout: the form in which the compiled ops take one.
+struct SparseParts {
+  Layout layout;
+  std::shared_ptr<const Pattern> pattern;
+  Tensor values;
+  Shape shape;
+};
+
+/// The members that CsrTensor and CooTensor share; S is one of the two.
+template <class S>
+class SPGRAD_API SparseTensor {
+ public:
+  explicit SparseTensor(const SparseParts& parts) : parts_(parts) {}
+  SparseTensor(const SparseTensor&) = default;
+  SparseTensor& operator=(const SparseTensor&) & = default;
+  ~SparseTensor() = default;
+
+  /// [batch..., rows, columns]
+  const Shape& shape() const { return parts_.shape; }
+  /// [batch..., nnz]; shared, not copied.
+  Tensor values() const { return parts_.values; }
+  /// Stored entries in one matrix of the batch, zeros and duplicates included.
+  std::int64_t nnz() const { return parts_.values.shape().back(); }
+  DType dtype() const { return parts_.values.dtype(); }
+  Device device() const { return parts_.values.device(); }
+  /// The column of each entry, in host memory that lives as long as the pattern.
+  std::span<const std::int32_t> col_indices() const;
+
+  /// Sparse layouts have no strides. Products broadcast a sparse operand without them.
+  void strides() const = delete;
+  void expand(const Shape&) const = delete;
+
+  /// Other values, [batch..., nnz], on the same pattern and its cached plans. O(1).
+  S with_values(const Tensor& values) const;
+  /// Shares the values if they are there already.
+  S to(Device device) const;
+  /// Shares the values if they have that dtype.
+  S to(DType dtype) const;
+  /// A copy of the values on the same pattern.
+  S clone() const;
+  /// The same values, outside the graph.
+  S detach() const;
+  /// Swaps rows and columns, with new values. COO keeps the order of its entries. O(nnz).
+  S transpose() const;
+  /// CSR with new values; duplicates are summed. The sort is cached on the pattern.
+  CsrTensor to_csr() const;
+  /// COO with new values, in the same order. O(nnz).
+  CooTensor to_coo() const;
+  /// Duplicates are summed.
+  Tensor to_dense() const;
+
+  bool requires_grad() const { return parts_.values.requires_grad(); }
+  /// Calls `requires_grad_` on the values, and returns this tensor.
+  S requires_grad_(bool required = true);
+  /// The values' gradient on this pattern. With duplicates it would count a position more than
+  /// once, so that is an AutogradError: read `values().grad()`.
+  std::optional<S> grad() const;
+  void zero_grad() { parts_.values.zero_grad(); }
+
+  friend const SparseParts& parts_of(const SparseTensor& tensor) { return tensor.parts_; }
+
+ private:
+  SparseParts parts_;
+};
+
+}  // namespace detail
+
+/// Compressed sparse rows: columns are sorted within each row, without duplicates.
+class SPGRAD_API CsrTensor : public detail::SparseTensor<CsrTensor> {
+ public:
+  using SparseTensor::SparseTensor;
+  CsrTensor(const CsrTensor&) = default;
+  CsrTensor& operator=(const CsrTensor&) & = default;
+  ~CsrTensor() = default;
+
+  /// Row i holds entries `row_offsets()[i]` up to `row_offsets()[i + 1]`.
+  std::span<const std::int64_t> row_offsets() const;
+};
+
+/// Coordinates, in the caller's order. Duplicates add up. It costs O(nnz) whatever its shape.
+class SPGRAD_API CooTensor : public detail::SparseTensor<CooTensor> {
+ public:
+  using SparseTensor::SparseTensor;
+  CooTensor(const CooTensor&) = default;
+  CooTensor& operator=(const CooTensor&) & = default;
+  ~CooTensor() = default;
+
+  /// The row of each entry.
+  std::span<const std::int32_t> row_indices() const;
+  /// Sorted by row and column with duplicates summed, with new values.
+  CooTensor coalesce() const;
+};
+
+/// Prints the entries (the first and last of a large tensor), then the dtype and shape.
+SPGRAD_API std::ostream& operator<<(std::ostream& out, const CsrTensor& tensor);
+SPGRAD_API std::ostream& operator<<(std::ostream& out, const CooTensor& tensor);
+
+// In the constructors, `size` is {rows, columns}, each below 2³¹, and `values` is [batch..., nnz].
+// The indices are checked and copied.
+
+/// A CSR tensor that shares `values`. Unsorted or repeated columns are an IndexError.
+SPGRAD_API CsrTensor csr(Indices row_offsets, Indices cols, const Tensor& values,
+                         const Shape& size);
+/// Sorts each row and sums duplicates, differentiably, into new values.
+SPGRAD_API CsrTensor csr_from_unsorted(Indices row_offsets, Indices cols, const Tensor& values,
+                                       const Shape& size);
+/// A COO tensor that shares `values`.
+SPGRAD_API CooTensor coo(Indices rows, Indices cols, const Tensor& values, const Shape& size);
+
+/// Stores the positions of `dense`, [batch..., rows, columns], that are nonzero in any item.
+SPGRAD_API CsrTensor to_csr(const Tensor& dense);
+SPGRAD_API CooTensor to_coo(const Tensor& dense);
+
+}  // namespace spgrad

@@ -1,0 +1,19 @@
+// spgrad: sparse linear algebra with gradients. This header is the whole C++ API.
+#pragma once
+
+#include <spgrad/autograd.hpp>
+#include <spgrad/dense_ops.hpp>
+#include <spgrad/device.hpp>
+#include <spgrad/dtype.hpp>
+#include <spgrad/error.hpp>
+#include <spgrad/factories.hpp>
+#include <spgrad/indices.hpp>
+#include <spgrad/io.hpp>
+#include <spgrad/layout.hpp>
+#include <spgrad/modes.hpp>
+#include <spgrad/products.hpp>
+#include <spgrad/runtime.hpp>
+#include <spgrad/scalar.hpp>
+#include <spgrad/shape.hpp>
+#include <spgrad/sparse.hpp>
+#include <spgrad/tensor.hpp>
