@@ -1,0 +1,97 @@
+#include "sparse/io/byte_source.hpp"
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <cstring>
+#include <spgrad/error.hpp>
+#include <string>
+#include <system_error>
+
+#include "sparse/io/bad_input.hpp"
+#include "src/error.hpp"
+
+namespace spgrad::detail::io {
+namespace {
+
+constexpr std::size_t buffer_bytes = std::size_t{1} << 16;
+
+std::string system_reason() { return std::generic_category().message(errno); }
+
+[[noreturn]] void out_of_memory() { fail<MemoryError>("no memory is left to inflate gzip data"); }
+
+}  // namespace
+
+void ByteSource::Closer::operator()(std::FILE* file) const { std::fclose(file); }
+
+void ByteSource::Closer::operator()(z_stream_s* stream) const {
+  inflateEnd(stream);
+  delete stream;
+}
+
+ByteSource::ByteSource(const std::filesystem::path& path) : buffer_(buffer_bytes) {
+  file_.reset(std::fopen(path.c_str(), "rbe"));
+  if (!file_) reject(whole_file, "cannot open it: {}", system_reason());
+
+  if (has_input() && input_.size() >= 2 && input_[0] == 0x1f && input_[1] == 0x8b) {
+    constexpr int gzip_wrapper = 16;
+    gzip_.reset(new z_stream{});
+    if (inflateInit2(gzip_.get(), MAX_WBITS + gzip_wrapper) != Z_OK) out_of_memory();
+  }
+}
+
+std::size_t ByteSource::read(std::span<char> out) {
+  std::size_t filled = 0;
+  while (filled < out.size() && (has_input() || inside_member_)) {
+    filled += gzip_ ? inflate_some(out.subspan(filled)) : copy_some(out.subspan(filled));
+  }
+  return filled;
+}
+
+bool ByteSource::has_input() {
+  if (input_.empty() && std::feof(file_.get()) == 0) {
+    input_ = {buffer_.data(), std::fread(buffer_.data(), 1, buffer_.size(), file_.get())};
+    if (std::ferror(file_.get()) != 0) reject(whole_file, "cannot read it: {}", system_reason());
+  }
+  return !input_.empty();
+}
+
+std::size_t ByteSource::copy_some(std::span<char> out) {
+  const std::size_t count = std::min(out.size(), input_.size());
+  std::memcpy(out.data(), input_.data(), count);
+  input_ = input_.subspan(count);
+  return count;
+}
+
+// Not gzread, which takes some truncated files for whole ones.
+std::size_t ByteSource::inflate_some(std::span<char> out) {
+  if (!inside_member_) {
+    // Like gzip itself, allow zeros that pad the file to a block size.
+    while (!input_.empty() && input_.front() == 0) input_ = input_.subspan(1);
+    if (input_.empty()) return 0;
+    inflateReset(gzip_.get());
+  }
+
+  const auto room = static_cast<uInt>(std::min<std::size_t>(out.size(), UINT_MAX));
+  gzip_->next_in = input_.data();
+  gzip_->avail_in = static_cast<uInt>(input_.size());
+  gzip_->next_out = reinterpret_cast<Bytef*>(out.data());
+  gzip_->avail_out = room;
+  const int status = inflate(gzip_.get(), Z_NO_FLUSH);
+
+  if (status == Z_MEM_ERROR) out_of_memory();
+  if (status == Z_BUF_ERROR) {
+    reject(whole_file, "the gzip data is truncated; copy or download the file again");
+  }
+  if (status != Z_OK && status != Z_STREAM_END) {
+    reject(whole_file, "the gzip data is corrupt ({}); copy or download the file again",
+           gzip_->msg != nullptr ? gzip_->msg : zError(status));
+  }
+  inside_member_ = status != Z_STREAM_END;
+  input_ = input_.last(gzip_->avail_in);
+  return room - gzip_->avail_out;
+}
+
+}  // namespace spgrad::detail::io

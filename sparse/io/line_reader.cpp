@@ -1,0 +1,143 @@
+#include "sparse/io/line_reader.hpp"
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "sparse/io/bad_input.hpp"
+
+namespace spgrad::detail::io {
+namespace {
+
+using namespace std::string_view_literals;
+
+// Fits the L2 cache, and is small enough that only a block's first line can be above the cap.
+constexpr std::size_t chunk_bytes = std::size_t{1} << 18;
+static_assert(3 * chunk_bytes <= LineReader::max_line_bytes);
+
+struct Encoding {
+  std::string_view mark;
+  std::size_t unit_bytes;
+  bool big_endian;
+};
+
+// UTF-32 comes first, as its little-endian mark starts with that of UTF-16.
+constexpr std::array<Encoding, 5> encodings{{{"\xff\xfe\0\0"sv, 4, false},
+                                             {"\0\0\xfe\xff"sv, 4, true},
+                                             {"\xff\xfe"sv, 2, false},
+                                             {"\xfe\xff"sv, 2, true},
+                                             {"\xef\xbb\xbf"sv, 1, false}}};
+
+struct Container {
+  std::string_view name;
+  std::size_t offset;
+  std::string_view magic;
+};
+
+// What matrices are often shipped in.
+constexpr std::array<Container, 6> containers{{{"a tar archive", 257, "ustar\0"sv},
+                                               {"a tar archive", 257, "ustar  \0"sv},
+                                               {"a zip archive", 0, "PK\x03\x04"sv},
+                                               {"bzip2 data", 0, "BZh"sv},
+                                               {"xz data", 0, "\xfd\x37zXZ\0"sv},
+                                               {"Zstandard data", 0, "\x28\xb5\x2f\xfd"sv}}};
+
+void reject_containers(std::string_view start) {
+  for (const auto& [name, offset, magic] : containers) {
+    if (start.size() > offset && start.substr(offset).starts_with(magic)) {
+      reject(whole_file, "it is {}, not text; unpack it first", name);
+    }
+  }
+}
+
+// A CR before an LF becomes a blank, and any other an LF. One at the very end has to wait for
+// the byte after it.
+void unify_line_ends(std::string& text) {
+  for (auto i = text.find('\r'); i < text.size() - 1; i = text.find('\r', i + 1)) {
+    text[i] = text[i + 1] == '\n' ? ' ' : '\n';
+  }
+}
+
+std::int64_t count_lines(std::string_view text) {
+  return std::count(text.begin(), text.end(), '\n');
+}
+
+}  // namespace
+
+LineReader::LineReader(ByteSource& source) : source_(&source) {
+  append_bytes(pending_);
+  reject_containers(pending_);
+  for (const Encoding& encoding : encodings) {
+    if (pending_.starts_with(encoding.mark)) {
+      pending_.erase(0, encoding.mark.size());
+      unit_bytes_ = encoding.unit_bytes;
+      big_endian_ = encoding.big_endian;
+      break;
+    }
+  }
+  narrow(pending_, 0);
+}
+
+bool LineReader::read(LineBlock& block) {
+  std::string& text = block.text;
+  text = pending_;
+  std::size_t first_end = std::string::npos;
+  while (first_end == std::string::npos) {
+    const std::size_t decoded = text.size();
+    if (append_bytes(text)) {
+      narrow(text, decoded);
+    } else if (text.empty()) {
+      return false;
+    } else if (text.back() != '\n') {
+      text += '\n';
+    }
+    unify_line_ends(text);
+    first_end = text.find('\n');
+    if (std::min(first_end, text.size()) > max_line_bytes) {
+      reject(lines_read_ + 1,
+             "the line is longer than the limit of {} bytes; check that the file is text, and "
+             "that it has kept its line ends",
+             max_line_bytes);
+    }
+  }
+
+  const std::size_t whole_lines = text.rfind('\n') + 1;
+  pending_.assign(text, whole_lines);
+  text.resize(whole_lines);
+  block.first_line = lines_read_ + 1;
+  lines_read_ += count_lines(text);
+  return true;
+}
+
+void LineReader::unread(std::string_view lines) {
+  pending_.insert(0, lines);
+  lines_read_ -= count_lines(lines);
+}
+
+bool LineReader::append_bytes(std::string& text) {
+  const std::size_t before = text.size();
+  text.resize(before + chunk_bytes);
+  text.resize(before + source_->read(std::span(text).subspan(before)));
+  return text.size() > before;
+}
+
+// Turns each code unit from `from` on into one char. Only comments have a use for more than ASCII.
+void LineReader::narrow(std::string& text, std::size_t from) const {
+  if (unit_bytes_ == 1) return;
+  if ((text.size() - from) % unit_bytes_ != 0) {
+    reject(whole_file, "its UTF-{} text ends inside a character; copy or download the file again",
+           8 * unit_bytes_);
+  }
+  std::size_t end = from;
+  for (std::size_t unit = from; unit < text.size(); unit += unit_bytes_) {
+    std::uint32_t code = 0;
+    for (std::size_t i = 0; i < unit_bytes_; ++i) {
+      const char byte = text[unit + (big_endian_ ? i : unit_bytes_ - 1 - i)];
+      code = code << 8 | static_cast<unsigned char>(byte);
+    }
+    text[end++] = code < 0x80 ? static_cast<char>(code) : '?';
+  }
+  text.resize(end);
+}
+
+}  // namespace spgrad::detail::io

@@ -1,0 +1,150 @@
+#include "sparse/io/mtx_header.hpp"
+
+#include <algorithm>
+#include <initializer_list>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "sparse/io/bad_input.hpp"
+#include "sparse/io/numbers.hpp"
+#include "sparse/io/scanner.hpp"
+
+namespace spgrad::detail::io {
+namespace {
+
+constexpr std::string_view banner_example = "'%%MatrixMarket matrix coordinate real general'";
+
+// Not std::tolower, which follows the locale.
+bool spells(std::string_view word, std::string_view lower_case) {
+  return std::equal(
+      word.begin(), word.end(), lower_case.begin(), lower_case.end(),
+      [](char c, char lower) { return (c >= 'A' && c <= 'Z' ? c + 32 : c) == lower; });
+}
+
+template <class Enum>
+Enum keyword(Scanner& scanner, std::string_view role,
+             std::initializer_list<std::pair<std::string_view, Enum>> choices) {
+  const std::string_view word = scanner.word();
+  std::string names;
+  for (const auto& [name, value] : choices) {
+    if (spells(word, name)) return value;
+    if (!names.empty()) names += ", ";
+    names += name;
+  }
+  reject(scanner.line(), "the banner's {} is {}; write one of {}, as in {}", role,
+         word.empty() ? "missing" : excerpt(word), names, banner_example);
+}
+
+// Empty for a blank line or a comment.
+std::optional<MtxHeader> parse_banner(Scanner& scanner) {
+  const bool is_comment = !scanner.has_word();
+  if (scanner.rest().starts_with("% ")) return std::nullopt;  // prose may name the format too
+  scanner.enter_comment();
+  const std::string_view first = scanner.word();
+  if (!spells(first, "matrixmarket")) {
+    if (is_comment) return std::nullopt;
+    reject(scanner.line(),
+           "found {} before any banner; a Matrix Market file starts with a line like {}",
+           excerpt(first), banner_example);
+  }
+
+  MtxHeader header;
+  header.object =
+      keyword<Object>(scanner, "object", {{"matrix", Object::matrix}, {"vector", Object::vector}});
+  header.format = keyword<Format>(scanner, "format",
+                                  {{"coordinate", Format::coordinate}, {"array", Format::array}});
+  header.field = keyword<Field>(scanner, "field",
+                                {{"real", Field::real},
+                                 {"double", Field::real},
+                                 {"integer", Field::integer},
+                                 {"unsigned-integer", Field::integer},
+                                 {"complex", Field::complex},
+                                 {"pattern", Field::pattern}});
+  header.symmetry = keyword<Symmetry>(scanner, "symmetry",
+                                      {{"general", Symmetry::general},
+                                       {"symmetric", Symmetry::symmetric},
+                                       {"skew-symmetric", Symmetry::skew_symmetric},
+                                       {"hermitian", Symmetry::hermitian}});
+  if (scanner.has_word()) {
+    reject(scanner.line(), "the banner goes on with {}; end it after the symmetry, as in {}",
+           excerpt(scanner.word()), banner_example);
+  }
+  if (header.format == Format::array && header.field == Field::pattern) {
+    reject(scanner.line(),
+           "an array holds values, so its field can't be 'pattern'; write "
+           "'coordinate' if the lines hold indices, or else 'real'");
+  }
+  return header;
+}
+
+[[noreturn]] void reject_size_line(const MtxHeader& header, std::string_view problem) {
+  const bool is_array = header.format == Format::array;
+  reject(header.size_line,
+         "the size line has {} numbers: this banner calls for '{}{}'; correct the line, or the "
+         "banner's object and format",
+         problem, header.object == Object::matrix ? "rows columns" : "length",
+         is_array ? "" : " entries");
+}
+
+std::int64_t array_entries(const MtxHeader& header) {
+  if (header.symmetry == Symmetry::general) return header.rows * header.cols;
+  const std::int64_t below_diagonal = header.rows * (header.rows - 1) / 2;
+  return below_diagonal + (header.symmetry == Symmetry::skew_symmetric ? 0 : header.rows);
+}
+
+void parse_sizes(Scanner& scanner, MtxHeader& header) {
+  header.size_line = scanner.line();
+  const auto size = [&](std::string_view what, std::int64_t limit) {
+    if (!scanner.has_word()) reject_size_line(header, "too few");
+    const std::string_view word = scanner.word();
+    const auto value = parse_integer(word, scanner.line());
+    if (!value || *value < 0 || *value > limit) {
+      reject(scanner.line(), "the number of {} is {}; it must be a whole number from 0 to {}", what,
+             excerpt(word), limit);
+    }
+    return *value;
+  };
+
+  constexpr std::int64_t max_extent = std::numeric_limits<std::int32_t>::max();
+  header.rows = size("rows", max_extent);
+  if (header.object == Object::matrix) header.cols = size("columns", max_extent);
+  header.entries = header.format == Format::array
+                       ? array_entries(header)
+                       : size("entries", std::numeric_limits<std::int64_t>::max());
+  if (scanner.has_word()) reject_size_line(header, "too many");
+  if (header.symmetry != Symmetry::general && header.rows != header.cols) {
+    reject(scanner.line(),
+           "a matrix of {} rows and {} columns can't have the banner's symmetry; correct the "
+           "sizes, or write 'general'",
+           header.rows, header.cols);
+  }
+}
+
+}  // namespace
+
+MtxHeader read_mtx_header(LineReader& lines) {
+  std::optional<MtxHeader> header;
+  LineBlock block;
+  while (lines.read(block)) {
+    for (Scanner scanner(block); !scanner.done(); scanner.next_line()) {
+      if (!header) {
+        header = parse_banner(scanner);
+      } else if (scanner.has_word()) {
+        parse_sizes(scanner, *header);
+        scanner.next_line();
+        lines.unread(scanner.rest());
+        return *header;
+      }
+    }
+  }
+  if (header) {
+    reject(lines.line(), "the file ends before its size line; copy or download it again");
+  }
+  reject(lines.line(), "the file {}; a Matrix Market file starts with a line like {}",
+         lines.line() == 0 ? "is empty" : "ends without a banner", banner_example);
+}
+
+}  // namespace spgrad::detail::io

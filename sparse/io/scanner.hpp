@@ -1,0 +1,70 @@
+#pragma once
+
+#include <charconv>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <system_error>
+
+#include "sparse/io/line_reader.hpp"
+
+namespace spgrad::detail::io {
+
+// Walks through a block, line by line and word by word. A word that starts with '%' or '#' opens
+// a comment. The '\n' that ends every line stops each loop here, so none checks bounds.
+class Scanner {
+ public:
+  explicit Scanner(const LineBlock& block)
+      : at_(block.text.data()), end_(at_ + block.text.size()), line_(block.first_line) {}
+
+  bool done() const { return at_ == end_; }
+  std::int64_t line() const { return line_; }
+  std::string_view rest() const { return {at_, static_cast<std::size_t>(end_ - at_)}; }
+
+  void next_line() {
+    at_ += (*at_ == '\n' ? 0 : rest().find('\n')) + 1;
+    ++line_;
+  }
+
+  // Moves up to the next word of this line, if it has one.
+  bool has_word() {
+    while (is_blank(*at_)) ++at_;
+    return *at_ != '\n' && *at_ != '%' && *at_ != '#';
+  }
+
+  // Empty if the line has no more.
+  std::string_view word() {
+    if (!has_word()) return {};
+    const char* begin = at_;
+    while (!ends_word(*at_)) ++at_;
+    return {begin, static_cast<std::size_t>(at_ - begin)};
+  }
+
+  // The fast path: takes the next word only if all of it is a T as std::from_chars spells one.
+  template <class T>
+  bool plain_number(T& value) {
+    if (!has_word()) return false;
+    const auto [stop, error] = std::from_chars(at_, end_, value);
+    if (error != std::errc{} || !ends_word(*stop)) return false;
+    at_ = stop;
+    return true;
+  }
+
+  // Moves past the '%' signs that come next, so that the words of a comment can be read.
+  void enter_comment() {
+    while (*at_ == '%') ++at_;
+  }
+
+ private:
+  // \x1a is the end-of-file mark of DOS.
+  static bool is_blank(char c) {
+    return c == ' ' || c == '\t' || c == '\v' || c == '\f' || c == '\x1a';
+  }
+  static bool ends_word(char c) { return c == '\n' || is_blank(c); }
+
+  const char* at_;
+  const char* end_;
+  std::int64_t line_;
+};
+
+}  // namespace spgrad::detail::io

@@ -1,0 +1,327 @@
+#include <boost/test/unit_test.hpp>
+#include <cmath>
+#include <complex>
+#include <cstdint>
+#include <cstdlib>
+#include <fstream>
+#include <limits>
+#include <map>
+#include <spgrad/spgrad.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "scratch_files.hpp"
+
+namespace {
+
+using namespace spgrad;
+using namespace spgrad::io_test;
+using Complex = std::complex<double>;
+
+std::string mtx(std::string_view kind, std::string_view body) {
+  return "%%MatrixMarket matrix " + std::string(kind) + '\n' + std::string(body);
+}
+
+std::string general(std::string_view body) { return mtx("coordinate real general", body); }
+
+// A 1 x 1 matrix whose entry is on line 3.
+std::string single(std::string_view value) { return general("1 1 1\n1 1 " + std::string(value)); }
+
+// One column of 1, 2, ..., `size`, under a size line that claims `claimed` entries.
+std::string counting(int size, int claimed) {
+  std::string text = general(std::to_string(size) + " 1 " + std::to_string(claimed) + '\n');
+  for (int i = 1; i <= size; ++i) text += std::to_string(i) + " 1 " + std::to_string(i) + '\n';
+  return text;
+}
+
+fs::path data_folder() {
+  const char* folder = std::getenv("SPGRAD_DATA");
+  return folder != nullptr ? folder : "";
+}
+
+boost::test_tools::assertion_result has_data(boost::unit_test::test_unit_id /*unit*/) {
+  boost::test_tools::assertion_result result(!data_folder().empty());
+  result.message() << "SPGRAD_DATA is not set";
+  return result;
+}
+
+// The sum of value × (row + 1) × (2 × column + 1) over the finite entries.
+Complex checksum(const CooTensor& matrix) {
+  const auto values = matrix.values().to_vector<Complex>();
+  Complex total;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const double weight = (matrix.row_indices()[i] + 1.0) * (2.0 * matrix.col_indices()[i] + 1);
+    if (std::isfinite(std::abs(values[i]))) total += weight * values[i];
+  }
+  return total;
+}
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(matrix_market, Scratch)
+
+BOOST_AUTO_TEST_CASE(each_field_has_its_own_dtype) {
+  reads(general("2 3 2\n1 3 0.5\n2 1 -4\n"), {0, 0, 0.5, -4, 0, 0});
+  reads(mtx("coordinate pattern general", "1 2 1\n1 2\n"), {0, 1});
+  reads<std::int64_t>(mtx("coordinate integer general", "1 2 1\n1 2 -7\n"), {0, -7});
+  reads<Complex>(mtx("coordinate complex general", "1 2 1\n1 2 3 -4\n"), {0, {3, -4}});
+}
+
+BOOST_AUTO_TEST_CASE(every_dtype_can_be_asked_for) {
+  for (const DType dtype : {DType::float16, DType::bfloat16, DType::float32, DType::float64,
+                            DType::complex64, DType::complex128, DType::int32, DType::int64}) {
+    reads<Complex>(mtx("coordinate real symmetric", "2 2 1\n2 1 3.0\n"), {0, 3, 3, 0}, dtype);
+    reads<Complex>(mtx("array complex general", "2 2\n1 0\n2 0\n3 0\n4 0"), {1, 3, 2, 4}, dtype);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(vectors_are_one_column) {
+  reads("%%MatrixMarket vector array real general\n2\n5\n6\n", {5, 6});
+  const auto path = file("%%MatrixMarket vector coordinate real general\n3 1\n2 5\n");
+  BOOST_TEST(load_dense(path).shape() == Shape({3, 1}));
+  BOOST_TEST(load_dense(path).to_vector<int>() == std::vector({0, 5, 0}), per_element());
+}
+
+BOOST_AUTO_TEST_CASE(matrices_may_be_empty) {
+  reads(general("1 2 0\n"), {0, 0});
+  reads(general("0 0 0"), {});
+  reads(mtx("array real general", "0 3\n"), {});
+  reads(mtx("array real skew-symmetric", "1 1\n"), {0});
+}
+
+BOOST_AUTO_TEST_CASE(coo_keeps_the_order_and_csr_sorts_and_sums) {
+  const auto path = file(general("2 2 4\n2 2 1\n1 2 0\n2 1 2\n2 2 4\n"));
+  BOOST_TEST(load_coo(path).values().to_vector<int>() == std::vector({1, 0, 2, 4}), per_element());
+  BOOST_TEST(load_csr(path).values().to_vector<int>() == std::vector({0, 2, 5}), per_element());
+  BOOST_TEST(load_csr(file(mtx("array real general", "2 1\n0\n3\n"))).nnz() == 1);
+}
+
+// merge-spmm#5
+BOOST_AUTO_TEST_CASE(symmetric_files_neither_lose_nor_double_entries) {
+  const auto symmetric = mtx("coordinate real symmetric", "2 2 2\n1 1 4\n2 1 7\n");
+  reads(symmetric, {4, 7, 7, 0});
+  BOOST_TEST(load_coo(file(symmetric)).nnz() == 3);
+  const auto skew = mtx("coordinate real skew-symmetric", "2 2 1\n2 1 7\n");
+  reads(skew, {0, -7, 7, 0});
+  BOOST_TEST(load_coo(file(skew)).nnz() == 2);
+}
+
+BOOST_AUTO_TEST_CASE(every_symmetry_is_mirrored) {
+  reads<Complex>(mtx("coordinate complex hermitian", "2 2 1\n2 1 1 2\n"), {0, {1, -2}, {1, 2}, 0});
+  reads<Complex>(mtx("coordinate complex symmetric", "2 2 1\n2 1 1 2\n"), {0, {1, 2}, {1, 2}, 0});
+  reads<Complex>(mtx("array complex hermitian", "2 2\n1 0\n2 3\n4 0\n"), {1, {2, -3}, {2, 3}, 4});
+  reads(mtx("array real symmetric", "2 2\n1\n2\n3\n"), {1, 2, 2, 3});
+  reads(mtx("array real skew-symmetric", "3 3\n1\n2\n3\n"), {0, -1, -2, 1, 0, -3, 2, 3, 0});
+  reads(mtx("coordinate pattern symmetric", "3 3 2\n2 1\n2 3\n"), {0, 1, 0, 1, 0, 1, 0, 1, 0});
+}
+
+BOOST_AUTO_TEST_CASE(what_breaks_a_symmetry_is_refused) {
+  refuses(mtx("coordinate real symmetric", "3 3 4\n1 1 1\n\n3 1 5\n2 1 7\n% c\n1 2 7\n"), 8,
+          "(1, 2) is the mirror image of the one on line 6");
+  refuses(mtx("array real symmetric", "2 2\n1\n2\n2\n3\n"), 6, "both triangles");
+  refuses(mtx("coordinate real symmetric", "2 3 0\n"), 2, "2 rows and 3 columns");
+  refuses(mtx("coordinate real skew-symmetric", "2 2 2\n1 1 0\n2 2 1\n"), 4, "is zero");
+  refuses(mtx("array complex hermitian", "2 2\n1 0\n2 3\n4 1\n"), 5, "is real");
+}
+
+// ginkgo#1557
+BOOST_AUTO_TEST_CASE(an_ordinary_untidy_file_is_read) {
+  reads(" %%MatrixMarket matrix coordinate real general\r\n1 1 1\r\n1 1 +2.5E0", {2.5});
+}
+
+BOOST_AUTO_TEST_CASE(how_the_text_was_saved_makes_no_difference) {
+  for (const bool good : {true, false}) {
+    const std::string text = general(good ? "2 1 2\n1 1 3\n2 1 4\n" : "2 1 2\n1 1 3\n2 1 x\n");
+    const std::string crlf = replaced(text, '\n', "\r\n");
+    for (const std::string& saved :
+         {crlf, replaced(text, '\n', "\r"), replaced(text, ' ', "\t "), "\xef\xbb\xbf" + text,
+          text + '\x1a', replaced(text, '\n', " % caf\xe9\n"), widened(crlf, 2, false),
+          widened(text, 2, true), widened(text, 4, false), widened(text, 4, true), gzipped(crlf)}) {
+      good ? reads(saved, {3, 4}) : refuses(saved, 4, "'x' is not a number");
+    }
+  }
+  reads("\n% MatrixMarket file\n%matrixmarket MATRIX Array REAL General\n#\n\n1 1\n%\n\n5\n%", {5});
+}
+
+BOOST_AUTO_TEST_CASE(numbers_are_read_as_programs_write_them) {
+  for (const char* spelling : {"1.5D2", "+.15d+3", "1500Q-1", "150.", "00150", "0.15+003"}) {
+    reads(single(spelling), {150});
+    reads<std::int64_t>(single(spelling), {150}, DType::int64);
+  }
+  reads(general("1.0 2e0 1\n+1 2.000e+00 1.5-102\n"), {0, 1.5e-102});
+  reads(single("4.9406564584124654D-324"), {std::numeric_limits<double>::denorm_min()});
+  reads(single("1e-99999999999999999999"), {0});
+  reads(single("+Infinity"), {std::numeric_limits<double>::infinity()}, DType::float16);
+  BOOST_TEST(std::isnan(load_dense(file(single("NaN"))).item<double>()));
+}
+
+BOOST_AUTO_TEST_CASE(no_part_of_a_word_is_taken_for_a_number) {
+  for (const char* word : {"1.#INF", "5%", "0x10", "1e", "1-2", "1.2.3", "+-1", ".", "1_000"}) {
+    refuses(single(word), 3, "is not a number");
+    refuses(single(word), 3, "is not a number", DType::int64);
+  }
+  refuses(single("2,5"), 3, "decimal comma");
+  refuses(single("\xe2\x88\x92"
+                 "1"),
+          3, "plain ASCII");
+}
+
+BOOST_AUTO_TEST_CASE(integers_stay_exact) {
+  using Limits = std::numeric_limits<std::int64_t>;
+  reads<std::int64_t>(mtx("array integer general",
+                          "3 1\n9223372036854775807\n-9223372036854775808\n9007199254740993.0\n"),
+                      {Limits::max(), Limits::min(), 9007199254740993});
+}
+
+BOOST_AUTO_TEST_CASE(values_that_the_dtype_cannot_hold_are_refused) {
+  for (const char* value :
+       {"9223372036854775808", "1e19", "0.5", "1.00000000000000000001", "inf"}) {
+    refuses(single(value), 3, "ask for float64", DType::int64);
+  }
+  refuses(single("2147483648"), 3, "int32 can't hold", DType::int32);
+  refuses(single("1e309"), 3, "no dtype can");
+  refuses(single("1e39"), 3, "float32 can't hold", DType::float32);
+  refuses(single("-1e39"), 3, "ask for complex128", DType::complex64);
+  refuses(single("3.4e38"), 3, "bfloat16 can't hold", DType::bfloat16);
+  refuses(single("65520"), 3, "float16 can't hold", DType::float16);
+  reads(single("65519"), {65504}, DType::float16);
+  refuses(mtx("array complex general", "2 1\n1 0\n1 2\n"), 4, "imaginary", DType::float64);
+  refuses(mtx("array integer skew-symmetric", "2 2\n-2147483648\n"), 3, "mirror", DType::int32);
+}
+
+BOOST_AUTO_TEST_CASE(bad_headers_are_refused) {
+  refuses("", 0, "is empty");
+  refuses("% only this\n", 1, "without a banner");
+  refuses("\n2 2 0\n", 2, "before any banner");
+  refuses(mtx("coordinate float general", "1 1 0\n"), 1, "field is 'float'");
+  refuses(mtx("coordinate real", "1 1 0\n"), 1, "symmetry is missing");
+  refuses(mtx("coordinate real general symmetric", "1 1 0\n"), 1, "goes on with 'symmetric'");
+  refuses(mtx("array pattern general", "1 1\n"), 1, "can't be 'pattern'");
+  refuses(general("% c\n"), 2, "before its size line");
+  refuses(general("2 2\n"), 2, "too few numbers");
+  refuses(mtx("array real general", "2 2 4\n"), 2, "too many numbers");
+  refuses(general("2 -2 0\n"), 2, "columns is '-2'");
+  refuses(general("2147483648 1 0\n"), 2, "from 0 to 2147483647");
+}
+
+BOOST_AUTO_TEST_CASE(bad_entries_are_refused) {
+  refuses(general("2 2 2\n1 1 1\n1 0 1\n"), 4, "0-based");
+  refuses(general("2 3 1\n3 2 1\n"), 3, "row index 3 is outside the 2 rows");
+  refuses(general("2 2 1\n1 -1 1\n"), 3, "column index -1");
+  refuses(general("2 2 1\n1 1.5 1\n"), 3, "'1.5' for its column index");
+  refuses(general("2 2 2\n1 1\n2 2\n"), 3, "ends early");
+  refuses(general("2 2 1\n1 1 3 4\n"), 3, "goes on with '4'");
+  refuses(general("2 2 2\n1 1 1\n"), 3, "after 1 of the 2 entries that line 2 declares");
+  refuses(general("2 2 1\n1 1 1\n\n2 2 1\nx\n"), 5, "more entries than the 1");
+}
+
+BOOST_AUTO_TEST_CASE(claimed_sizes_allocate_nothing) {
+  refuses(general("9 9 9000000000000000000\n1 1 1\n"), 3, "ends after 1 of");
+  refuses(mtx("array real symmetric", "2147483647 2147483647\n1\n"), 3, "ends after 1 of");
+  const auto path = file(general("2147483647 2147483647 1\n2147483647 1 1\n"));
+  BOOST_TEST(load_coo(path).row_indices()[0] == 2147483646);
+}
+
+BOOST_AUTO_TEST_CASE(lines_have_a_cap) {
+  const std::string longest(std::size_t{1} << 20, '%');
+  reads(general(longest + "\n1 1 1\n1 1 2\n"), {2});
+  refuses(general(longest + "%\n1 1 1\n1 1 2\n"), 2, "longer than the limit");
+}
+
+BOOST_AUTO_TEST_CASE(what_is_no_text_file_is_named) {
+  check_refused(folder() / "absent.mtx", 0, "cannot open it");
+  check_refused(folder(), 0, "cannot read it");
+  refuses("PK\x03\x04", 0, "zip archive");
+  refuses(gzipped(std::string(257, '\0') + "ustar" + std::string(250, '\0')), 0, "tar archive");
+  refuses(widened(single("1"), 2, false) + '5', 0, "inside a character");
+}
+
+BOOST_AUTO_TEST_CASE(gzip_must_be_whole) {
+  const std::string packed = gzipped(single("25"));
+  reads(packed + std::string(100, '\0'), {25});
+  reads(gzipped(single("2")) + gzipped("5"), {25});
+  for (std::size_t size = 2; size < packed.size(); ++size) {
+    refuses(packed.substr(0, size), 0, "truncated");
+  }
+  std::string wrong_checksum = packed;
+  wrong_checksum[packed.size() - 8] ^= 1;
+  refuses(wrong_checksum, 0, "corrupt");
+  refuses(packed + "text", 0, "corrupt");
+}
+
+BOOST_AUTO_TEST_CASE(long_files_keep_their_order_and_line_numbers) {
+  constexpr int size = 200'000;
+  const std::string text = counting(size, size);
+  std::vector<int> expected;
+  for (int i = 1; i <= size; ++i) expected.push_back(i);
+  for (const std::string& saved : {text, gzipped(text), widened(text, 2, false)}) {
+    BOOST_CHECK(load_coo(file(saved)).values().to_vector<int>() == expected);
+  }
+  refuses(counting(size, size - 50'000), size - 50'000 + 3, "more entries");
+  refuses(text, 65520 + 2, "'65520'", DType::float16);  // the first of many, in many blocks
+
+  // Whatever the size of a chunk, one of these has a CRLF across its end.
+  const std::string blank_lines = replaced(std::string(2 * std::size_t{size}, '\n'), '\n', "\r\n");
+  for (const char* shift : {"", " "}) {
+    refuses(general("1 1 1\n" + (shift + blank_lines) + "x"), 2 * size + 3, "'x'");
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(data_files, *boost::unit_test::precondition(has_data))
+
+BOOST_AUTO_TEST_CASE(formats_give_their_checksums) {
+  const fs::path folder = data_folder() / "formats";
+  std::ifstream table(folder / "expected.tsv");
+  std::string file;
+  BOOST_REQUIRE(std::getline(table, file).good());
+  for (std::string outcome; table >> file >> outcome;) {
+    BOOST_TEST_INFO_SCOPE(file);
+    if (outcome == "refuse") {
+      BOOST_CHECK_EXCEPTION(load_coo(folder / file), FileError, [](const FileError& error) {
+        return std::string_view(error.what()).find(", line ") != std::string_view::npos;
+      });
+      BOOST_TEST(load_coo(folder / file, DType::float64).nnz() > 0);
+      continue;
+    }
+    Shape shape{0, 0};
+    double real = 0;
+    double imaginary = 0;
+    table >> shape[0] >> shape[1] >> real >> imaginary;
+    const Complex expected(real, imaginary);
+    const CooTensor matrix = load_coo(folder / file);
+    BOOST_TEST(matrix.shape() == shape);
+    BOOST_TEST(std::abs(checksum(matrix) - expected) <= 1e-12 * std::abs(expected));
+  }
+  BOOST_TEST(table.eof());
+}
+
+BOOST_AUTO_TEST_CASE(matrices_have_their_published_sizes) {
+  const std::map<std::string, Shape> rows_cols_nnz{{"1138_bus", {1138, 1138, 4054}},
+                                                   {"bcsstk13", {2003, 2003, 83883}},
+                                                   {"bcsstk16", {4884, 4884, 290378}},
+                                                   {"bcsstk18", {11948, 11948, 149090}},
+                                                   {"ca-HepPh", {12008, 12008, 237010}},
+                                                   {"cavity14", {2597, 2597, 76367}},
+                                                   {"cora", {2708, 2708, 10556}},
+                                                   {"dlmc_rn50_conv_mag80", {256, 2304, 117964}},
+                                                   {"dlmc_tf_ffn1_mag70", {2048, 512, 314572}},
+                                                   {"dlmc_tf_ffn1_mag90", {2048, 512, 104857}},
+                                                   {"dlmc_tf_ffn2_mag95", {512, 2048, 52428}},
+                                                   {"email-Enron", {36692, 36692, 367662}},
+                                                   {"lp_e226", {223, 472, 2768}},
+                                                   {"memplus", {17758, 17758, 126150}},
+                                                   {"mhd1280b", {1280, 1280, 22778}},
+                                                   {"pubmed", {19717, 19717, 88651}},
+                                                   {"sherman5", {3312, 3312, 20793}},
+                                                   {"wiki-Vote", {7115, 7115, 103689}}};
+  for (const auto& [file, expected] : rows_cols_nnz) {
+    const CsrTensor matrix = load_csr(data_folder() / "matrices" / (file + ".mtx.gz"));
+    const Shape found{matrix.shape()[0], matrix.shape()[1], matrix.nnz()};
+    BOOST_CHECK_MESSAGE(found == expected, file << " has " << found << ", not " << expected);
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
