@@ -50,3 +50,5 @@ if(SPGRAD_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(cmake/Install.cmake)

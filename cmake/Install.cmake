@@ -1,0 +1,31 @@
+# After installing, find_package(spgrad) gives spgrad::spgrad. The installed tree can be moved.
+option(SPGRAD_INSTALL "Add spgrad's install rules" ${PROJECT_IS_TOP_LEVEL})
+if(NOT SPGRAD_INSTALL)
+  return()
+endif()
+
+include(CMakePackageConfigHelpers)
+
+# Dependencies outside the loader's own paths, such as conda's or MKL, stay reachable.
+set_target_properties(spgrad PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS spgrad EXPORT spgrad-targets)
+install(DIRECTORY include/spgrad TYPE INCLUDE)
+
+if(TARGET spgrad-bench)
+  file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_property(TARGET spgrad-bench APPEND PROPERTY
+    INSTALL_RPATH "$ORIGIN/${bin_to_lib}" "$ORIGIN/${bin_to_lib}/spgrad")
+  set_target_properties(spgrad-bench spgrad_bench_peers PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  # A component of its own, as the peers are compiled for the build machine's CPU.
+  install(TARGETS spgrad-bench COMPONENT bench)
+  install(TARGETS spgrad_bench_peers LIBRARY
+    DESTINATION ${CMAKE_INSTALL_LIBDIR}/spgrad COMPONENT bench)
+endif()
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/spgrad)
+get_target_property(library_type spgrad TYPE)
+configure_file(cmake/spgrad-config.cmake.in package/spgrad-config.cmake @ONLY)
+write_basic_package_version_file(package/spgrad-config-version.cmake
+  COMPATIBILITY SameMajorVersion)
+install(EXPORT spgrad-targets NAMESPACE spgrad:: DESTINATION ${package_dir})
+install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_dir})
