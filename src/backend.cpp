@@ -1,0 +1,57 @@
+#include "src/backend.hpp"
+
+#include <atomic>
+
+#include "src/error.hpp"
+#include "src/format.hpp"
+
+namespace spgrad {
+
+bool cuda_available() noexcept { return false; }
+
+namespace detail {
+namespace {
+
+std::atomic<const Backend*> cpu_substitute = nullptr;
+
+// Ops run their checks before they reach a back end, so one that does nothing is the meta device.
+class MetaBackend final : public Backend {
+ public:
+  std::byte* allocate(std::size_t) const override { return nullptr; }
+  void release(std::byte*) const noexcept override {}
+  void upload(std::byte*, const std::byte*, std::size_t) const override {}
+  void download(std::byte*, const std::byte*, std::size_t) const override {
+    fail<DeviceError>("a tensor on the meta device has no data; make it on another device");
+  }
+
+  void copy(const View&, const View&) const override {}
+  void elementwise(const Formula&, const View&, const View&, const View&) const override {}
+  void sum(const Lines&, const Lines&, double) const override {}
+  void gather(const Lines&, const Lines&, const IndexMap&) const override {}
+  void scatter(const Lines&, const Lines&, const IndexMap&, bool) const override {}
+  void gemm(const Matrices&, const Matrices&, const Matrices&) const override {}
+  void spmm(const Matrices&, const CsrView&, const Matrices&, const Matrices&) const override {}
+  void sddmm(const Matrices&, const CsrView&, const Matrices&, const Matrices&) const override {}
+};
+
+}  // namespace
+
+const Backend& meta_backend() {
+  static const MetaBackend backend;
+  return backend;
+}
+
+void substitute_cpu_backend(const Backend* backend) { cpu_substitute = backend; }
+
+const Backend& backend_for(Device device) {
+  if (device == Device::cpu()) {
+    const Backend* substitute = cpu_substitute.load(std::memory_order_acquire);
+    return substitute != nullptr ? *substitute : cpu_backend();
+  }
+  if (device == Device::meta()) return meta_backend();
+  fail<DeviceError>("{} is not available, as this build has no CUDA back end; use the cpu device",
+                    device);
+}
+
+}  // namespace detail
+}  // namespace spgrad

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <spgrad/device.hpp>
+
+#include "src/formula.hpp"
+#include "src/index_map.hpp"
+#include "src/view.hpp"
+
+namespace spgrad::detail {
+
+// Every kernel of a device. A back end that lacks one doesn't compile.
+//
+// The ops above have checked shapes and dtypes, so a kernel raises no user's error. It takes every
+// dtype, any strides and extents of 0. It writes all of `out`, and reads it only where it says so.
+// `out` overlaps neither itself nor an input, but for `elementwise`, where it may be an input.
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+
+  // ---- Memory
+
+  virtual std::byte* allocate(std::size_t bytes) const = 0;
+  virtual void release(std::byte* data) const noexcept = 0;
+  virtual void upload(std::byte* data, const std::byte* host, std::size_t bytes) const = 0;
+  virtual void download(std::byte* host, const std::byte* data, std::size_t bytes) const = 0;
+
+  // ---- Dense kernels
+
+  // out = x, of one shape and any two dtypes.
+  virtual void copy(const View& out, const View& x) const = 0;
+  // out = formula(x, y), of one shape and dtype. For an operand that isn't read, pass any other.
+  virtual void elementwise(const Formula& formula, const View& out, const View& x,
+                           const View& y) const = 0;
+  // out[o, 0, i] = the sum over j of x[o, j, i], divided by `divisor`.
+  virtual void sum(const Lines& out, const Lines& x, double divisor) const = 0;
+  // out[o, j, i] = x[o, map[j], i].
+  virtual void gather(const Lines& out, const Lines& x, const IndexMap& map) const = 0;
+  // out[o, map[j], i] = x[o, j, i] for an injective map, or += for any map, in the order of j.
+  // The other elements of `out` stay.
+  virtual void scatter(const Lines& out, const Lines& x, const IndexMap& map,
+                       bool accumulate) const = 0;
+
+  // ---- Products, item by item over batches of one size
+
+  // out = a @ b.
+  virtual void gemm(const Matrices& out, const Matrices& a, const Matrices& b) const = 0;
+  // out = A @ x, where A has the pattern and the values.
+  virtual void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values,
+                    const Matrices& x) const = 0;
+  // out = the values of u @ v at the pattern's entries. Each item of `out` is contiguous.
+  virtual void sddmm(const Matrices& out, const CsrView& pattern, const Matrices& u,
+                     const Matrices& v) const = 0;
+
+ protected:
+  // Back ends are never destroyed, so a tensor with static storage can outlive anything.
+  ~Backend() = default;
+};
+
+// A DeviceError if the device isn't there.
+const Backend& backend_for(Device device);
+
+const Backend& cpu_backend();
+const Backend& meta_backend();
+
+// Runs the cpu device on another back end that uses host memory, such as the reference. Null
+// restores the tuned one.
+void substitute_cpu_backend(const Backend* backend);
+
+}  // namespace spgrad::detail

@@ -1,0 +1,136 @@
+// The innermost loops of the products: serial, and over operands whose rows are contiguous.
+// Threads, strides and blocking are the drivers' business.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <type_traits>
+
+namespace spgrad::detail::cpu {
+
+template <class T>
+struct Strided2d {
+  T* data;
+  std::int64_t row_stride, col_stride;
+
+  T& operator()(std::int64_t row, std::int64_t col) const {
+    return data[row * row_stride + col * col_stride];
+  }
+  Strided2d from(std::int64_t row, std::int64_t col) const {
+    return {&(*this)(row, col), row_stride, col_stride};
+  }
+  Strided2d transposed() const { return {data, col_stride, row_stride}; }
+};
+
+// A matrix with contiguous rows.
+template <class T>
+struct Rows {
+  T* data;
+  std::int64_t stride;
+
+  T* operator[](std::int64_t row) const { return data + row * stride; }
+};
+
+// Consecutive rows of a pattern. Row numbers count from the block's first.
+struct RowBlock {
+  std::int64_t first_row, count;
+  const std::int64_t* offsets;
+  const std::int32_t* columns;  // of the whole pattern
+  const std::uint8_t* order;    // the rows by length, so that the ends of loops are predictable
+};
+
+template <class T>
+struct MicroKernels {
+  // Elements in a vector.
+  std::int64_t lanes;
+
+  // y = block @ x over `width` columns.
+  void (*multiply)(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
+                   std::int64_t width);
+  // out[e] = u[entry_rows[e]] · v[columns[e]] over `depth` elements, for the block's entries.
+  void (*sample)(T* out, const RowBlock& block, const std::uint8_t* entry_rows, Rows<const T> u,
+                 Rows<const T> v, std::int64_t depth);
+  // c += a @ panel, where the panel is contiguous, `depth` long and two vectors wide.
+  void (*accumulate)(Rows<T> c, Rows<const T> a, const T* panel, std::int64_t rows,
+                     std::int64_t depth);
+  void (*copy)(Strided2d<T> out, Strided2d<const T> x, std::int64_t rows, std::int64_t cols);
+};
+
+// Plain loops: for the types without vector kernels, and for the edges of those that have them.
+namespace portable {
+
+constexpr std::int64_t lanes = 2;
+
+template <class T>
+void multiply(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
+              std::int64_t width) {
+  for (std::int64_t r = 0; r < block.count; ++r) {
+    T* out = y[r];
+    std::fill_n(out, width, T{});
+    for (std::int64_t e = block.offsets[r]; e < block.offsets[r + 1]; ++e) {
+      const T value = values[e];
+      const T* in = x[block.columns[e]];
+      for (std::int64_t c = 0; c < width; ++c) out[c] = out[c] + value * in[c];
+    }
+  }
+}
+
+template <class T>
+void sample(T* out, const RowBlock& block, const std::uint8_t* entry_rows, Rows<const T> u,
+            Rows<const T> v, std::int64_t depth) {
+  for (std::int64_t e = block.offsets[0]; e < block.offsets[block.count]; ++e) {
+    const T* left = u[entry_rows[e]];
+    const T* right = v[block.columns[e]];
+    T total{};
+    for (std::int64_t k = 0; k < depth; ++k) total = total + left[k] * right[k];
+    out[e] = total;
+  }
+}
+
+template <class T>
+void accumulate(Rows<T> c, Rows<const T> a, const T* panel, std::int64_t rows, std::int64_t depth) {
+  for (std::int64_t r = 0; r < rows; ++r) {
+    std::array<T, 2 * lanes> totals{};
+    for (std::int64_t k = 0; k < depth; ++k) {
+      for (std::int64_t l = 0; l < 2 * lanes; ++l) {
+        totals[l] = totals[l] + a[r][k] * panel[k * 2 * lanes + l];
+      }
+    }
+    for (std::int64_t l = 0; l < 2 * lanes; ++l) c[r][l] = c[r][l] + totals[l];
+  }
+}
+
+template <class T>
+void copy(Strided2d<T> out, Strided2d<const T> x, std::int64_t rows, std::int64_t cols) {
+  for (std::int64_t r = 0; r < rows; ++r) {
+    for (std::int64_t c = 0; c < cols; ++c) out(r, c) = x(r, c);
+  }
+}
+
+template <class T>
+constexpr MicroKernels<T> kernels() {
+  if constexpr (requires(T x) { x* x; }) {
+    return {lanes, multiply<T>, sample<T>, accumulate<T>, copy<T>};
+  } else {
+    return {lanes, nullptr, nullptr, nullptr, copy<T>};  // half types are only ever copied
+  }
+}
+
+}  // namespace portable
+
+// The kernels for the best instruction set of this CPU.
+const MicroKernels<float>& vector_kernels(float /*tag*/);
+const MicroKernels<double>& vector_kernels(double /*tag*/);
+
+template <class T>
+const MicroKernels<T>& micro_kernels() {
+  if constexpr (std::is_floating_point_v<T>) {
+    return vector_kernels(T{});
+  } else {
+    static constexpr MicroKernels<T> kernels = portable::kernels<T>();
+    return kernels;
+  }
+}
+
+}  // namespace spgrad::detail::cpu

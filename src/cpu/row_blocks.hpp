@@ -1,0 +1,64 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "src/cpu/micro_kernels.hpp"
+#include "src/host_memory.hpp"
+#include "src/lazy.hpp"
+#include "src/parallel.hpp"
+#include "src/view.hpp"
+
+namespace spgrad::detail::cpu {
+
+// The CPU's plan for a pattern: its rows cut into blocks, which are what micro-kernels are given
+// and what threads share out. See Note [Plans].
+class RowBlocks final : public Plan {
+ public:
+  static constexpr std::int64_t max_rows = 128;
+
+  explicit RowBlocks(const CsrView& pattern);
+  // The pattern's cached plan.
+  static const RowBlocks& of(const CsrView& pattern);
+
+  std::int64_t size() const { return static_cast<std::int64_t>(first_row_.size()) - 1; }
+  RowBlock block(const CsrView& pattern, std::int64_t index) const {
+    const std::int64_t first = first_row_[index];
+    return {first, first_row_[index + 1] - first, pattern.offsets + first, pattern.columns,
+            order_.data() + first};
+  }
+
+  // The work of one pass over the pattern, in entries; a row counts as a few.
+  std::int64_t work() const { return work_before_.back(); }
+
+  // For each entry, its row within its block.
+  const std::uint8_t* entry_rows(const CsrView& pattern) const;
+
+  // Of `passes` passes over all blocks, calls body(pass, first block, end block) for those in
+  // share `part` of `parts`. The shares have equal work.
+  template <class Body>
+  void for_each_run(std::int64_t passes, int part, int parts, const Body& body) const {
+    if (parts == 1) {
+      for (std::int64_t pass = 0; pass < passes; ++pass) body(pass, std::int64_t{0}, size());
+      return;
+    }
+    const std::int64_t begin = share_begin(passes * work(), part, parts);
+    const std::int64_t end = share_begin(passes * work(), part + 1, parts);
+    for (std::int64_t pass = begin / work(); pass * work() < end; ++pass) {
+      const std::int64_t first = block_at(begin - pass * work());
+      const std::int64_t last = block_at(end - pass * work());
+      if (first < last) body(pass, first, last);
+    }
+  }
+
+ private:
+  // The boundary between blocks that is nearest to this much work.
+  std::int64_t block_at(std::int64_t work) const;
+
+  HostVector<std::int32_t> first_row_;
+  HostVector<std::int64_t> work_before_;
+  HostVector<std::uint8_t> order_;
+  Lazy<HostVector<std::uint8_t>> entry_rows_;
+};
+
+}  // namespace spgrad::detail::cpu

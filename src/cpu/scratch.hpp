@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "src/view.hpp"
+
+namespace spgrad::detail::cpu {
+
+// Uninitialised working memory for one scope. Each thread keeps a bounded amount between calls,
+// so that a warm call neither allocates nor takes a lock.
+class Scratch {
+ public:
+  Scratch(std::int64_t count, std::size_t element_size);
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch();
+
+  template <class T = std::byte>
+  T* data() const {
+    return static_cast<T*>(data_);
+  }
+
+ private:
+  void* data_ = nullptr;
+  std::size_t bytes_ = 0;
+};
+
+// Row-major matrices of the given dtype in scratch memory, shaped like others.
+class Staged {
+ public:
+  // With `needed` false it holds nothing, and stands for `like` itself.
+  Staged(const Matrices& like, DType dtype, bool needed = true);
+
+  // Copies from the matrices that it is shaped like, or to them.
+  const Matrices& load() const;
+  void store() const;
+  const Matrices& matrices() const { return staged_; }
+
+ private:
+  Matrices original_;
+  Matrices staged_;
+  Scratch memory_;
+};
+
+}  // namespace spgrad::detail::cpu

@@ -1,0 +1,41 @@
+// u @ v at the entries of a pattern.
+#include "src/cpu/kernels.hpp"
+#include "src/cpu/row_blocks.hpp"
+#include "src/cpu/scratch.hpp"
+
+namespace spgrad::detail::cpu {
+namespace {
+
+template <class T>
+void sample_rows(const Matrices& out, const CsrView& pattern, const Matrices& u,
+                 const Matrices& v) {
+  const MicroKernels<T>& kernels = micro_kernels<T>();
+  const RowBlocks& blocks = RowBlocks::of(pattern);
+  const std::uint8_t* entry_rows = blocks.entry_rows(pattern);
+  const int parts = threads_for(static_cast<double>(out.batch * blocks.work()) *
+                                static_cast<double>(2 + u.cols / kernels.lanes));
+  const auto run = [&](std::int64_t item, std::int64_t first, std::int64_t last) {
+    for (std::int64_t index = first; index < last; ++index) {
+      const RowBlock block = blocks.block(pattern, index);
+      kernels.sample(&out.at<T>(item, 0, 0), block, entry_rows,
+                     {&u.at<T>(item, block.first_row, 0), u.row_stride},
+                     {&v.at<T>(item, 0, 0), v.row_stride}, u.cols);
+    }
+  };
+  parallel(parts, [&](int part) { blocks.for_each_run(out.batch, part, parts, run); });
+}
+
+}  // namespace
+
+void sddmm(const Matrices& out, const CsrView& pattern, const Matrices& u, const Matrices& v) {
+  if (pattern.nnz == 0) return;
+  if (u.cols == 0) return elementwise({Op::constant}, out.view(), out.view(), out.view());
+  // Each entry is a dot product of two rows, which have to be contiguous.
+  const Staged rows_of_u(u, u.dtype, u.cols > 1 && u.col_stride != 1);
+  const Staged rows_of_v(v.transposed(), v.dtype, v.rows > 1 && v.row_stride != 1);
+  visit_math_dtype(out.dtype, [&]<class T>(T) {
+    sample_rows<T>(out, pattern, rows_of_u.load(), rows_of_v.load());
+  });
+}
+
+}  // namespace spgrad::detail::cpu

@@ -1,0 +1,48 @@
+// Compiles the vector micro-kernels once for each instruction set, and picks one at run time.
+#include "src/cpu/micro_kernels.hpp"
+#include "src/cpu/simd_targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "src/cpu/simd.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+#include "src/cpu/simd/accumulate.inl"
+#include "src/cpu/simd/copy.inl"
+#include "src/cpu/simd/multiply.inl"
+#include "src/cpu/simd/sample.inl"
+#endif
+
+namespace spgrad::detail::cpu::HWY_NAMESPACE {
+
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+template <class T>
+constexpr MicroKernels<T> table = {hn::MaxLanes(hn::ScalableTag<T>()), multiply<T>, sample<T>,
+                                   accumulate<T>, copy<T>};
+#else
+template <class T>
+constexpr MicroKernels<T> table = portable::kernels<T>();
+#endif
+
+const MicroKernels<float>* float_kernels() { return &table<float>; }
+const MicroKernels<double>* double_kernels() { return &table<double>; }
+
+}  // namespace spgrad::detail::cpu::HWY_NAMESPACE
+
+#if HWY_ONCE
+namespace spgrad::detail::cpu {
+
+HWY_EXPORT(float_kernels);
+HWY_EXPORT(double_kernels);
+
+const MicroKernels<float>& vector_kernels(float /*tag*/) {
+  return *HWY_DYNAMIC_DISPATCH(float_kernels)();
+}
+
+const MicroKernels<double>& vector_kernels(double /*tag*/) {
+  return *HWY_DYNAMIC_DISPATCH(double_kernels)();
+}
+
+}  // namespace spgrad::detail::cpu
+#endif

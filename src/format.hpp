@@ -1,0 +1,33 @@
+// Lets fmt print the vocabulary types.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <spgrad/device.hpp>
+#include <spgrad/dtype.hpp>
+#include <spgrad/shape.hpp>
+#include <string>
+
+namespace spgrad::detail {
+
+std::string to_text(DType dtype);
+std::string to_text(Device device);
+std::string to_text(const Shape& shape);
+
+struct TextFormatter {
+  constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
+
+  template <class T>
+  auto format(const T& value, fmt::format_context& context) const {
+    return fmt::format_to(context.out(), "{}", to_text(value));
+  }
+};
+
+}  // namespace spgrad::detail
+
+template <>
+struct fmt::formatter<spgrad::DType> : spgrad::detail::TextFormatter {};
+template <>
+struct fmt::formatter<spgrad::Device> : spgrad::detail::TextFormatter {};
+template <>
+struct fmt::formatter<spgrad::Shape> : spgrad::detail::TextFormatter {};

@@ -1,0 +1,118 @@
+// The elementwise formulas, written once for every back end. C++17, so that nvcc takes it.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "src/numeric.hpp"
+
+namespace spgrad::detail {
+
+// x and y are elements; p and q are constants. The ops that read y come last, from `add` on.
+enum class Op {
+  constant,       // p
+  negate,         // -x
+  conjugate,      // conj(x)
+  relu,           // max(x, 0)
+  shift,          // x + p
+  shift_down,     // x - p
+  scale,          // x * p
+  divide_by,      // x / p
+  subtract_from,  // p - x
+  divide_into,    // p / x
+  add,            // x + y
+  subtract,       // x - y
+  multiply,       // x * y
+  divide,         // x / y
+  combine,        // x * p + y * q
+  relu_gradient,  // x where y > 0, else 0
+  count
+};
+
+// The table of op × dtype, for every device.
+constexpr bool supports(Op op, bool integer, bool complex) {
+  if (op == Op::divide || op == Op::divide_by || op == Op::divide_into) return !integer;
+  if (op == Op::relu || op == Op::relu_gradient) return !complex;
+  return true;
+}
+
+// A constant in both forms, so that an int64 stays exact.
+struct Number {
+  Complex128 value{};
+  std::int64_t integer = 0;
+
+  template <class M>
+  M as() const {
+    if constexpr (is_integer_v<M>) {
+      return convert<M>(Int64{integer});
+    } else {
+      return convert<M>(value);
+    }
+  }
+};
+
+struct Formula {
+  Op op;
+  Number p{};
+  Number q{};
+};
+
+// A real factor scales each part, so that an infinite part doesn't turn the other into NaN.
+template <class M>
+SPGRAD_HOST_DEVICE M scaled(M x, M factor) {
+  if constexpr (is_complex_v<M>) {
+    if (factor.im == 0) return {x.re * factor.re, x.im * factor.re};
+  }
+  return x * factor;
+}
+
+template <Op op, class T>
+struct Function {
+  using M = Math<T>;
+  static constexpr bool reads_y = op >= Op::add;
+  M p, q;
+
+  SPGRAD_HOST_DEVICE T operator()(const T& x, const T& y) const {
+    if constexpr (op == Op::constant) {
+      return narrow<T>(p);
+    } else {
+      return narrow<T>(evaluate(widen(x), widen(y)));
+    }
+  }
+
+  SPGRAD_HOST_DEVICE M evaluate(M x, [[maybe_unused]] M y) const {
+    if constexpr (op == Op::negate) x = -x;
+    if constexpr (op == Op::conjugate && is_complex_v<M>) x.im = -x.im;
+    if constexpr (op == Op::relu) x = x <= M{} ? M{} : x;
+    if constexpr (op == Op::shift) x = x + p;
+    if constexpr (op == Op::shift_down) x = x - p;
+    if constexpr (op == Op::scale) x = scaled(x, p);
+    if constexpr (op == Op::divide_by) x = x / p;
+    if constexpr (op == Op::subtract_from) x = p - x;
+    if constexpr (op == Op::divide_into) x = p / x;
+    if constexpr (op == Op::add) x = x + y;
+    if constexpr (op == Op::subtract) x = x - y;
+    if constexpr (op == Op::multiply) x = x * y;
+    if constexpr (op == Op::divide) x = x / y;
+    if constexpr (op == Op::combine) x = scaled(x, p) + scaled(y, q);
+    if constexpr (op == Op::relu_gradient) x = y <= M{} ? M{} : x;
+    return x;
+  }
+};
+
+// Calls visitor(Function<op, T>) for the formula's op, which must support T.
+template <class T, int candidate = 0, class Visitor>
+void visit_formula(const Formula& formula, const Visitor& visitor) {
+  constexpr auto op = static_cast<Op>(candidate);
+  if constexpr (op != Op::count) {
+    if constexpr (supports(op, is_integer_v<T>, is_complex_v<T>)) {
+      if (formula.op == op) {
+        visitor(Function<op, T>{formula.p.as<Math<T>>(), formula.q.as<Math<T>>()});
+        return;
+      }
+    }
+    visit_formula<T, candidate + 1>(formula, visitor);
+  }
+}
+
+}  // namespace spgrad::detail

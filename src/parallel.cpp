@@ -1,0 +1,97 @@
+#include "src/parallel.hpp"
+
+#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
+
+#include <algorithm>
+#include <atomic>
+#include <spgrad/runtime.hpp>
+
+#include "src/error.hpp"
+
+#if defined(__SANITIZE_THREAD__)
+#define SPGRAD_THREAD_SANITIZER
+#elif defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define SPGRAD_THREAD_SANITIZER
+#endif
+#endif
+
+#ifdef SPGRAD_THREAD_SANITIZER
+#include <future>
+#include <vector>
+#endif
+
+namespace spgrad {
+namespace {
+
+// Handing work to another thread takes a few microseconds.
+constexpr double min_cost_per_thread = 12'000;
+
+std::atomic<int>& thread_cap() {
+  static std::atomic<int> cap = std::max(1, tbb::info::default_concurrency());
+  return cap;
+}
+
+#ifdef SPGRAD_THREAD_SANITIZER
+// The packaged oneTBB isn't instrumented, so the sanitizer can't see its synchronisation.
+void run_parts(int parts, detail::FunctionRef<void(int)> body) {
+  std::vector<std::future<void>> others;
+  for (int part = 1; part < parts; ++part) {
+    others.push_back(std::async(std::launch::async, body, part));
+  }
+  body(0);
+  for (auto& other : others) other.get();
+}
+#else
+// Runs in the caller's arena, so that a host that uses oneTBB isn't oversubscribed. Isolation
+// keeps a waiting thread from stealing the host's tasks, which would run in our caller's mode. The
+// context keeps the host's cancellation from skipping parts, and carries the rounding settings.
+void run_parts(int parts, detail::FunctionRef<void(int)> body) {
+  using Context = tbb::task_group_context;
+  tbb::this_task_arena::isolate([&] {
+    Context context(Context::isolated, Context::fp_settings);
+    tbb::parallel_for(0, parts, body, tbb::static_partitioner(), context);
+  });
+}
+#endif
+
+}  // namespace
+
+void set_num_threads(int count) {
+  const detail::OpScope scope("set_num_threads");
+  if (count < 1) detail::fail<Error>("the count is {}; pass 1 or more", count);
+  thread_cap() = count;
+}
+
+int num_threads() { return thread_cap().load(std::memory_order_relaxed); }
+
+namespace detail {
+
+int threads_for(double cost) {
+  if (cost < 2 * min_cost_per_thread) return 1;
+  return static_cast<int>(std::min<double>(num_threads(), cost / min_cost_per_thread));
+}
+
+void parallel(int parts, FunctionRef<void(int)> body) {
+  if (parts == 1) return body(0);
+  const char* op = OpScope::name();
+  run_parts(parts, [&](int part) {
+    const OpScope scope(op);
+    body(part);
+  });
+}
+
+void parallel_for(std::int64_t count, double cost_per_item,
+                  FunctionRef<void(std::int64_t, std::int64_t)> body) {
+  if (count == 0) return;
+  const int worth = threads_for(static_cast<double>(count) * cost_per_item);
+  const auto parts = static_cast<int>(std::min<std::int64_t>(count, worth));
+  parallel(parts, [&](int part) {
+    body(share_begin(count, part, parts), share_begin(count, part + 1, parts));
+  });
+}
+
+}  // namespace detail
+}  // namespace spgrad

@@ -1,0 +1,145 @@
+#include "src/reference/reference.hpp"
+
+#include <vector>
+
+#include "src/host_backend.hpp"
+#include "src/strides.hpp"
+
+namespace spgrad::detail {
+namespace {
+
+// Element `index` of a view, counting in row-major order.
+template <class T>
+T& at(const View& view, std::int64_t index) {
+  std::int64_t offset = 0;
+  for (std::size_t d = view.shape.size(); d-- > 0; index /= view.shape[d]) {
+    offset += index % view.shape[d] * view.strides[d];
+  }
+  return reinterpret_cast<T*>(view.data)[offset];
+}
+
+template <class T>
+T& at(const Lines& lines, std::int64_t o, std::int64_t j, std::int64_t i) {
+  return reinterpret_cast<T*>(lines.data)[(o * lines.length + j) * lines.inner + i];
+}
+
+// Calls body(T{}, a, b) for each pair of indices below the two extents.
+template <class Body>
+void for_each_pair(DType dtype, std::int64_t first, std::int64_t second, const Body& body) {
+  visit_dtype(dtype, [&](auto element) {
+    for (std::int64_t a = 0; a < first; ++a) {
+      for (std::int64_t b = 0; b < second; ++b) body(element, a, b);
+    }
+  });
+}
+
+template <class T>
+Total<T> product(T a, T b) {
+  return convert<Total<T>>(a) * convert<Total<T>>(b);
+}
+
+// Element (row, col) of one item of a @ b.
+template <class T>
+T dot(const Matrices& a, const Matrices& b, std::int64_t item, std::int64_t row, std::int64_t col) {
+  Total<T> total{};
+  for (std::int64_t k = 0; k < a.cols; ++k) {
+    total = total + product(a.at<T>(item, row, k), b.at<T>(item, k, col));
+  }
+  return convert<T>(total);
+}
+
+class ReferenceBackend final : public HostBackend {
+ public:
+  void copy(const View& out, const View& x) const override {
+    visit_dtype(out.dtype, [&]<class To>(To) {
+      visit_dtype(x.dtype, [&]<class From>(From) {
+        for (std::int64_t i = 0; i < element_count(out.shape); ++i) {
+          at<To>(out, i) = convert<To>(at<From>(x, i));
+        }
+      });
+    });
+  }
+
+  void elementwise(const Formula& formula, const View& out, const View& x,
+                   const View& y) const override {
+    visit_dtype(out.dtype, [&]<class T>(T) {
+      visit_formula<T>(formula, [&](auto function) {
+        for (std::int64_t i = 0; i < element_count(out.shape); ++i) {
+          at<T>(out, i) = function(at<T>(x, i), at<T>(y, i));
+        }
+      });
+    });
+  }
+
+  void sum(const Lines& out, const Lines& x, double divisor) const override {
+    for_each_pair(x.dtype, x.outer, x.inner, [&]<class T>(T, std::int64_t o, std::int64_t i) {
+      Total<T> total{};
+      for (std::int64_t j = 0; j < x.length; ++j) {
+        total = total + convert<Total<T>>(at<T>(x, o, j, i));
+      }
+      at<T>(out, o, 0, i) = finish_sum<T>(total, divisor);
+    });
+  }
+
+  void gather(const Lines& out, const Lines& x, const IndexMap& map) const override {
+    for_each_pair(x.dtype, x.outer, x.inner, [&]<class T>(T, std::int64_t o, std::int64_t i) {
+      for (std::int64_t j = 0; j < map.size(); ++j) at<T>(out, o, j, i) = at<T>(x, o, map[j], i);
+    });
+  }
+
+  void scatter(const Lines& out, const Lines& x, const IndexMap& map,
+               bool accumulate) const override {
+    for_each_pair(x.dtype, x.outer, x.inner, [&]<class T>(T, std::int64_t o, std::int64_t i) {
+      std::vector<Math<T>> line(out.length);
+      for (std::int64_t j = 0; j < out.length; ++j) line[j] = widen(at<T>(out, o, j, i));
+      for (std::int64_t j = 0; j < map.size(); ++j) {
+        const Math<T> value = widen(at<T>(x, o, j, i));
+        line[map[j]] = accumulate ? line[map[j]] + value : value;
+      }
+      for (std::int64_t j = 0; j < out.length; ++j) at<T>(out, o, j, i) = narrow<T>(line[j]);
+    });
+  }
+
+  void gemm(const Matrices& out, const Matrices& a, const Matrices& b) const override {
+    for_each_pair(out.dtype, out.batch, out.rows,
+                  [&]<class T>(T, std::int64_t item, std::int64_t row) {
+                    for (std::int64_t col = 0; col < out.cols; ++col) {
+                      out.at<T>(item, row, col) = dot<T>(a, b, item, row, col);
+                    }
+                  });
+  }
+
+  void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values,
+            const Matrices& x) const override {
+    for_each_pair(
+        out.dtype, out.batch, out.rows, [&]<class T>(T, std::int64_t item, std::int64_t row) {
+          for (std::int64_t col = 0; col < out.cols; ++col) {
+            Total<T> total{};
+            for (std::int64_t e = pattern.offsets[row]; e < pattern.offsets[row + 1]; ++e) {
+              total =
+                  total + product(values.at<T>(item, 0, e), x.at<T>(item, pattern.columns[e], col));
+            }
+            out.at<T>(item, row, col) = convert<T>(total);
+          }
+        });
+  }
+
+  void sddmm(const Matrices& out, const CsrView& pattern, const Matrices& u,
+             const Matrices& v) const override {
+    for_each_pair(out.dtype, out.batch, pattern.rows,
+                  [&]<class T>(T, std::int64_t item, std::int64_t row) {
+                    for (std::int64_t e = pattern.offsets[row]; e < pattern.offsets[row + 1]; ++e) {
+                      out.at<T>(item, 0, e) = dot<T>(u, v, item, row, pattern.columns[e]);
+                    }
+                  });
+  }
+};
+
+}  // namespace
+
+const Backend& reference_backend() {
+  static const ReferenceBackend backend;
+  return backend;
+}
+
+}  // namespace spgrad::detail

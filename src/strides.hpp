@@ -1,0 +1,81 @@
+// Everything that reasons about shapes and strides. Size-1 dimensions never matter here.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "src/view.hpp"
+
+namespace spgrad::detail {
+
+// The product of a valid shape's extents.
+inline std::int64_t element_count(const Shape& shape) {
+  std::int64_t count = 1;
+  for (const std::int64_t extent : shape) count *= extent;
+  return count;
+}
+
+// A ShapeError for a negative extent, too high a rank or a count beyond 64 bits.
+void check_shape(const Shape& shape);
+
+// `dim` in [0, rank), where a negative one counts from the end; else an IndexError.
+std::size_t resolve_dim(int dim, std::size_t rank);
+
+// Likewise for an index along dimension `dim`.
+std::int64_t resolve_index(std::int64_t index, std::size_t dim, std::int64_t extent);
+
+// Python's begin:end:step over an extent, for a positive step; else an IndexError.
+struct Slice {
+  std::int64_t begin, count;
+};
+Slice resolve_slice(std::int64_t begin, std::int64_t end, std::int64_t step, std::int64_t extent);
+
+// Entries [begin, end), and the first followed by the second.
+Shape subshape(const Shape& shape, std::size_t begin, std::size_t end);
+Shape join(Shape first, const Shape& second);
+Shape without_dim(const Shape& shape, std::size_t dim);
+Shape with_dim(const Shape& shape, std::size_t dim, std::int64_t extent);
+
+// NumPy's rule; nothing if the two don't broadcast.
+std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
+bool broadcasts_to(const Shape& from, const Shape& to);
+// The view repeated over a shape that it broadcasts to.
+View broadcast(const View& view, const Shape& shape);
+
+Shape row_major_strides(const Shape& shape);
+bool is_contiguous(const View& view);
+// The strides that show the view's elements with a new shape, if any do.
+std::optional<Shape> reshaped_strides(const View& view, const Shape& shape);
+
+// Whether two indices of the view name one element.
+bool overlaps_itself(const View& view);
+// Whether the address ranges of the two intersect.
+bool may_overlap(const View& a, const View& b);
+
+// A loop over up to three views of one shape, with as few dimensions as their strides allow,
+// outermost first. They are in the first view's memory order.
+struct Loop {
+  struct Dim {
+    std::int64_t extent;
+    std::array<std::int64_t, 3> strides;
+  };
+
+  // Adds a dimension, in any order.
+  void add(const Dim& dim);
+  // Merges what was added, and pads the front with extents of 1 up to `min_rank`.
+  void simplify(std::size_t min_rank);
+  // The three offsets of step `index` of the loop over the first `count` dimensions.
+  std::array<std::int64_t, 3> offsets(std::int64_t index, std::size_t count) const;
+
+  std::array<Dim, max_rank> dims;
+  std::size_t rank = 0;
+  std::int64_t steps = 1;
+};
+
+Loop make_loop(const View& first, const View& second, const View& third, std::size_t min_rank);
+
+// A contiguous view as lines along `dim`.
+Lines lines_along(const View& view, std::size_t dim);
+
+}  // namespace spgrad::detail
