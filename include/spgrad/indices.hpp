@@ -18,8 +18,8 @@ class Indices {
   Indices(std::initializer_list<std::int64_t> indices) : source_(std::vector(indices)) {}
 
   template <std::ranges::contiguous_range R>
-    requires std::integral<std::ranges::range_value_t<R>>
-  Indices(const R& indices)
+  requires(std::integral<std::ranges::range_value_t<R>> &&
+           sizeof(std::ranges::range_value_t<R>) <= 8) Indices(const R& indices)
       : source_(Range{std::ranges::data(indices), std::ranges::size(indices),
                       sizeof(std::ranges::range_value_t<R>),
                       std::is_signed_v<std::ranges::range_value_t<R>>}) {}

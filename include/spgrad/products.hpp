@@ -67,8 +67,9 @@ Tensor linear(const Tensor& x, const S& weight, const std::optional<Tensor>& bia
   return detail::linear(x, parts_of(weight), bias);
 }
 
-/// `u @ v` at the positions that `pattern` stores, for `u` [..., rows, k] and `v` [..., k, columns],
-/// in O(nnz × k). The pattern's values are not read, and may have any dtype. Duplicates are merged.
+/// `u @ v` at the positions that `pattern` stores, for `u` [..., rows, k] and `v` [..., k,
+/// columns], in O(nnz × k). The pattern's values are not read, and may have any dtype. Duplicates
+/// are merged.
 template <Sparse S>
 S sddmm(const S& pattern, const Tensor& u, const Tensor& v) {
   return S(detail::sddmm(parts_of(pattern), u, v));

@@ -13,8 +13,7 @@ namespace spgrad {
 class Scalar {
  public:
   template <class T>
-    requires std::is_arithmetic_v<T>
-  Scalar(T value) : value_(static_cast<double>(value)) {
+  requires std::is_arithmetic_v<T> Scalar(T value) : value_(static_cast<double>(value)) {
     if constexpr (std::is_integral_v<T>) {
       const auto exact = static_cast<std::int64_t>(+value);
       if (std::is_signed_v<T> || exact >= 0) integer_ = exact;

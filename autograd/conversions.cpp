@@ -1,0 +1,79 @@
+// Copies of a tensor: to new memory, another dtype or another device.
+#include <spgrad/dense_ops.hpp>
+
+#include "autograd/checks.hpp"
+#include "autograd/raw.hpp"
+#include "autograd/recorder.hpp"
+
+namespace spgrad {
+
+using namespace detail;
+
+namespace {
+
+DType real_dtype(DType complex) {
+  return complex == DType::complex64 ? DType::float32 : DType::float64;
+}
+
+// Complex to real keeps the real part, which is also the gradient of real to complex.
+Tensor cast(const Tensor& x, DType dtype) {
+  Recorder op(x);
+  return op.finish(raw::copy(x, dtype), [original = x.dtype()](Backward& pass) {
+    const Tensor g = pass.grad();
+    pass.set(0, g.dtype() == original ? g : cast(g, original));
+  });
+}
+
+}  // namespace
+
+Tensor Tensor::to(Device target) const {
+  if (target == device()) return unchanged(*this);
+  const OpScope scope("to");
+  Recorder op(*this);
+  return op.finish(raw::on_device(*this, target), [original = device()](Backward& pass) {
+    pass.set(0, pass.grad().to(original));
+  });
+}
+
+Tensor Tensor::to(DType target) const {
+  if (target == dtype()) return unchanged(*this);
+  const OpScope scope("to");
+  check_convertible(dtype(), target);
+  return cast(*this, target);
+}
+
+Tensor Tensor::clone() const {
+  const OpScope scope("clone");
+  return cast(*this, dtype());
+}
+
+Tensor Tensor::contiguous() const {
+  const OpScope scope("contiguous");
+  return is_contiguous() ? unchanged(*this) : clone();
+}
+
+Tensor Tensor::detach() const { return raw::alias(*this, impl_->view); }
+
+Tensor real(const Tensor& x) {
+  const OpScope scope("real");
+  return is_complex(x.dtype()) ? cast(x, real_dtype(x.dtype())) : unchanged(x);
+}
+
+Tensor imag(const Tensor& x) {
+  const OpScope scope("imag");
+  Recorder op(x);
+  if (!is_complex(x.dtype())) {
+    return op.finish(raw::filled(x.shape(), options_of(x)),
+                     [](Backward& pass) { pass.set(0, imag(pass.grad())); });
+  }
+  View parts = view_of(x);
+  parts.dtype = real_dtype(x.dtype());
+  parts.data = advance(parts.data, parts.dtype, 1);
+  for (std::int64_t& stride : parts.strides) stride *= 2;
+  return op.finish(raw::copy(raw::alias(x, parts), parts.dtype),
+                   [original = x.dtype()](Backward& pass) {
+                     pass.set(0, pass.grad().to(original) * std::complex<double>(0, 1));
+                   });
+}
+
+}  // namespace spgrad

@@ -1,0 +1,117 @@
+#include <cmath>
+#include <numbers>
+#include <spgrad/factories.hpp>
+
+#include "autograd/checks.hpp"
+#include "autograd/modes.hpp"
+#include "autograd/raw.hpp"
+#include "src/parallel.hpp"
+#include "src/random.hpp"
+#include "src/strides.hpp"
+
+namespace spgrad {
+
+using namespace detail;
+
+namespace {
+
+// Keeps every later offset within 64 bits. A size-1 dimension's stride is never used.
+void check_strides(const Shape& shape, const Shape& strides, DType dtype) {
+  if (strides.size() != shape.size()) {
+    fail<ShapeError>("strides {} don't match shape {}; give one for each dimension", strides,
+                     shape);
+  }
+  auto reach = static_cast<double>(element_size(dtype));
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    reach += std::abs(static_cast<double>(strides[d])) * static_cast<double>(shape[d]) *
+             static_cast<double>(element_size(dtype));
+  }
+  if (reach > 0x1p60) {
+    fail<ShapeError>("strides {} with shape {} reach beyond any memory; count them in elements",
+                     strides, shape);
+  }
+}
+
+}  // namespace
+
+Tensor detail::copy_elements(const void* data, std::size_t count, DType dtype, const Shape& shape) {
+  const OpScope scope("tensor");
+  check_shape(shape);
+  if (static_cast<std::size_t>(element_count(shape)) != count) {
+    fail<ShapeError>("there are {} values for shape {}; give {}", count, shape,
+                     element_count(shape));
+  }
+  Tensor out = raw::allocate(shape, {dtype});
+  backend_of(out).upload(view_of(out).data, static_cast<const std::byte*>(data),
+                         count * element_size(dtype));
+  return out;
+}
+
+Tensor detail::borrow_elements(const void* data, DType dtype, bool read_only, const Shape& shape,
+                               const Shape* strides) {
+  const OpScope scope("borrow");
+  check_shape(shape);
+  // The read-only mark on the storage stands in for the const.
+  View view{static_cast<std::byte*>(const_cast<void*>(data)), dtype, shape,
+            strides != nullptr ? *strides : row_major_strides(shape)};
+  check_strides(shape, view.strides, dtype);
+  if (data == nullptr && element_count(shape) > 0) {
+    fail<ShapeError>("the pointer is null, but shape {} has elements; pass their address", shape);
+  }
+  const auto kind = read_only ? Storage::Kind::borrowed_read_only : Storage::Kind::borrowed;
+  return Access::wrap({std::move(view), std::make_shared<Storage>(Device::cpu(), kind,
+                                                                  thread_mode == Mode::inference)});
+}
+
+Tensor empty(const Shape& shape, Options options) {
+  const OpScope scope("empty");
+  return raw::allocate(shape, options);
+}
+
+Tensor full(const Shape& shape, Scalar value, Options options) {
+  const OpScope scope("full");
+  return raw::filled(shape, options, check_scalar(value, options.dtype));
+}
+
+Tensor zeros(const Shape& shape, Options options) {
+  const OpScope scope("zeros");
+  return full(shape, 0, options);
+}
+
+Tensor ones(const Shape& shape, Options options) {
+  const OpScope scope("ones");
+  return full(shape, 1, options);
+}
+
+Tensor eye(std::int64_t n, Options options) {
+  const OpScope scope("eye");
+  Tensor out = zeros({n, n}, options);
+  const View diagonal{view_of(out).data, options.dtype, {n}, {n + 1}};
+  backend_of(out).elementwise({Op::constant, check_scalar(1, options.dtype)}, diagonal, diagonal,
+                              diagonal);
+  return out;
+}
+
+Tensor randn(const Shape& shape, std::uint64_t seed, Options options) {
+  const OpScope scope("randn");
+  check_not_integer(options.dtype);
+  if (options.device == Device::meta()) return raw::allocate(shape, options);
+  // Drawn on the host, whose logarithm and sine a device would not match bit for bit.
+  const Tensor host = raw::allocate(shape, {options.dtype});
+  const RandomStream stream(seed);
+  visit_dtype(options.dtype, [&]<class T>(T) {
+    T* out = reinterpret_cast<T*>(view_of(host).data);
+    parallel_for(host.numel(), 80, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t i = begin; i < end; ++i) {
+        // Box and Muller's transform. A complex sample has half its variance in each part.
+        const double radius =
+            std::sqrt(-std::log(1 - stream.uniform(2 * i)) * (is_complex_v<T> ? 1 : 2));
+        const double angle = 2 * std::numbers::pi * stream.uniform(2 * i + 1);
+        out[i] = convert<T>(Complex128{radius * std::cos(angle), radius * std::sin(angle)});
+      }
+    });
+  });
+  return raw::on_device(host, options.device);
+}
+
+}  // namespace spgrad

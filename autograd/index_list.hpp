@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <spgrad/indices.hpp>
+
+#include "autograd/tensor_impl.hpp"
+#include "src/error.hpp"
+#include "src/host_memory.hpp"
+
+namespace spgrad::detail {
+
+// An Indices argument in host memory, whatever it was made from.
+class IndexList {
+ public:
+  // `what` names the argument in errors.
+  IndexList(const Indices& indices, const char* what);
+
+  std::int64_t size() const { return static_cast<std::int64_t>(range_.size); }
+
+  // A copy as T, int32 or int64. An element outside [low, end) is an IndexError that names it.
+  template <class T>
+  HostVector<T> checked(std::int64_t low, std::int64_t end) const;
+
+ private:
+  const char* what_;
+  std::optional<Tensor> host_;
+  Access::IndexRange range_{};
+};
+
+}  // namespace spgrad::detail

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <spgrad/autograd.hpp>
+#include <string>
+#include <vector>
+
+#include "autograd/tensor_impl.hpp"
+
+namespace spgrad::detail {
+
+// A tensor kept for backward, outside the graph so that it can form no ownership cycle.
+struct Saved {
+  Tensor value;
+  std::uint64_t version;
+};
+
+// A recorded op, or the end of the graph at a leaf. Each has one output.
+struct Node {
+  struct Input {
+    std::shared_ptr<Node> node;  // null if the input needs no gradient
+    Shape shape;
+    Options options;
+    std::optional<Saved> saved{};
+  };
+
+  // Nodes are destroyed in a loop, however long the chain that one of them owns.
+  static std::shared_ptr<Node> make();
+
+  // An AutogradError if the node is spent, or if something that it saved has been written to.
+  void check_usable() const;
+  // Frees what only a backward pass needs. The edges stay, so that another pass finds it spent.
+  void spend();
+
+  std::string name;
+  std::vector<Input> inputs;
+  std::optional<Saved> output;
+  std::function<void(Backward&)> rule;
+  bool has_user_rule = false;
+  bool spent = false;
+
+  bool is_leaf = false;
+  std::weak_ptr<TensorImpl> leaf;  // weak, as the leaf's gradient may own this graph
+
+  Node* next_to_destroy = nullptr;
+};
+
+// Guards every leaf's `grad`. It is held only to copy or swap handles, never across a kernel.
+std::mutex& leaf_mutex();
+
+// An AutogradError if the tensor is a recorded result that has since been written to.
+void check_unedited(const Tensor& tensor);
+
+}  // namespace spgrad::detail

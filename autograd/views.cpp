@@ -1,0 +1,165 @@
+// Views: another shape and strides over the same storage.
+#include <algorithm>
+#include <numeric>
+
+#include "autograd/checks.hpp"
+#include "autograd/ops.hpp"
+#include "autograd/raw.hpp"
+#include "autograd/recorder.hpp"
+#include "src/strides.hpp"
+
+namespace spgrad {
+
+using namespace detail;
+
+namespace {
+
+// Elements begin, begin + step, ... along one dimension.
+struct Range {
+  std::size_t dim;
+  std::int64_t begin, count, step;
+
+  View of(View view) const {
+    const bool empty = count == 0 || element_count(view.shape) == 0;
+    if (!empty) view.data = advance(view.data, view.dtype, begin * view.strides[dim]);
+    view.shape[dim] = count;
+    if (count > 1) view.strides[dim] *= step;
+    return view;
+  }
+};
+
+Tensor embed(const Tensor& x, const Range& range, const Shape& shape);
+
+Tensor take(const Tensor& x, const Range& range) {
+  return Recorder(x).finish(raw::alias(x, range.of(view_of(x))),
+                            [range, shape = x.shape()](Backward& pass) {
+                              pass.set(0, embed(pass.grad(), range, shape));
+                            });
+}
+
+// Zeros with x in the range: the gradient of `take`.
+Tensor embed(const Tensor& x, const Range& range, const Shape& shape) {
+  Recorder op(x);
+  const Tensor out = raw::filled(shape, options_of(x));
+  backend_of(x).copy(range.of(view_of(out)), view_of(x));
+  return op.finish(out, [range](Backward& pass) { pass.set(0, take(pass.grad(), range)); });
+}
+
+// The same elements in the same order.
+Tensor with_shape(const Tensor& x, const Shape& shape, const Shape& strides) {
+  check_shape(shape);
+  return Recorder(x).finish(
+      raw::alias(x, {view_of(x).data, x.dtype(), shape, strides}),
+      [original = x.shape()](Backward& pass) { pass.set(0, pass.grad().reshape(original)); });
+}
+
+Shape infer_extent(const Shape& requested, const Shape& original) {
+  Shape shape = requested;
+  std::int64_t* unknown = std::find(shape.begin(), shape.end(), -1);
+  if (unknown != shape.end()) *unknown = 1;
+  const std::int64_t count = element_count(original);
+  bool valid = true;
+  std::int64_t known = 1;
+  for (const std::int64_t extent : shape) {
+    valid = valid && extent >= 0 && !__builtin_mul_overflow(known, extent, &known);
+  }
+  if (valid && unknown != shape.end() && known > 0 && count % known == 0) {
+    *unknown = count / known;
+  } else if (!valid || unknown != shape.end() || known != count) {
+    fail<ShapeError>("can't show {} as {}; ask for {} elements, with at most one extent of -1",
+                     original, requested, count);
+  }
+  check_shape(shape);
+  return shape;
+}
+
+}  // namespace
+
+Tensor Tensor::reshape(const Shape& requested) const {
+  const OpScope scope("reshape");
+  const Shape target = infer_extent(requested, shape());
+  if (const auto viewed = reshaped_strides(impl_->view, target)) {
+    return with_shape(*this, target, *viewed);
+  }
+  return with_shape(clone(), target, row_major_strides(target));
+}
+
+Tensor Tensor::expand(const Shape& requested) const {
+  const OpScope scope("expand");
+  Shape target = requested;
+  for (std::size_t back = 1; back <= std::min(target.size(), shape().size()); ++back) {
+    std::int64_t& extent = target[target.size() - back];
+    if (extent == -1) extent = shape()[shape().size() - back];
+  }
+  check_shape(target);
+  check_broadcasts_to(shape(), target);
+  return Recorder(*this).finish(
+      raw::alias(*this, broadcast(impl_->view, target)),
+      [original = shape()](Backward& pass) { pass.set(0, sum_to(pass.grad(), original)); });
+}
+
+Tensor Tensor::transpose(int dim0, int dim1) const {
+  const OpScope scope("transpose");
+  View view = impl_->view;
+  const std::size_t first = resolve_dim(dim0, view.shape.size());
+  const std::size_t second = resolve_dim(dim1, view.shape.size());
+  std::swap(view.shape[first], view.shape[second]);
+  std::swap(view.strides[first], view.strides[second]);
+  return Recorder(*this).finish(raw::alias(*this, std::move(view)), [dim0, dim1](Backward& pass) {
+    pass.set(0, pass.grad().transpose(dim0, dim1));
+  });
+}
+
+Tensor Tensor::permute(const std::vector<int>& order) const {
+  const OpScope scope("permute");
+  const std::size_t rank = shape().size();
+  if (order.size() != rank) {
+    fail<ShapeError>("the order has {} entries; give one for each dimension of {}", order.size(),
+                     shape());
+  }
+  View view = impl_->view;
+  std::vector<int> inverse(rank, -1);
+  for (std::size_t d = 0; d < rank; ++d) {
+    const std::size_t source = resolve_dim(order[d], rank);
+    if (std::exchange(inverse[source], static_cast<int>(d)) >= 0) {
+      fail<IndexError>("dimension {} is repeated; name each one once", source);
+    }
+    view.shape[d] = shape()[source];
+    view.strides[d] = strides()[source];
+  }
+  return Recorder(*this).finish(raw::alias(*this, std::move(view)),
+                                [inverse = std::move(inverse)](Backward& pass) {
+                                  pass.set(0, pass.grad().permute(inverse));
+                                });
+}
+
+Tensor Tensor::slice(int dim, std::int64_t begin, std::int64_t end, std::int64_t step) const {
+  const OpScope scope("slice");
+  const std::size_t d = resolve_dim(dim, shape().size());
+  const Slice bounds = resolve_slice(begin, end, step, shape()[d]);
+  return take(*this, {d, bounds.begin, bounds.count, step});
+}
+
+Tensor Tensor::select(int dim, std::int64_t index) const {
+  const OpScope scope("select");
+  const std::size_t d = resolve_dim(dim, shape().size());
+  return take(*this, {d, resolve_index(index, d, shape()[d]), 1, 1}).squeeze(dim);
+}
+
+Tensor Tensor::squeeze(int dim) const {
+  const OpScope scope("squeeze");
+  const std::size_t d = resolve_dim(dim, shape().size());
+  if (shape()[d] != 1) {
+    fail<ShapeError>("dimension {} of {} doesn't have size 1; use select to drop it", dim, shape());
+  }
+  return with_shape(*this, without_dim(shape(), d), without_dim(strides(), d));
+}
+
+Tensor Tensor::unsqueeze(int dim) const {
+  const OpScope scope("unsqueeze");
+  const std::size_t d = resolve_dim(dim, shape().size() + 1);
+  const std::int64_t stride = d < shape().size() ? shape()[d] * strides()[d] : 1;
+  return with_shape(*this, with_dim(shape(), d, 1), with_dim(strides(), d, stride));
+}
+
+}  // namespace spgrad
