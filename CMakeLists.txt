@@ -43,12 +43,12 @@ target_include_directories(spgrad PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(spgrad PRIVATE ${SPGRAD_DEPENDENCIES})
 
-if(SPGRAD_BUILD_BENCH)
-  add_subdirectory(bench)
-endif()
 if(SPGRAD_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(SPGRAD_BUILD_BENCH)
+  add_subdirectory(bench)
 endif()
 
 include(cmake/Install.cmake)

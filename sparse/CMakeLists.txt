@@ -1,0 +1,7 @@
+target_sources(spgrad_objects PRIVATE
+  constructors.cpp
+  pattern.cpp
+  print.cpp
+  products.cpp
+  sparse_tensor.cpp)
+add_subdirectory(io)

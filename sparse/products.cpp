@@ -1,0 +1,175 @@
+#include "sparse/products.hpp"
+
+#include <spgrad/dense_ops.hpp>
+
+#include "autograd/checks.hpp"
+#include "autograd/in_place.hpp"
+#include "autograd/ops.hpp"
+#include "autograd/products.hpp"
+#include "autograd/raw.hpp"
+#include "autograd/recorder.hpp"
+#include "src/batch.hpp"
+#include "src/strides.hpp"
+
+namespace spgrad::detail {
+namespace {
+
+// out = A @ x or Aᵀ @ x, unrecorded. Kernels take a canonical pattern, so the values are first
+// brought into the order of one.
+void run_spmm(const Operand& out, const Pattern& pattern, const Tensor& values, bool transposed,
+              const Operand& x) {
+  const std::size_t dim = entry_dim(values);
+  if (!pattern.is_canonical()) {
+    return run_spmm(out, pattern.canonical(), raw::scatter_add(values, dim, pattern.merge_map()),
+                    transposed, x);
+  }
+  if (transposed) {
+    return run_spmm(out, pattern.transposed(), raw::gather(values, dim, pattern.transpose_map()),
+                    false, x);
+  }
+  const Backend& backend = backend_of(values);
+  for_each_batch(out, {view_of(values), Form::row}, x,
+                 [&](const Matrices& y, const Matrices& entries, const Matrices& dense) {
+                   backend.spmm(y, pattern.view(), entries, dense);
+                 });
+}
+
+Shape values_batch(const Tensor& values) { return subshape(values.shape(), 0, entry_dim(values)); }
+
+bool is_column_major(const Tensor& x) {
+  const std::size_t row = x.shape().size() - 2;
+  return x.strides()[row] == 1 && x.strides()[row + 1] > 1 && x.shape()[row] > 1;
+}
+
+// A @ x, or x @ A, for x of any rank; with `transposed`, Aᵀ in place of A.
+enum class Side { left, right };
+Tensor multiply(const SparseParts& a, Side side, bool transposed, const Tensor& x, DType dtype) {
+  // x @ A is (Aᵀ @ xᵀ)ᵀ, and the outer transposition is free if the product is column-major.
+  const bool flips = side == Side::right;
+  SpmmOptions options{.transposed = transposed != flips, .dtype = dtype};
+  if (x.shape().size() == 1) return spmm(*a.pattern, a.values, x.unsqueeze(1), options).squeeze(-1);
+  if (!flips) return spmm(*a.pattern, a.values, x, options);
+  options.column_major = true;
+  return spmm(*a.pattern, a.values, x.transpose(), options).transpose();
+}
+
+}  // namespace
+
+Tensor spmm(const Pattern& pattern, const Tensor& values, const Tensor& x, SpmmOptions options) {
+  Recorder op(values, x);
+  if (op.needs(0)) op.save_input(1);
+  if (op.needs(1)) op.save_input(0);
+
+  const DType dtype = options.dtype.value_or(x.dtype());
+  const std::int64_t rows = options.transposed ? pattern.cols() : pattern.rows();
+  const std::int64_t cols = x.shape().back();
+  const Shape batch = check_broadcast(values_batch(values), batch_of(x.shape()));
+  Tensor y =
+      raw::allocate(join(batch, options.column_major ? Shape{cols, rows} : Shape{rows, cols}),
+                    {dtype, x.device()});
+  if (options.column_major) y = y.transpose();
+  run_spmm({view_of(y), Form::matrix}, pattern, raw::as_dtype(values, dtype), options.transposed,
+           {view_of(raw::as_dtype(x, dtype)), Form::matrix});
+  if (!op.active()) return y;
+
+  const SpmmOptions adjoint{!options.transposed, is_column_major(x), x.dtype()};
+  return op.finish(y, [pattern = pattern.share(), adjoint, a_batch = values_batch(values),
+                       x_shape = x.shape()](Backward& pass) {
+    const Tensor g = pass.grad().to(adjoint.dtype.value());
+    if (pass.needs(1)) {
+      pass.set(1, sum_to(spmm(*pattern, conj(pass.input(0)), g, adjoint), x_shape));
+    }
+    if (pass.needs(0)) {
+      const auto [u, w] = fold_into_depth(g, conj(pass.input(1)), a_batch);
+      pass.set(0, adjoint.transposed ? sample(*pattern, u, w) : sample(*pattern, w, u));
+    }
+  });
+}
+
+Tensor sample(const Pattern& pattern, const Tensor& u, const Tensor& w) {
+  if (!pattern.is_canonical()) {
+    const Tensor merged = sample(pattern.canonical(), u, w);
+    return gather(merged, entry_dim(merged), pattern.merge_map());
+  }
+  Recorder op(u, w);
+  if (op.needs(0)) op.save_input(1);
+  if (op.needs(1)) op.save_input(0);
+
+  const Shape batch = check_broadcast(batch_of(u.shape()), batch_of(w.shape()));
+  const Tensor out = raw::allocate(join(batch, {pattern.nnz()}), options_of(u));
+  const Backend& backend = backend_of(u);
+  for_each_batch({view_of(out), Form::row}, {view_of(u), Form::matrix},
+                 {view_of(w), Form::transposed},
+                 [&](const Matrices& entries, const Matrices& left, const Matrices& right) {
+                   backend.sddmm(entries, pattern.view(), left, right);
+                 });
+
+  return op.finish(
+      out, [pattern = pattern.share(), u_shape = u.shape(), w_shape = w.shape()](Backward& pass) {
+        const auto gradient = [&](std::size_t other, bool transposed) {
+          return spmm(*pattern, pass.grad(), conj(pass.input(other)), {.transposed = transposed});
+        };
+        if (pass.needs(0)) pass.set(0, sum_to(gradient(1, false), u_shape));
+        if (pass.needs(1)) pass.set(1, sum_to(gradient(0, true), w_shape));
+      });
+}
+
+Tensor matmul(const SparseParts& a, const Tensor& x) {
+  const OpScope scope("matmul");
+  check_product(a, x);
+  return multiply(a, Side::left, false, x, x.dtype());
+}
+
+Tensor matmul(const Tensor& x, const SparseParts& a) {
+  const OpScope scope("matmul");
+  check_product(x, a);
+  return multiply(a, Side::right, false, x, x.dtype());
+}
+
+void matmul_out(const Tensor& out, const SparseParts& a, const Tensor& x) {
+  const OpScope scope("matmul_out");
+  const Shape shape = check_product(a, x);
+  check_alike(out, x);
+  if (view_of(out).shape != shape) {
+    fail<ShapeError>("the output has shape {}; give it the product's, {}", out.shape(), shape);
+  }
+  Write gate(out);
+  const Tensor& values = gate.read(a.values);
+  const View& dense = view_of(gate.read(x));
+  const Form form = dense.shape.size() == 1 ? Form::column : Form::matrix;
+  run_spmm({view_of(out), form}, *a.pattern, values, false, {dense, form});
+  gate.done();
+}
+
+Tensor addmm(const Tensor& c, const SparseParts& a, const Tensor& x, const Scaling& scaling) {
+  const OpScope scope("addmm");
+  return add_product(c, scaling, check_product(a, x), x,
+                     [&](DType dtype) { return multiply(a, Side::left, false, x, dtype); });
+}
+
+Tensor linear(const Tensor& x, const SparseParts& weight, const std::optional<Tensor>& bias) {
+  const OpScope scope("linear");
+  const Shape shape = check_linear(x, Factor(weight, true));
+  const auto product = [&](DType dtype) { return multiply(weight, Side::right, true, x, dtype); };
+  return bias ? add_product(*bias, {}, shape, x, product) : product(x.dtype());
+}
+
+SparseParts sddmm(const SparseParts& pattern, const Tensor& u, const Tensor& v) {
+  const OpScope scope("sddmm");
+  const Shape shape = check_product(u, v);
+  const Pattern& places = *pattern.pattern;
+  const Shape size{places.rows(), places.cols()};
+  if (u.shape().size() < 2 || v.shape().size() < 2 ||
+      subshape(shape, shape.size() - 2, shape.size()) != size) {
+    fail<ShapeError>(
+        "u is {} and v is {} for a pattern of size {}; make them [..., {}, k] and [..., k, {}]",
+        u.shape(), v.shape(), size, size[0], size[1]);
+  }
+  check_same_device(pattern.values, u);
+  const Shape batch = check_broadcast(batch_of(pattern.shape), batch_of(shape));
+  Tensor values = sample(places.canonical(), u, v.transpose());
+  if (batch != batch_of(shape)) values = values.expand(join(batch, {-1})).clone();
+  return make_parts(pattern.layout, places.canonical(), values);
+}
+
+}  // namespace spgrad::detail

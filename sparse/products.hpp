@@ -1,0 +1,24 @@
+// The two differentiable products that all others with a sparse operand are made of. Their
+// gradients are these two again, so every order of derivative stays on the pattern.
+#pragma once
+
+#include <optional>
+
+#include "sparse/parts.hpp"
+
+namespace spgrad::detail {
+
+struct SpmmOptions {
+  bool transposed = false;       // Aᵀ @ x
+  bool column_major = false;     // the result's memory order
+  std::optional<DType> dtype{};  // to compute in, if not the operands'
+};
+
+// A @ x, for x of two or more dimensions and any pattern.
+Tensor spmm(const Pattern& pattern, const Tensor& values, const Tensor& x,
+            SpmmOptions options = {});
+
+// For each entry (i, j), the dot product of u's row i and w's row j.
+Tensor sample(const Pattern& pattern, const Tensor& u, const Tensor& w);
+
+}  // namespace spgrad::detail

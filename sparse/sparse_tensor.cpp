@@ -1,0 +1,138 @@
+// The members of CsrTensor and CooTensor. Each is a dense op on the values, so it is differentiable
+// without a rule of its own.
+#include "autograd/checks.hpp"
+#include "autograd/ops.hpp"
+#include "sparse/parts.hpp"
+#include "src/strides.hpp"
+
+namespace spgrad {
+namespace detail {
+namespace {
+
+// The canonical form, with values of its own whatever the data, so that sharing is predictable.
+SparseParts merged_copy(const SparseParts& sparse, Layout layout) {
+  SparseParts result = canonical(sparse);
+  if (sparse.pattern->is_canonical()) result.values = sparse.values.clone();
+  result.layout = layout;
+  return result;
+}
+
+}  // namespace
+
+SparseParts make_parts(Layout layout, const Pattern& pattern, const Tensor& values) {
+  const Shape& given = values.shape();
+  if (given.empty() || given.back() != pattern.nnz()) {
+    fail<ShapeError>("the values have shape {} for {} entries; make that their last dimension",
+                     given, pattern.nnz());
+  }
+  Shape shape = join(subshape(given, 0, entry_dim(values)), {pattern.rows(), pattern.cols()});
+  if (shape.size() > max_rank) check_shape(shape);
+  return {layout, pattern.share(), values, std::move(shape)};
+}
+
+SparseParts canonical(const SparseParts& sparse) {
+  const Pattern& pattern = *sparse.pattern;
+  if (pattern.is_canonical()) return sparse;
+  return make_parts(sparse.layout, pattern.canonical(),
+                    scatter_add(sparse.values, entry_dim(sparse.values), pattern.merge_map()));
+}
+
+template <class S>
+std::span<const std::int32_t> SparseTensor<S>::col_indices() const {
+  return parts_.pattern->col_indices();
+}
+
+template <class S>
+S SparseTensor<S>::with_values(const Tensor& values) const {
+  const OpScope scope("with_values");
+  return S(make_parts(parts_.layout, *parts_.pattern, values));
+}
+
+template <class S>
+S SparseTensor<S>::to(Device device) const {
+  return with_values(parts_.values.to(device));
+}
+
+template <class S>
+S SparseTensor<S>::to(DType dtype) const {
+  return with_values(parts_.values.to(dtype));
+}
+
+template <class S>
+S SparseTensor<S>::clone() const {
+  return with_values(parts_.values.clone());
+}
+
+template <class S>
+S SparseTensor<S>::detach() const {
+  return with_values(parts_.values.detach());
+}
+
+template <class S>
+S SparseTensor<S>::transpose() const {
+  const OpScope scope("transpose");
+  const auto& [layout, pattern, values, shape] = parts_;
+  if (layout == Layout::coo) return S(make_parts(layout, pattern->swapped(), values.clone()));
+  return S(make_parts(layout, pattern->transposed(),
+                      gather(values, entry_dim(values), pattern->transpose_map())));
+}
+
+template <class S>
+CsrTensor SparseTensor<S>::to_csr() const {
+  const OpScope scope("to_csr");
+  return CsrTensor(merged_copy(parts_, Layout::csr));
+}
+
+template <class S>
+CooTensor SparseTensor<S>::to_coo() const {
+  const OpScope scope("to_coo");
+  return CooTensor(make_parts(Layout::coo, *parts_.pattern, parts_.values.clone()));
+}
+
+template <class S>
+Tensor SparseTensor<S>::to_dense() const {
+  const OpScope scope("to_dense");
+  const auto& [layout, pattern, values, shape] = parts_;
+  return scatter_add(values, entry_dim(values), pattern->dense_map()).reshape(shape);
+}
+
+template <class S>
+S SparseTensor<S>::requires_grad_(bool required) {
+  parts_.values.requires_grad_(required);
+  return S(parts_);
+}
+
+template <class S>
+std::optional<S> SparseTensor<S>::grad() const {
+  const OpScope scope("grad");
+  const std::optional<Tensor> gradient = parts_.values.grad();
+  if (!gradient) return std::nullopt;
+  if (parts_.pattern->canonical().nnz() != nnz()) {
+    fail<AutogradError>(
+        "the matrix has duplicates, and each holds its position's whole gradient, so as a matrix "
+        "they would add up wrongly; read values().grad()");
+  }
+  return with_values(*gradient);
+}
+
+template class SparseTensor<CsrTensor>;
+template class SparseTensor<CooTensor>;
+
+}  // namespace detail
+
+std::span<const std::int64_t> CsrTensor::row_offsets() const {
+  const detail::OpScope scope("row_offsets");
+  return parts_of(*this).pattern->row_offsets();
+}
+
+std::span<const std::int32_t> CooTensor::row_indices() const {
+  const detail::OpScope scope("row_indices");
+  return parts_of(*this).pattern->row_indices();
+}
+
+CooTensor CooTensor::coalesce() const {
+  const detail::OpScope scope("coalesce");
+  return CooTensor(detail::merged_copy(parts_of(*this), Layout::coo));
+}
+
+}  // namespace spgrad
