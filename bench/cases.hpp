@@ -1,0 +1,50 @@
+// What to compute with each matrix, and how.
+#pragma once
+
+#include <cstdint>
+#include <spgrad/dtype.hpp>
+#include <spgrad/layout.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace spgrad::bench {
+
+enum class RunMode { inference, no_grad, training };
+
+std::string_view label(RunMode mode);
+std::string_view label(Layout layout);
+
+// The dense operand is [batch, columns, width]. A batch of 1 has no such dimension, and if the
+// width is 1 too the operand is a vector.
+struct Task {
+  std::string group;
+  std::int32_t batch = 1;
+  std::int32_t width = 1;
+  DType dtype = DType::float32;
+  RunMode mode = RunMode::inference;
+
+  bool training() const { return mode == RunMode::training; }
+  bool operator==(const Task&) const = default;
+};
+
+// One line of the report. Cases that share a task and a matrix share operands and a reference.
+struct Case {
+  Task task;
+  Layout layout = Layout::csr;
+  int threads = 1;
+};
+
+// The user's choice of tasks. An empty list means the default.
+struct Selection {
+  std::vector<std::string> groups;
+  std::vector<std::int32_t> batches;  // with `widths`, these stand in for the groups
+  std::vector<std::int32_t> widths;
+  std::vector<DType> dtypes;
+  std::vector<RunMode> modes;
+};
+
+std::vector<std::string> group_names();
+std::vector<Task> select_tasks(const Selection& selection);
+
+}  // namespace spgrad::bench

@@ -1,0 +1,90 @@
+// MKL's inspector-executor API: create, hint and optimise once, then multiply.
+#include <mkl_service.h>
+#include <mkl_spblas.h>
+
+#include <memory>
+#include <stdexcept>
+#include <type_traits>
+
+#include "peers.hpp"
+
+namespace spgrad::bench::peers {
+namespace {
+
+template <class T>
+struct Routines;
+
+template <>
+struct Routines<float> {
+  static constexpr auto create_csr = mkl_sparse_s_create_csr;
+  static constexpr auto mv = mkl_sparse_s_mv;
+  static constexpr auto mm = mkl_sparse_s_mm;
+};
+
+template <>
+struct Routines<double> {
+  static constexpr auto create_csr = mkl_sparse_d_create_csr;
+  static constexpr auto mv = mkl_sparse_d_mv;
+  static constexpr auto mm = mkl_sparse_d_mm;
+};
+
+using Handle = std::shared_ptr<std::remove_pointer_t<sparse_matrix_t>>;
+
+constexpr sparse_operation_t plain = SPARSE_OPERATION_NON_TRANSPOSE;
+constexpr matrix_descr general{SPARSE_MATRIX_TYPE_GENERAL, SPARSE_FILL_MODE_FULL,
+                               SPARSE_DIAG_NON_UNIT};
+constexpr MKL_INT expected_calls = 1'000'000;  // enough to repay any analysis
+
+void require(sparse_status_t status, const char* step) {
+  if (status == SPARSE_STATUS_SUCCESS) return;
+  throw std::runtime_error(std::string("MKL: ") + step + " gave status " + std::to_string(status));
+}
+
+template <class T>
+Handle create(const Pattern& a, const T* values) {
+  // MKL's signature lacks const, but only its ordering and editing routines write.
+  auto* offsets = const_cast<MKL_INT*>(a.row_offsets);
+  auto* cols = const_cast<MKL_INT*>(a.col_indices);
+  sparse_matrix_t handle = nullptr;
+  require(Routines<T>::create_csr(&handle, SPARSE_INDEX_BASE_ZERO, a.rows, a.cols, offsets,
+                                  offsets + 1, cols, const_cast<T*>(values)),
+          "create_csr");
+  return {handle, mkl_sparse_destroy};
+}
+
+template <class T>
+Product<T> prepare(const Pattern& a, const T* values, DenseFormat format) {
+  const Handle handle = create(a, values);
+  const MKL_INT width = format.width;
+  if (width == 1) {
+    require(mkl_sparse_set_mv_hint(handle.get(), plain, general, expected_calls), "set_mv_hint");
+    require(mkl_sparse_optimize(handle.get()), "optimize");
+    return [handle](const T* x, T* y) {
+      require(Routines<T>::mv(plain, 1, handle.get(), general, x, 0, y), "mv");
+    };
+  }
+  const auto layout = format.column_major ? SPARSE_LAYOUT_COLUMN_MAJOR : SPARSE_LAYOUT_ROW_MAJOR;
+  const MKL_INT ldx = format.column_major ? a.cols : width;
+  const MKL_INT ldy = format.column_major ? a.rows : width;
+  require(mkl_sparse_set_mm_hint(handle.get(), plain, general, layout, width, expected_calls),
+          "set_mm_hint");
+  require(mkl_sparse_optimize(handle.get()), "optimize");
+  return [handle, layout, width, ldx, ldy](const T* x, T* y) {
+    require(Routines<T>::mm(plain, 1, handle.get(), general, layout, x, width, ldx, 0, y, ldy),
+            "mm");
+  };
+}
+
+std::string version() {
+  MKLVersion numbers{};
+  mkl_get_version(&numbers);
+  return std::to_string(numbers.MajorVersion) + '.' + std::to_string(numbers.UpdateVersion);
+}
+
+}  // namespace
+
+Library mkl_library() {
+  return {"mkl", version(), mkl_set_num_threads, prepare<float>, prepare<double>};
+}
+
+}  // namespace spgrad::bench::peers

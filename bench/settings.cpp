@@ -1,0 +1,123 @@
+#include "settings.hpp"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <spgrad/runtime.hpp>
+#include <stdexcept>
+
+#include "peers/peers.hpp"
+#include "workloads.hpp"
+
+namespace spgrad::bench {
+namespace {
+
+constexpr const char* footer =
+    R"(A LIST is separated by commas. Ratios above 1 mean that spgrad is faster.
+Exit status: 0, or 1 if a result was wrong, or 2 if the benchmark could not run.
+
+Examples:
+  spgrad-bench                                    every generated workload
+  spgrad-bench sparse4045 --batch 4,64 --width 5  one matrix, many right-hand sides
+  spgrad-bench matrices/ --group single,batched   a folder of .mtx and .mtx.gz files
+  spgrad-bench graph.mtx --width 64 --mode training --layout csr,coo --threads 1
+  spgrad-bench --rounds 21 --json > results.json)";
+
+// Takes one word only, so that a workload may follow the option.
+CLI::Option* as_list(CLI::Option* option) {
+  return option->delimiter(',')->allow_extra_args(false)->type_name("LIST");
+}
+
+CLI::Option* add_counts(CLI::App& app, const std::string& flag, std::vector<int>& chosen, int most,
+                        const std::string& help) {
+  return as_list(app.add_option(flag, chosen, help))->check(CLI::Range(1, most).description(""));
+}
+
+// A list option whose words are the labels of `choices`.
+template <class T, class Label>
+CLI::Option* add_choices(CLI::App& app, const std::string& flag, std::vector<T>& chosen,
+                         const std::vector<T>& choices, Label label_of, const char* fallback) {
+  std::vector<std::string> labels;
+  labels.reserve(choices.size());
+  for (const T& choice : choices) labels.emplace_back(label_of(choice));
+  const auto take = [&chosen, choices, labels](const std::vector<std::string>& words) {
+    chosen.clear();
+    for (const std::string& word : words) {
+      chosen.push_back(choices[std::ranges::find(labels, word) - labels.begin()]);
+    }
+  };
+  const std::string help = fmt::format("{} (default: {})", fmt::join(labels, ", "), fallback);
+  return as_list(app.add_option_function<std::vector<std::string>>(flag, take, help))
+      ->check(CLI::IsMember(labels).description(""));
+}
+
+void add_selection(CLI::App& app, Selection& selection) {
+  auto* group = add_choices(app, "--group", selection.groups, group_names(), std::identity(),
+                            "single,batched,training");
+  add_counts(app, "--batch", selection.batches, 1 << 20, "Dense operands in a batch (default: 1)")
+      ->excludes(group);
+  add_counts(app, "--width", selection.widths, 1 << 20, "Columns of each (default: 32)")
+      ->excludes(group);
+  add_choices(
+      app, "--dtype", selection.dtypes, {DType::float32, DType::float64},
+      [](DType dtype) { return name(dtype); }, "the group's, or float32");
+  add_choices(
+      app, "--mode", selection.modes, {RunMode::inference, RunMode::no_grad, RunMode::training},
+      [](RunMode mode) { return label(mode); }, "inference");
+}
+
+Settings defaults() {
+  Settings settings;
+  settings.sources = generated_names();
+  settings.layouts = {Layout::csr};
+  settings.threads = {1};
+  if (num_threads() > 1) settings.threads.push_back(num_threads());
+  for (const peers::Library& library : peers::libraries())
+    settings.peers.emplace_back(library.name);
+  return settings;
+}
+
+}  // namespace
+
+std::optional<Settings> parse_command_line(int argc, const char* const* argv) {
+  Settings settings = defaults();
+  Selection selection;
+  std::vector<std::string> peer_choices = settings.peers;
+  peer_choices.emplace_back("none");
+
+  CLI::App app("Times spgrad's sparse products against Eigen and MKL, and checks every result.",
+               "spgrad-bench");
+  app.footer(footer);
+  app.add_option("workloads", settings.sources,
+                 fmt::format("Matrix Market files, folders of them, or any of {}",
+                             fmt::join(generated_names(), ", ")))
+      ->type_name("");
+  add_selection(app, selection);
+  add_choices(
+      app, "--layout", settings.layouts, {Layout::csr, Layout::coo},
+      [](Layout layout) { return label(layout); }, "csr");
+  add_counts(app, "--threads", settings.threads, 1024, "Thread counts (default: 1 and all)");
+  add_choices(app, "--peers", settings.peers, peer_choices, std::identity(), "all");
+  app.add_option("--rounds", settings.effort.rounds, "Rounds to take the median of")
+      ->check(CLI::Range(1, 1000).description(""))
+      ->capture_default_str();
+  app.add_option("--round-ms", settings.effort.round_ms, "Least duration of a round")
+      ->check(CLI::Range(0.01, 10000.0).description(""))
+      ->capture_default_str();
+  app.add_flag("--json", settings.json, "Print JSON instead of the table");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    fmt::print("{}", app.help());
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw std::invalid_argument(fmt::format("{}; see --help", error.what()));
+  }
+  std::erase(settings.peers, "none");
+  settings.tasks = select_tasks(selection);
+  return settings;
+}
+
+}  // namespace spgrad::bench

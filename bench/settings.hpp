@@ -1,0 +1,30 @@
+// The command line.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cases.hpp"
+
+namespace spgrad::bench {
+
+struct Effort {
+  int rounds = 7;
+  double round_ms = 3;
+};
+
+struct Settings {
+  std::vector<std::string> sources;
+  std::vector<Task> tasks;
+  std::vector<Layout> layouts;
+  std::vector<int> threads;
+  std::vector<std::string> peers;
+  Effort effort;
+  bool json = false;
+};
+
+// Empty once it has printed the help. Bad options are a std::invalid_argument.
+std::optional<Settings> parse_command_line(int argc, const char* const* argv);
+
+}  // namespace spgrad::bench
