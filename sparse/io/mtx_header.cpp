@@ -44,10 +44,16 @@ std::optional<MtxHeader> parse_banner(Scanner& scanner) {
   if (scanner.rest().starts_with("% ")) return std::nullopt;  // prose may name the format too
   scanner.enter_comment();
   const std::string_view first = scanner.word();
-  if (!spells(first, "matrixmarket")) {
+  constexpr std::string_view format_name = "matrixmarket";
+  if (!spells(first.substr(0, format_name.size()), format_name)) {
     if (is_comment) return std::nullopt;
     reject(scanner.line(),
            "found {} before any banner; a Matrix Market file starts with a line like {}",
+           excerpt(first), banner_example);
+  }
+  if (first.size() > format_name.size()) {
+    reject(scanner.line(),
+           "the banner starts with {}; put plain blanks between its words, as in {}",
            excerpt(first), banner_example);
   }
 
@@ -69,8 +75,9 @@ std::optional<MtxHeader> parse_banner(Scanner& scanner) {
                                        {"skew-symmetric", Symmetry::skew_symmetric},
                                        {"hermitian", Symmetry::hermitian}});
   if (scanner.has_word()) {
-    reject(scanner.line(), "the banner goes on with {}; end it after the symmetry, as in {}",
-           excerpt(scanner.word()), banner_example);
+    reject(scanner.line(),
+           "the banner goes on with {} after its symmetry; if that is a comment, start it with %",
+           excerpt(scanner.word()));
   }
   if (header.format == Format::array && header.field == Field::pattern) {
     reject(scanner.line(),

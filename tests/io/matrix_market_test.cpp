@@ -197,6 +197,7 @@ BOOST_AUTO_TEST_CASE(bad_headers_are_refused) {
   refuses(mtx("coordinate float general", "1 1 0\n"), 1, "field is 'float'");
   refuses(mtx("coordinate real", "1 1 0\n"), 1, "symmetry is missing");
   refuses(mtx("coordinate real general symmetric", "1 1 0\n"), 1, "goes on with 'symmetric'");
+  refuses("%%MatrixMarket\xc2\xa0matrix array real general\n1 1\n", 1, "plain blanks");
   refuses(mtx("array pattern general", "1 1\n"), 1, "can't be 'pattern'");
   refuses(general("% c\n"), 2, "before its size line");
   refuses(general("2 2\n"), 2, "too few numbers");
