@@ -6,20 +6,24 @@ endif()
 
 include(CMakePackageConfigHelpers)
 
-# Dependencies outside the loader's own paths, such as conda's or MKL, stay reachable.
+# Dependencies outside the loader's own paths, such as conda's, stay reachable.
 set_target_properties(spgrad PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS spgrad EXPORT spgrad-targets)
 install(DIRECTORY include/spgrad TYPE INCLUDE)
 
+# A component of its own, as the benchmark's peers are compiled for the build machine's CPU.
 if(TARGET spgrad-bench)
+  set(peers_dir ${CMAKE_INSTALL_LIBDIR}/spgrad)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   set_property(TARGET spgrad-bench APPEND PROPERTY
     INSTALL_RPATH "$ORIGIN/${bin_to_lib}" "$ORIGIN/${bin_to_lib}/spgrad")
+  set_property(TARGET spgrad_bench_peers APPEND PROPERTY INSTALL_RPATH "$ORIGIN")
   set_target_properties(spgrad-bench spgrad_bench_peers PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  # A component of its own, as the peers are compiled for the build machine's CPU.
   install(TARGETS spgrad-bench COMPONENT bench)
-  install(TARGETS spgrad_bench_peers LIBRARY
-    DESTINATION ${CMAKE_INSTALL_LIBDIR}/spgrad COMPONENT bench)
+  install(TARGETS spgrad_bench_peers LIBRARY DESTINATION ${peers_dir} COMPONENT bench)
+  # The links through which the peers reach MKL; bench/peers/mkl.cmake says why.
+  file(GLOB mkl_links ${PROJECT_BINARY_DIR}/bench/peers/mkl/libmkl_*)
+  install(FILES ${mkl_links} DESTINATION ${peers_dir} COMPONENT bench)
 endif()
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/spgrad)
