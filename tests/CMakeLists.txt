@@ -1,0 +1,38 @@
+find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS unit_test_framework)
+find_package(Eigen3 REQUIRED NO_MODULE)
+
+include(support/Testing.cmake)
+
+# It calls the public API without linking it, so that an executable may bring either the library or
+# the library's objects.
+add_library(spgrad_test_support OBJECT
+  support/checks.cpp
+  support/fixtures.cpp
+  support/harness.cpp
+  support/op_checks.cpp
+  support/op_table.cpp
+  support/oracle.cpp)
+spgrad_configure_test_target(spgrad_test_support)
+target_include_directories(spgrad_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(spgrad_test_support PUBLIC BOOST_TEST_DYN_LINK)
+target_link_libraries(spgrad_test_support
+  PUBLIC Boost::unit_test_framework Threads::Threads PRIVATE Eigen3::Eigen)
+# These loop over every element of every result.
+set_source_files_properties(support/checks.cpp support/oracle.cpp PROPERTIES COMPILE_OPTIONS -O1)
+
+add_executable(spgrad_tests
+  api/autograd_test.cpp
+  api/errors_test.cpp
+  api/known_faults_test.cpp
+  api/modes_test.cpp
+  api/op_table_test.cpp
+  api/products_test.cpp
+  api/runtime_test.cpp
+  api/sparse_test.cpp
+  api/tensor_test.cpp
+  io/matrix_market_test.cpp)
+spgrad_configure_test_target(spgrad_tests)
+target_link_libraries(spgrad_tests PRIVATE spgrad spgrad_test_support ZLIB::ZLIB)
+spgrad_register_suites(spgrad_tests NEEDS_DATA data_files)
+
+add_subdirectory(kernels)
