@@ -1,6 +1,8 @@
 #include "machine.hpp"
 
 #include <fmt/core.h>
+#include <sched.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <filesystem>
@@ -25,11 +27,16 @@ std::optional<std::string> cpu_field(std::string_view key) {
   return std::nullopt;
 }
 
+// A folder for each thread, named by its id. Empty where the system has no such list.
+std::filesystem::directory_iterator thread_folders() {
+  std::error_code absent;
+  return {"/proc/self/task", absent};
+}
+
 // The caller counts as one. Gives 0 where the system doesn't say.
 int running_threads() {
   int running = 0;
-  std::error_code absent;
-  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", absent)) {
+  for (const auto& thread : thread_folders()) {
     std::ifstream stat(thread.path() / "stat");
     std::string line;  // "id (name) state ..."
     if (std::getline(stat, line) && line.find(") R ") != std::string::npos) ++running;
@@ -53,6 +60,18 @@ void let_workers_settle() {
   while (running_threads() != 1 && watch.seconds() < longest_spin) {
     std::this_thread::sleep_for(std::chrono::microseconds(500));
   }
+}
+
+void keep_workers_off_this_core() {
+#ifdef __linux__
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof(cores), &cores) != 0 || CPU_COUNT(&cores) < 2) return;
+  CPU_CLR(sched_getcpu(), &cores);
+  for (const auto& thread : thread_folders()) {
+    const pid_t id = std::stoi(thread.path().filename());
+    if (id != gettid()) sched_setaffinity(id, sizeof(cores), &cores);  // fails if it has just ended
+  }
+#endif
 }
 
 }  // namespace spgrad::bench

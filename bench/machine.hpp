@@ -12,4 +12,9 @@ std::string cpu_name();
 // a job, for a time that varies with the CPU, and would take cores from the next contender.
 void let_workers_settle();
 
+// Bars every other thread from the core that the caller is on. Linux often wakes a worker on its
+// waker's core, and takes longer than a round to move it. The caller's own mask is left alone, as
+// libraries count the cores from it.
+void keep_workers_off_this_core();
+
 }  // namespace spgrad::bench

@@ -37,6 +37,7 @@ template <class Measure>
 double checked_turn(Lane& lane, const Problem& problem, Measure measure) {
   lane.contender->poison();
   let_workers_settle();
+  keep_workers_off_this_core();
   const double seconds = measure(*lane.contender);
   const auto wrong = problem.check(lane.contender->outputs());
   if (wrong && !lane.timing.error) {

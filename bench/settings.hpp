@@ -10,7 +10,7 @@
 namespace spgrad::bench {
 
 struct Effort {
-  int rounds = 7;
+  int rounds = 5;
   double round_ms = 3;
 };
 
