@@ -58,8 +58,16 @@ void unify_line_ends(std::string& text) {
   }
 }
 
+// This pass is serial, and one-byte counters fill a vector where those of std::count don't.
 std::int64_t count_lines(std::string_view text) {
-  return std::count(text.begin(), text.end(), '\n');
+  constexpr std::size_t stretch = 128;
+  std::int64_t total = 0;
+  for (std::size_t begin = 0; begin < text.size(); begin += stretch) {
+    std::uint8_t count = 0;
+    for (const char c : text.substr(begin, stretch)) count += c == '\n' ? 1 : 0;
+    total += count;
+  }
+  return total;
 }
 
 }  // namespace

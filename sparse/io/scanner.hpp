@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <string_view>
 #include <system_error>
 
@@ -40,14 +41,24 @@ class Scanner {
     return {begin, static_cast<std::size_t>(at_ - begin)};
   }
 
-  // The fast path: takes the next word only if all of it is a T as std::from_chars spells one.
-  template <class T>
-  bool plain_number(T& value) {
+  // The fast paths: each takes the next word only if all of it is a number in the usual spelling.
+  bool plain_number(double& value) {
     if (!has_word()) return false;
     const auto [stop, error] = std::from_chars(at_, end_, value);
-    if (error != std::errc{} || !ends_word(*stop)) return false;
-    at_ = stop;
-    return true;
+    return error == std::errc{} && take_word_up_to(stop);
+  }
+
+  // Not std::from_chars, whose loop for any base took a fifth of the time of reading a file.
+  bool plain_number(std::int64_t& value) {
+    if (!has_word()) return false;
+    constexpr int safe_digits = std::numeric_limits<std::int64_t>::digits10;
+    const bool negative = *at_ == '-';
+    const char* digits = at_ + (negative ? 1 : 0);
+    const char* stop = digits;
+    std::uint64_t size = 0;
+    for (; *stop >= '0' && *stop <= '9'; ++stop) size = size * 10 + (*stop - '0');
+    value = static_cast<std::int64_t>(negative ? -size : size);
+    return stop > digits && stop - digits <= safe_digits && take_word_up_to(stop);
   }
 
   // Moves past the '%' signs that come next, so that the words of a comment can be read.
@@ -61,6 +72,12 @@ class Scanner {
     return c == ' ' || c == '\t' || c == '\v' || c == '\f' || c == '\x1a';
   }
   static bool ends_word(char c) { return c == '\n' || is_blank(c); }
+
+  bool take_word_up_to(const char* stop) {
+    if (!ends_word(*stop)) return false;
+    at_ = stop;
+    return true;
+  }
 
   const char* at_;
   const char* end_;

@@ -157,7 +157,8 @@ BOOST_AUTO_TEST_CASE(numbers_are_read_as_programs_write_them) {
 }
 
 BOOST_AUTO_TEST_CASE(no_part_of_a_word_is_taken_for_a_number) {
-  for (const char* word : {"1.#INF", "5%", "0x10", "1e", "1-2", "1.2.3", "+-1", ".", "1_000"}) {
+  for (const char* word :
+       {"1.#INF", "5%", "0x10", "1e", "1-2", "1.2.3", "+-1", "-", ".", "1_000"}) {
     refuses(single(word), 3, "is not a number");
     refuses(single(word), 3, "is not a number", DType::int64);
   }
