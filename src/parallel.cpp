@@ -10,14 +10,6 @@
 
 #include "src/error.hpp"
 
-#if defined(__SANITIZE_THREAD__)
-#define SPGRAD_THREAD_SANITIZER
-#elif defined(__has_feature)
-#if __has_feature(thread_sanitizer)
-#define SPGRAD_THREAD_SANITIZER
-#endif
-#endif
-
 #ifdef SPGRAD_THREAD_SANITIZER
 #include <future>
 #include <vector>

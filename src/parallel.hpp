@@ -5,6 +5,14 @@
 
 #include "src/function_ref.hpp"
 
+#if defined(__SANITIZE_THREAD__)
+#define SPGRAD_THREAD_SANITIZER
+#elif defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define SPGRAD_THREAD_SANITIZER
+#endif
+#endif
+
 namespace spgrad::detail {
 
 // How many threads `cost` is worth, where 1 is about a cycle. Small jobs stay on the caller's.

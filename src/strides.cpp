@@ -41,7 +41,7 @@ void check_shape(const Shape& shape) {
   for (const std::int64_t extent : shape) {
     if (extent < 0) fail<ShapeError>("shape {} has a negative extent; use 0 or more", shape);
     if (__builtin_mul_overflow(count, std::max<std::int64_t>(extent, 1), &count)) {
-      fail<MemoryError>("shape {} has more elements than 64 bits count; use a smaller one", shape);
+      fail<ShapeError>("shape {} has more elements than 64 bits count; use a smaller one", shape);
     }
   }
 }

@@ -1,0 +1,10 @@
+# Tests of internals, so they link the library's objects, where nothing is hidden.
+add_library(spgrad_reference OBJECT ${PROJECT_SOURCE_DIR}/src/reference/reference.cpp)
+spgrad_configure_target(spgrad_reference)
+target_link_libraries(spgrad_reference PRIVATE spgrad_objects)
+
+add_executable(spgrad_kernel_tests backends_test.cpp internals_test.cpp)
+spgrad_configure_test_target(spgrad_kernel_tests)
+target_link_libraries(spgrad_kernel_tests
+  PRIVATE spgrad_objects spgrad_reference spgrad_test_support)
+spgrad_register_suites(spgrad_kernel_tests)

@@ -1,0 +1,235 @@
+// The tuned CPU back end against the reference, on every instruction set that this machine has.
+#include "src/cpu/simd_targets.hpp"
+// The targets come first.
+#include <hwy/targets.h>
+
+#include <boost/test/unit_test.hpp>
+#include <deque>
+
+#include "src/cpu/micro_kernels.hpp"
+#include "src/reference/reference.hpp"
+#include "support/checks.hpp"
+#include "support/fixtures.hpp"
+#include "support/op_checks.hpp"
+
+namespace spgrad::test {
+namespace {
+
+struct OnReference {
+  OnReference() { detail::substitute_cpu_backend(&detail::reference_backend()); }
+  OnReference(const OnReference&) = delete;
+  OnReference& operator=(const OnReference&) = delete;
+  ~OnReference() { detail::substitute_cpu_backend(nullptr); }
+};
+
+void use_target(std::int64_t target) {
+  hwy::SetSupportedTargetsForTest(target);
+  hwy::GetChosenTarget().Update(hwy::SupportedTargets());
+}
+
+void on_every_target(Call body) {
+  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    use_target(target);
+    subcase(hwy::TargetName(target), body);
+  }
+  use_target(0);
+}
+
+// Operands of small whole numbers, so that every order of summation gives the same bits. Each has
+// memory of exactly its size, where AddressSanitizer sees a read past the end.
+template <class T>
+class Operands {
+ public:
+  Tensor dense(const Shape& shape) {
+    auto& memory = memory_.emplace_back(empty(shape, {.device = Device::meta()}).numel());
+    for (T& element : memory) element = static_cast<T>(random_.below(9) - 4);
+    return borrow(memory.data(), shape);
+  }
+
+  Tensor column_major(Shape shape) {
+    std::swap(shape[shape.size() - 1], shape[shape.size() - 2]);
+    return dense(shape).transpose();
+  }
+
+  // Rows of every length from empty to full, over several blocks.
+  CsrTensor matrix(std::int64_t rows, std::int64_t cols, const Shape& batch = {}) {
+    std::vector<std::int64_t> offsets{0};
+    std::vector<std::int64_t> columns;
+    for (std::int64_t r = 0; r < rows; ++r) {
+      const std::int64_t share = r % 11 == 0 ? cols : random_.below(r < rows / 2 ? 6 : cols);
+      for (std::int64_t c = 0; c < cols; ++c) {
+        if (random_.below(cols) < share) columns.push_back(c);
+      }
+      offsets.push_back(std::ssize(columns));
+    }
+    Shape values = batch;
+    values.push_back(std::ssize(columns));
+    return csr(offsets, columns, dense(values), {rows, cols});
+  }
+
+ private:
+  Random random_{7};
+  std::deque<std::vector<T>> memory_;
+};
+
+template <class Compute>
+void expect_like_reference(const std::string& label, const Compute& compute) {
+  const Tensor expected = [&] {
+    const OnReference reference;
+    return compute();
+  }();
+  subcase(label, [&] { on_every_target([&] { expect_equal(compute(), expected); }); });
+}
+
+// Every strip and tail of every vector width, and a few of several strips.
+std::vector<std::int64_t> widths() {
+  std::vector<std::int64_t> result{47, 48, 56, 63, 64, 65, 71, 100, 127, 128, 129, 200, 257};
+  for (std::int64_t n = 1; n <= 41; ++n) result.push_back(n);
+  return result;
+}
+
+template <class T>
+void check_spmm() {
+  Operands<T> make;
+  const CsrTensor a = make.matrix(150, 37);
+  for (const std::int64_t n : widths()) {
+    const Tensor x = make.dense({37, n});
+    const Tensor rows = make.dense({n, 37});
+    Tensor out = make.dense({150, n});
+    expect_like_reference(text("width ", n), [&] {
+      matmul_out(out.fill_(99), a, x);
+      return out.clone();
+    });
+    expect_like_reference(text("linear on ", n), [&] { return linear(rows, a); });
+  }
+  const CsrTensor heads = make.matrix(150, 37, {3});
+  for (const std::int64_t n : {1, 2, 3, 5, 8, 13, 16, 31, 32, 70}) {
+    for (const std::int64_t batch : {2, 4, 13, 67}) {
+      if (batch * n > 450) continue;
+      const Tensor x = make.dense({batch, 37, n});
+      const Tensor columns = make.column_major({batch, 37, n});
+      expect_like_reference(text(batch, " x ", n), [&] { return matmul(a, x); });
+      expect_like_reference(text(batch, " x ", n, " by column"),
+                            [&] { return matmul(a, columns); });
+    }
+    const Tensor x = make.dense({3, 37, n});
+    expect_like_reference(text("batched values, ", n), [&] { return matmul(heads, x); });
+  }
+}
+
+template <class T>
+void check_sddmm() {
+  Operands<T> make;
+  const CsrTensor a = make.matrix(150, 67);
+  for (const std::int64_t k : widths()) {
+    const Tensor u = make.dense({150, k});
+    const Tensor v = k % 2 == 0 ? make.dense({k, 67}) : make.column_major({k, 67});
+    expect_like_reference(text("depth ", k), [&] { return sddmm(a, u, v).values(); });
+  }
+}
+
+template <class T>
+void check_gemm_and_copy() {
+  Operands<T> make;
+  const std::vector<Shape> sizes{{1, 1, 1},  {1, 300, 9},  {7, 5, 33},   {11, 257, 1},
+                                 {5, 16, 7}, {149, 9, 17}, {15, 3, 131}, {150, 260, 130}};
+  for (const Shape& size : sizes) {
+    const Tensor a = make.dense({size[0], size[1]});
+    const Tensor a_columns = make.column_major({size[0], size[1]});
+    const Tensor b = make.dense({size[1], size[2]});
+    const Tensor b_columns = make.column_major({size[1], size[2]});
+    expect_like_reference(text("by row ", size), [&] { return matmul(a, b); });
+    expect_like_reference(text("by column ", size), [&] { return matmul(a_columns, b_columns); });
+  }
+  for (const std::int64_t rows : {1, 2, 3, 4, 5, 8, 9, 17, 35}) {
+    for (const std::int64_t cols : {1, 2, 3, 4, 7, 8, 9, 33}) {
+      const Tensor x = make.column_major({rows, cols});
+      expect_like_reference(text("transpose ", rows, " x ", cols), [&] { return x.clone(); });
+    }
+  }
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(backends)
+
+BOOST_AUTO_TEST_CASE(the_reference_gives_the_worked_example) {
+  const OnReference reference;
+  const Tensor values = leaf({2, 3, 5});
+  const Tensor x = leaf({1, 2, 3, 4, 5, 6}, {3, 2});
+  const Tensor y = matmul(example_csr(values), x);
+  expect_tensor(y, {2, 2}, {17, 22, 15, 20});
+  sum(y * reals({1, 2, 3, 4}, {2, 2})).backward();
+  expect_grad(values, {5, 17, 25});
+  expect_grad(x, {2, 4, 15, 20, 3, 6});
+  expect_tensor(matmul(x.transpose(), x), {2, 2}, {35, 44, 44, 56});
+  expect_tensor(example_coo(values).to_dense(), {2, 3}, {2, 0, 3, 0, 5, 0});
+}
+
+BOOST_AUTO_TEST_CASE(each_target_has_kernels_of_its_own) {
+  std::vector<const void*> tables;
+  on_every_target([&] {
+    const void* table = &detail::cpu::micro_kernels<float>();
+    expect(std::find(tables.begin(), tables.end(), table) == tables.end(), "a repeated table");
+    tables.push_back(table);
+  });
+  BOOST_TEST_MESSAGE("instruction sets run: " << tables.size());
+  BOOST_TEST(!tables.empty());
+}
+
+BOOST_AUTO_TEST_CASE(every_op_matches_the_reference) {
+  const auto check = [](const Op& op, Device device) {
+    for (const DType dtype : all_dtypes) {
+      if (!op.accepts(dtype)) continue;
+      const auto run = [&] { return result_and_gradients(op, op.inputs({dtype, device})); };
+      const Tensors expected = [&] {
+        const OnReference reference;
+        return run();
+      }();
+      on_every_target([&] {
+        const Tensors actual = run();
+        for (std::size_t i = 0; i < actual.size(); ++i) expect_close(actual[i], expected[i]);
+      });
+    }
+  };
+  check_every_op(check, Device::cpu());
+}
+
+BOOST_AUTO_TEST_CASE(spmm_matches_the_reference) {
+  check_spmm<float>();
+  check_spmm<double>();
+}
+
+BOOST_AUTO_TEST_CASE(sddmm_matches_the_reference) {
+  check_sddmm<float>();
+  check_sddmm<double>();
+}
+
+BOOST_AUTO_TEST_CASE(gemm_and_transposition_match_the_reference) {
+  check_gemm_and_copy<float>();
+  check_gemm_and_copy<double>();
+}
+
+BOOST_AUTO_TEST_CASE(threaded_dense_kernels_match_the_reference) {
+  const RestoreRuntime restore;
+  set_num_threads(5);
+  Operands<float> make;
+  const Tensor x = make.dense({7, 4500, 5});
+  const Tensor y = make.column_major({7, 4500, 5});
+  const Tensor wide = make.dense({300, 333});
+  expect_like_reference("strided", [&] { return x * y; });
+  expect_like_reference("broadcast", [&] { return wide - wide.slice(1, 0, 1); });
+  expect_like_reference("permuted", [&] { return x.permute({1, 0, 2}).clone(); });
+  expect_like_reference("sum", [&] { return sum(x); });
+  expect_like_reference("sum of wide rows", [&] { return sum(wide, 0); });
+  for (const int dim : {0, 1, 2}) {
+    expect_like_reference(text("sum along ", dim), [&] { return sum(x, dim); });
+  }
+  const CsrTensor a = make.matrix(400, 300, {2});
+  expect_like_reference("gather", [&] { return a.transpose().values(); });
+  expect_like_reference("scatter", [&] { return a.to_dense(); });
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace spgrad::test
