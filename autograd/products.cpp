@@ -1,7 +1,5 @@
 #include "autograd/products.hpp"
 
-#include <spgrad/dense_ops.hpp>
-
 #include "autograd/checks.hpp"
 #include "autograd/ops.hpp"
 #include "autograd/raw.hpp"
@@ -14,10 +12,8 @@ namespace detail {
 namespace {
 
 std::string describe(const Factor& factor) {
-  const char* kind = factor.layout == Layout::csr   ? "a CSR matrix"
-                     : factor.layout == Layout::coo ? "a COO matrix"
-                                                    : "a tensor";
-  return fmt::format("{}{} {}", factor.transposed ? "the transpose of " : "", kind, factor.shape);
+  return fmt::format("{}{} {}", factor.transposed ? "the transpose of " : "", factor.kind,
+                     factor.shape);
 }
 
 // The extent `back` from the end, 1 or 2, after any transposition. A vector has only one.

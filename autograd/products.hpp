@@ -1,8 +1,7 @@
 // What dense and sparse products have in common.
 #pragma once
 
-#include <spgrad/layout.hpp>
-#include <spgrad/products.hpp>
+#include <spgrad/dense_ops.hpp>
 #include <utility>
 
 #include "src/function_ref.hpp"
@@ -11,15 +10,15 @@ namespace spgrad::detail {
 
 // An operand of a product, as the checks see it.
 struct Factor {
-  Layout layout;
+  const char* kind;  // for errors
   const Shape& shape;
   const Tensor& values;
-  bool transposed = false;
+  bool transposed;
 
+  Factor(const char* its_kind, const Shape& its_shape, const Tensor& its_values, bool transpose)
+      : kind(its_kind), shape(its_shape), values(its_values), transposed(transpose) {}
   Factor(const Tensor& dense, bool transpose = false)
-      : layout(Layout::strided), shape(dense.shape()), values(dense), transposed(transpose) {}
-  Factor(const SparseParts& sparse, bool transpose = false)
-      : layout(sparse.layout), shape(sparse.shape), values(sparse.values), transposed(transpose) {}
+      : Factor("a tensor", dense.shape(), dense, transpose) {}
 };
 
 // Every user's error of a @ b, and else its shape. Reads no data.

@@ -1,6 +1,6 @@
 #include "sparse/products.hpp"
 
-#include <spgrad/dense_ops.hpp>
+#include <spgrad/products.hpp>
 
 #include "autograd/checks.hpp"
 #include "autograd/in_place.hpp"
@@ -32,6 +32,10 @@ void run_spmm(const Operand& out, const Pattern& pattern, const Tensor& values, 
                  [&](const Matrices& y, const Matrices& entries, const Matrices& dense) {
                    backend.spmm(y, pattern.view(), entries, dense);
                  });
+}
+
+Factor factor(const SparseParts& a, bool transposed = false) {
+  return {a.layout == Layout::csr ? "a CSR matrix" : "a COO matrix", a.shape, a.values, transposed};
 }
 
 Shape values_batch(const Tensor& values) { return subshape(values.shape(), 0, entry_dim(values)); }
@@ -116,19 +120,19 @@ Tensor sample(const Pattern& pattern, const Tensor& u, const Tensor& w) {
 
 Tensor matmul(const SparseParts& a, const Tensor& x) {
   const OpScope scope("matmul");
-  check_product(a, x);
+  check_product(factor(a), x);
   return multiply(a, Side::left, false, x, x.dtype());
 }
 
 Tensor matmul(const Tensor& x, const SparseParts& a) {
   const OpScope scope("matmul");
-  check_product(x, a);
+  check_product(x, factor(a));
   return multiply(a, Side::right, false, x, x.dtype());
 }
 
 void matmul_out(const Tensor& out, const SparseParts& a, const Tensor& x) {
   const OpScope scope("matmul_out");
-  const Shape shape = check_product(a, x);
+  const Shape shape = check_product(factor(a), x);
   check_alike(out, x);
   if (view_of(out).shape != shape) {
     fail<ShapeError>("the output has shape {}; give it the product's, {}", out.shape(), shape);
@@ -143,13 +147,13 @@ void matmul_out(const Tensor& out, const SparseParts& a, const Tensor& x) {
 
 Tensor addmm(const Tensor& c, const SparseParts& a, const Tensor& x, const Scaling& scaling) {
   const OpScope scope("addmm");
-  return add_product(c, scaling, check_product(a, x), x,
+  return add_product(c, scaling, check_product(factor(a), x), x,
                      [&](DType dtype) { return multiply(a, Side::left, false, x, dtype); });
 }
 
 Tensor linear(const Tensor& x, const SparseParts& weight, const std::optional<Tensor>& bias) {
   const OpScope scope("linear");
-  const Shape shape = check_linear(x, Factor(weight, true));
+  const Shape shape = check_linear(x, factor(weight, true));
   const auto product = [&](DType dtype) { return multiply(weight, Side::right, true, x, dtype); };
   return bias ? add_product(*bias, {}, shape, x, product) : product(x.dtype());
 }

@@ -6,6 +6,7 @@ target_sources(spgrad_objects PRIVATE
   strides.cpp
   vocabulary.cpp
   cpu/backend.cpp
+  cpu/caches.cpp
   cpu/elementwise.cpp
   cpu/gemm.cpp
   cpu/lines.cpp

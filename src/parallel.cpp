@@ -5,6 +5,7 @@
 #include <oneapi/tbb/task_arena.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <spgrad/runtime.hpp>
 
@@ -66,12 +67,43 @@ int threads_for(double cost) {
   return static_cast<int>(std::min<double>(num_threads(), cost / min_cost_per_thread));
 }
 
+int pieces_for(double cost, int threads) {
+  if (threads == 1) return 1;
+  return static_cast<int>(std::clamp(cost / threads / min_cost_per_thread, 1.0, 8.0));
+}
+
 void parallel(int parts, FunctionRef<void(int)> body) {
   if (parts == 1) return body(0);
   const char* op = OpScope::name();
   run_parts(parts, [&](int part) {
     const OpScope scope(op);
     body(part);
+  });
+}
+
+void parallel_balanced(int threads, int pieces, FunctionRef<void(int, int)> body) {
+  if (pieces == 1) return parallel(threads, [&](int thread) { body(thread, thread); });
+  // Threads beyond this many share a queue with their neighbours.
+  constexpr int max_queues = 64;
+  struct alignas(64) Queue {
+    std::atomic<int> next;
+    int end;
+  };
+  std::array<Queue, max_queues> queues;
+  const int count = std::min(threads, max_queues);
+  for (int q = 0; q < count; ++q) {
+    queues[q].next.store(static_cast<int>(share_begin(threads, q, count)) * pieces,
+                         std::memory_order_relaxed);
+    queues[q].end = static_cast<int>(share_begin(threads, q + 1, count)) * pieces;
+  }
+  parallel(threads, [&](int thread) {
+    for (int step = 0; step < count; ++step) {
+      Queue& queue = queues[(thread * count / threads + step) % count];
+      while (queue.next.load(std::memory_order_relaxed) < queue.end) {
+        const int part = queue.next.fetch_add(1, std::memory_order_relaxed);
+        if (part < queue.end) body(thread, part);
+      }
+    }
   });
 }
 

@@ -1,6 +1,7 @@
 // Differentiable ops on dense tensors. The operands of one op share a dtype and a device.
 #pragma once
 
+#include <optional>
 #include <spgrad/scalar.hpp>
 #include <spgrad/tensor.hpp>
 #include <vector>
@@ -44,6 +45,22 @@ SPGRAD_API Tensor sum(const Tensor& x, int dim, bool keepdim = false);
 /// Like `sum`. Not for integers.
 SPGRAD_API Tensor mean(const Tensor& x);
 SPGRAD_API Tensor mean(const Tensor& x, int dim, bool keepdim = false);
+
+// ---- Products
+
+/// The factors of `addmm`.
+struct Scaling {
+  Scalar alpha = 1;
+  Scalar beta = 1;
+};
+
+/// Batch dimensions broadcast, and 1-D operands behave, as in NumPy's `matmul`.
+SPGRAD_API Tensor matmul(const Tensor& a, const Tensor& b);
+/// `beta * c + alpha * (a @ x)`. `c` broadcasts to the product, and isn't read if beta is 0.
+SPGRAD_API Tensor addmm(const Tensor& c, const Tensor& a, const Tensor& x, Scaling scaling = {});
+/// `x @ weightᵀ + bias`, for `x` [..., in] and `weight` [out, in]. The bias broadcasts.
+SPGRAD_API Tensor linear(const Tensor& x, const Tensor& weight,
+                         const std::optional<Tensor>& bias = {});
 
 // ---- Indexing
 

@@ -1,21 +1,15 @@
-// Matrix products. Batch dimensions broadcast, and 1-D operands behave, as in NumPy's `matmul`.
+// Products with a sparse operand. Batches and 1-D operands behave as in the dense `matmul`.
 // Dense operands may have any strides. A sparse operand is never expanded or made dense, and its
 // gradient has its pattern.
 #pragma once
 
 #include <optional>
+#include <spgrad/dense_ops.hpp>
 #include <spgrad/layout.hpp>
-#include <spgrad/scalar.hpp>
 #include <spgrad/sparse.hpp>
 #include <spgrad/tensor.hpp>
 
 namespace spgrad {
-
-/// The factors of `addmm`.
-struct Scaling {
-  Scalar alpha = 1;
-  Scalar beta = 1;
-};
 
 namespace detail {
 SPGRAD_API Tensor matmul(const SparseParts& a, const Tensor& x);
@@ -27,9 +21,6 @@ SPGRAD_API Tensor linear(const Tensor& x, const SparseParts& weight,
                          const std::optional<Tensor>& bias);
 SPGRAD_API SparseParts sddmm(const SparseParts& pattern, const Tensor& u, const Tensor& v);
 }  // namespace detail
-
-/// Dense × dense.
-SPGRAD_API Tensor matmul(const Tensor& a, const Tensor& b);
 
 /// Sparse × dense, in O(nnz) for each column of `x`.
 template <Sparse S>
@@ -51,17 +42,12 @@ void matmul_out(Tensor out, const S& a, const Tensor& x) {
 }
 
 /// `beta * c + alpha * (a @ x)`. `c` broadcasts to the product, and isn't read if beta is 0.
-SPGRAD_API Tensor addmm(const Tensor& c, const Tensor& a, const Tensor& x, Scaling scaling = {});
-
 template <Sparse S>
 Tensor addmm(const Tensor& c, const S& a, const Tensor& x, Scaling scaling = {}) {
   return detail::addmm(c, parts_of(a), x, scaling);
 }
 
 /// `x @ weightᵀ + bias`, for `x` [..., in] and `weight` [out, in]. The bias broadcasts.
-SPGRAD_API Tensor linear(const Tensor& x, const Tensor& weight,
-                         const std::optional<Tensor>& bias = {});
-
 template <Sparse S>
 Tensor linear(const Tensor& x, const S& weight, const std::optional<Tensor>& bias = {}) {
   return detail::linear(x, parts_of(weight), bias);

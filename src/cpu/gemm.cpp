@@ -26,7 +26,7 @@ void multiply_tile(const Matrices& out, const Matrices& a, const Matrices& b, st
   const std::int64_t width = 2 * kernels.lanes;
   const std::int64_t rows = std::min(tile_rows, out.rows - top);
   const std::int64_t cols = std::min(tile_cols, out.cols - left);
-  const std::int64_t padded = ceil_div(cols, width) * width;
+  const std::int64_t padded = round_up(cols, width);
   const std::int64_t max_depth = std::min(tile_depth, a.cols);
 
   const Scratch memory(rows * padded + max_depth * (width + rows), sizeof(T));

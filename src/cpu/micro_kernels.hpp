@@ -36,8 +36,14 @@ struct Rows {
 struct RowBlock {
   std::int64_t first_row, count;
   const std::int64_t* offsets;
-  const std::int32_t* columns;  // of the whole pattern
-  const std::uint8_t* order;    // the rows by length, so that the ends of loops are predictable
+  const std::int32_t* columns;  // of the whole pattern, as is the next
+  std::int64_t last_entry;
+};
+
+// For operands that outgrow the caches. Neither changes a result.
+struct Traffic {
+  bool prefetch_x = false;
+  bool stream_y = false;  // write past the cache, so that the lines aren't fetched first
 };
 
 template <class T>
@@ -47,7 +53,7 @@ struct MicroKernels {
 
   // y = block @ x over `width` columns.
   void (*multiply)(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
-                   std::int64_t width);
+                   std::int64_t width, Traffic traffic);
   // out[e] = u[entry_rows[e]] · v[columns[e]] over `depth` elements, for the block's entries.
   void (*sample)(T* out, const RowBlock& block, const std::uint8_t* entry_rows, Rows<const T> u,
                  Rows<const T> v, std::int64_t depth);
@@ -64,7 +70,7 @@ constexpr std::int64_t lanes = 2;
 
 template <class T>
 void multiply(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
-              std::int64_t width) {
+              std::int64_t width, Traffic /*traffic*/) {
   for (std::int64_t r = 0; r < block.count; ++r) {
     T* out = y[r];
     std::fill_n(out, width, T{});

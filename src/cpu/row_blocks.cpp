@@ -1,8 +1,5 @@
 #include "src/cpu/row_blocks.hpp"
 
-#include <array>
-#include <numeric>
-
 namespace spgrad::detail::cpu {
 namespace {
 
@@ -10,22 +7,26 @@ constexpr std::int64_t work_per_row = 4;
 // Blocks hold whole groups of rows where they can, so that their results transpose in full vectors.
 constexpr std::int64_t row_group = 8;
 
-// A counting sort by length. Past the last bucket a mispredicted loop end no longer shows, and
-// the rows stay in their own order, which is kinder to the cache.
-void order_by_length(const std::int64_t* offsets, std::int64_t count, std::uint8_t* order) {
-  constexpr std::int64_t buckets = 64;
-  const auto bucket = [&](std::int64_t r) {
-    return std::min(offsets[r + 1] - offsets[r], buckets - 1);
-  };
-  std::array<std::int32_t, buckets + 1> next{};
-  for (std::int64_t r = 0; r < count; ++r) ++next[bucket(r) + 1];
-  std::partial_sum(next.begin(), next.end(), next.begin());
-  for (std::int64_t r = 0; r < count; ++r) order[next[bucket(r)]++] = static_cast<std::uint8_t>(r);
+// Judged on a sample of the entries.
+bool follows_row_above(const CsrView& pattern) {
+  constexpr std::int64_t samples = 256;
+  std::int64_t near = 0;
+  std::int64_t count = 0;
+  for (std::int64_t e = 0; e < pattern.nnz; e += pattern.nnz / samples + 1, ++count) {
+    const std::int64_t* row =
+        std::upper_bound(pattern.offsets, pattern.offsets + pattern.rows, e) - 1;
+    if (row == pattern.offsets) continue;
+    const std::int32_t* end = pattern.columns + row[0];
+    const std::int32_t* above =
+        std::lower_bound(pattern.columns + row[-1], end, pattern.columns[e] - 1);
+    if (above != end && *above <= pattern.columns[e]) ++near;
+  }
+  return 3 * near > 2 * count;
 }
 
 }  // namespace
 
-RowBlocks::RowBlocks(const CsrView& pattern) : order_(pattern.rows) {
+RowBlocks::RowBlocks(const CsrView& pattern) : is_local_(follows_row_above(pattern)) {
   // Enough blocks to balance threads, each small enough for its entries to stay in L1.
   const std::int64_t target = std::clamp<std::int64_t>(pattern.nnz / 64, 256, 2048);
   for (std::int64_t first = 0;;) {
@@ -40,7 +41,6 @@ RowBlocks::RowBlocks(const CsrView& pattern) : order_(pattern.rows) {
     };
     std::int64_t count = 1;
     while (count < most && !is_full(count)) ++count;
-    order_by_length(offsets, count, &order_[first]);
     first += count;
   }
 }

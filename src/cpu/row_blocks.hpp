@@ -25,11 +25,15 @@ class RowBlocks final : public Plan {
   RowBlock block(const CsrView& pattern, std::int64_t index) const {
     const std::int64_t first = first_row_[index];
     return {first, first_row_[index + 1] - first, pattern.offsets + first, pattern.columns,
-            order_.data() + first};
+            pattern.nnz - 1};
   }
 
   // The work of one pass over the pattern, in entries; a row counts as a few.
   std::int64_t work() const { return work_before_.back(); }
+
+  // Whether most entries use a column at or next to one of the row above, as in a mesh. Their rows
+  // of a dense operand are then in the cache, or on their way.
+  bool is_local() const { return is_local_; }
 
   // For each entry, its row within its block.
   const std::uint8_t* entry_rows(const CsrView& pattern) const;
@@ -57,7 +61,7 @@ class RowBlocks final : public Plan {
 
   HostVector<std::int32_t> first_row_;
   HostVector<std::int64_t> work_before_;
-  HostVector<std::uint8_t> order_;
+  bool is_local_;
   Lazy<HostVector<std::uint8_t>> entry_rows_;
 };
 

@@ -12,8 +12,10 @@ void sample_rows(const Matrices& out, const CsrView& pattern, const Matrices& u,
   const MicroKernels<T>& kernels = micro_kernels<T>();
   const RowBlocks& blocks = RowBlocks::of(pattern);
   const std::uint8_t* entry_rows = blocks.entry_rows(pattern);
-  const int parts = threads_for(static_cast<double>(out.batch * blocks.work()) *
-                                static_cast<double>(2 + u.cols / kernels.lanes));
+  const double cost = static_cast<double>(out.batch * blocks.work()) *
+                      static_cast<double>(2 + ceil_div(u.cols, kernels.lanes));
+  const int threads = threads_for(cost);
+  const int pieces = pieces_for(cost, threads);
   const auto run = [&](std::int64_t item, std::int64_t first, std::int64_t last) {
     for (std::int64_t index = first; index < last; ++index) {
       const RowBlock block = blocks.block(pattern, index);
@@ -22,7 +24,9 @@ void sample_rows(const Matrices& out, const CsrView& pattern, const Matrices& u,
                      {&v.at<T>(item, 0, 0), v.row_stride}, u.cols);
     }
   };
-  parallel(parts, [&](int part) { blocks.for_each_run(out.batch, part, parts, run); });
+  parallel_balanced(threads, pieces, [&](int /*thread*/, int part) {
+    blocks.for_each_run(out.batch, part, threads * pieces, run);
+  });
 }
 
 }  // namespace

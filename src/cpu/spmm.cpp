@@ -5,6 +5,7 @@
 // An operand whose panel doesn't have contiguous rows goes through scratch memory that does.
 #include <algorithm>
 
+#include "src/cpu/caches.hpp"
 #include "src/cpu/kernels.hpp"
 #include "src/cpu/row_blocks.hpp"
 #include "src/cpu/scratch.hpp"
@@ -12,8 +13,9 @@
 namespace spgrad::detail::cpu {
 namespace {
 
-constexpr std::int64_t panel_vectors = 8;
-constexpr std::int64_t max_panel_bytes = std::int64_t{16} << 20;
+constexpr std::int64_t max_panel_vectors = 8;
+constexpr std::int64_t panel_budget = std::int64_t{2} << 20;  // bytes; wider panels only miss more
+constexpr std::int64_t min_shared_panel = 128 << 10;  // below this, each thread packs its own
 
 // A dense operand seen as groups of columns. Each group is multiplied by one set of values, and
 // its columns come from one or more items.
@@ -65,82 +67,124 @@ class Product {
         folded_(should_fold(out, x)),
         groups_(folded_ ? 1 : out.batch),
         x_(x, folded_),
-        y_(out, folded_) {
-    packs_x_ = !x_.has_contiguous_rows() || packing_pays();
-    stages_y_ = !y_.has_contiguous_rows();
-    width_ = packs_x_ || stages_y_ ? panel_width() : x_.count;
-    panels_ = ceil_div(x_.count, width_);
-  }
+        y_(out, folded_),
+        packs_x_(!x_.has_contiguous_rows() || packing_pays()),
+        stages_y_(!y_.has_contiguous_rows()),
+        width_(packs_x_ || stages_y_ ? panel_width() : x_.count),
+        panels_(width_ == x_.count ? 1 : ceil_div(x_.count, width_)),
+        traffic_(choose_traffic()) {}
 
   void run() const {
+    const std::int64_t passes = groups_ * panels_;
     const double vectors = static_cast<double>(x_.count) / static_cast<double>(kernels_.lanes);
-    const int parts = threads_for(static_cast<double>(groups_ * blocks_.work()) * (1 + vectors));
-    parallel(parts, [&](int part) { run_share(part, parts); });
+    const double cost = static_cast<double>(groups_ * blocks_.work()) * (1 + vectors);
+    const int threads = threads_for(cost);
+
+    // All scratch is taken here, so that running out of memory leaves the output untouched.
+    const std::int64_t stride = width_ < kernels_.lanes ? width_ : round_up(width_, kernels_.lanes);
+    const bool shares_panel =
+        packs_x_ && passes == 1 && threads > 1 && bytes(pattern_.cols * stride) >= min_shared_panel;
+    const std::int64_t panel_size = packs_x_ ? round_up(pattern_.cols, 16) * stride : 0;
+    const std::int64_t tile_size = stages_y_ ? RowBlocks::max_rows * stride : 0;
+    const Scratch panels(panel_size * (shares_panel ? 1 : threads), sizeof(T));
+    const Scratch tiles(tile_size * threads, sizeof(T));
+
+    if (shares_panel) {
+      parallel(threads, [&](int part) {
+        pack({panels.data<T>(), stride}, 0, share_begin(pattern_.cols, part, threads),
+             share_begin(pattern_.cols, part + 1, threads));
+      });
+    }
+    // A thread that took over another's work would have to pack that panel again.
+    const bool packs_in_pass = packs_x_ && !shares_panel;
+    const int pieces = packs_in_pass ? 1 : pieces_for(cost, threads);
+    parallel_balanced(threads, pieces, [&](int thread, int part) {
+      const Rows<T> panel{panels.data<T>() + (packs_in_pass ? thread * panel_size : 0), stride};
+      const Rows<T> tile{tiles.data<T>() + thread * tile_size, stride};
+      blocks_.for_each_run(passes, part, threads * pieces,
+                           [&](std::int64_t pass, std::int64_t first, std::int64_t last) {
+                             if (packs_in_pass) pack(panel, pass, 0, pattern_.cols);
+                             run_blocks(pass, first, last, panel, tile);
+                           });
+    });
   }
 
  private:
-  std::int64_t widest_panel() const { return panel_vectors * kernels_.lanes; }
+  // What one pass over the matrix computes.
+  struct Panel {
+    std::int64_t group, col, width;
+  };
+
+  static std::int64_t bytes(std::int64_t count) { return count * std::int64_t{sizeof(T)}; }
+  std::int64_t widest_panel() const { return max_panel_vectors * kernels_.lanes; }
+
+  Panel panel_of(std::int64_t pass) const {
+    if (panels_ == 1) return {pass, 0, width_};
+    const std::int64_t col = pass % panels_ * width_;
+    return {pass / panels_, col, std::min(width_, x_.count - col)};
+  }
 
   bool should_fold(const Matrices& out, const Matrices& x) const {
     if (out.batch == 1 || values_.batch_stride != 0) return false;
     return x.cols < widest_panel() / 2 || x.col_stride != 1 || out.col_stride != 1;
   }
 
-  // A packed panel is compact and aligned, which repays the copy if its rows are read often.
+  // A packed panel is compact, so that it stays in L2. That repays the copy if it is read often.
   bool packing_pays() const {
-    return x_.count > widest_panel() && pattern_.nnz >= 16 * pattern_.cols &&
-           pattern_.cols * widest_panel() * std::int64_t{sizeof(T)} <= max_panel_bytes;
+    return x_.count > widest_panel() && pattern_.nnz >= 48 * pattern_.cols && !blocks_.is_local() &&
+           bytes(pattern_.cols * widest_panel()) <= panel_budget;
   }
 
+  // It depends on no property of the machine but its vectors, since the order of a sum does on it.
   std::int64_t panel_width() const {
-    const std::int64_t fits = max_panel_bytes / (pattern_.cols * std::int64_t{sizeof(T)});
-    const std::int64_t vectors = std::clamp<std::int64_t>(fits / kernels_.lanes, 1, panel_vectors);
-    const std::int64_t panels = ceil_div(x_.count, vectors * kernels_.lanes);
-    return std::min(x_.count, ceil_div(x_.count, panels * kernels_.lanes) * kernels_.lanes);
+    const std::int64_t fit = panel_budget / bytes(pattern_.cols * kernels_.lanes);
+    const std::int64_t widest =
+        std::clamp<std::int64_t>(fit, 2, max_panel_vectors) * kernels_.lanes;
+    if (x_.count <= widest + kernels_.lanes && x_.count <= widest_panel()) return x_.count;
+    return round_up(ceil_div(x_.count, ceil_div(x_.count, widest)), kernels_.lanes);
   }
 
-  void run_share(int part, int parts) const {
-    const std::int64_t stride =
-        width_ < kernels_.lanes ? width_ : ceil_div(width_, kernels_.lanes) * kernels_.lanes;
-    const Scratch panel(packs_x_ ? pattern_.cols * stride : 0, sizeof(T));
-    const Scratch tile(stages_y_ ? RowBlocks::max_rows * stride : 0, sizeof(T));
-    blocks_.for_each_run(groups_ * panels_, part, parts,
-                         [&](std::int64_t pass, std::int64_t first, std::int64_t last) {
-                           run_blocks(pass / panels_, pass % panels_ * width_, first, last,
-                                      {panel.data<T>(), stride}, {tile.data<T>(), stride});
-                         });
+  Traffic choose_traffic() const {
+    const CacheSizes& cache = cache_sizes();
+    // Half, because the matrix and other cores have their share of it.
+    const bool from_memory =
+        bytes(groups_ * x_.count * (pattern_.rows + pattern_.cols)) > cache.last_level / 2;
+    // A long row is a loop so tight that the CPU doesn't look past L2's latency by itself.
+    const bool long_rows = pattern_.nnz >= 32 * pattern_.rows;
+    const std::int64_t x_limit = long_rows ? cache.second_level / 4 : cache.second_level * 3 / 2;
+    const bool x_misses = bytes(pattern_.cols * width_) >= x_limit || (from_memory && !packs_x_);
+    return {.prefetch_x = x_misses && !blocks_.is_local(), .stream_y = from_memory && !stages_y_};
   }
 
-  void run_blocks(std::int64_t group, std::int64_t col, std::int64_t first, std::int64_t last,
-                  Rows<T> panel, Rows<T> tile) const {
-    const std::int64_t width = std::min(width_, x_.count - col);
-    const T* values = &values_.at<T>(group, 0, 0);
-    const Rows<const T> x = packs_x_ ? pack(panel, group, col, width) : x_.rows_at(group, 0, col);
+  void run_blocks(std::int64_t pass, std::int64_t first, std::int64_t last, Rows<T> panel,
+                  Rows<T> tile) const {
+    const Panel at = panel_of(pass);
+    const T* values = &values_.at<T>(at.group, 0, 0);
+    const Rows<const T> x =
+        packs_x_ ? Rows<const T>{panel.data, panel.stride} : x_.rows_at(at.group, 0, at.col);
     for (std::int64_t index = first; index < last; ++index) {
       const RowBlock block = blocks_.block(pattern_, index);
-      if (!stages_y_) {
-        kernels_.multiply(y_.rows_at(group, block.first_row, col), block, values, x, width);
-        continue;
-      }
-      kernels_.multiply(tile, block, values, x, width);
-      y_.for_each_piece(group, block.first_row, col, width,
-                        [&](Strided2d<T> piece, std::int64_t at, std::int64_t cols) {
-                          kernels_.copy(piece, {tile.data + at, tile.stride, 1}, block.count, cols);
-                        });
+      const Rows<T> y = stages_y_ ? tile : y_.rows_at(at.group, block.first_row, at.col);
+      kernels_.multiply(y, block, values, x, at.width, traffic_);
+      if (!stages_y_) continue;
+      y_.for_each_piece(
+          at.group, block.first_row, at.col, at.width,
+          [&](Strided2d<T> piece, std::int64_t col, std::int64_t cols) {
+            kernels_.copy(piece, {tile.data + col, tile.stride, 1}, block.count, cols);
+          });
     }
   }
 
-  Rows<const T> pack(Rows<T> panel, std::int64_t group, std::int64_t col,
-                     std::int64_t width) const {
+  void pack(Rows<T> panel, std::int64_t pass, std::int64_t begin, std::int64_t end) const {
     constexpr std::int64_t band = 64;  // rows of the panel that stay in L1 while items fill them
-    for (std::int64_t row = 0; row < pattern_.cols; row += band) {
-      const std::int64_t rows = std::min(band, pattern_.cols - row);
-      x_.for_each_piece(group, row, col, width,
-                        [&](Strided2d<const T> piece, std::int64_t at, std::int64_t cols) {
-                          kernels_.copy({panel[row] + at, panel.stride, 1}, piece, rows, cols);
+    const Panel at = panel_of(pass);
+    for (std::int64_t row = begin; row < end; row += band) {
+      const std::int64_t rows = std::min(band, end - row);
+      x_.for_each_piece(at.group, row, at.col, at.width,
+                        [&](Strided2d<const T> piece, std::int64_t col, std::int64_t cols) {
+                          kernels_.copy({panel[row] + col, panel.stride, 1}, piece, rows, cols);
                         });
     }
-    return {panel.data, panel.stride};
   }
 
   const MicroKernels<T>& kernels_;
@@ -153,6 +197,7 @@ class Product {
   Columns<T> y_;
   bool packs_x_, stages_y_;
   std::int64_t width_, panels_;
+  Traffic traffic_;
 };
 
 }  // namespace

@@ -12,41 +12,72 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr std::int64_t max_strip_vectors = 8;
 
-// sums += value * the strip of one row of x. `last` is where the last vector starts.
-template <class D, int vectors, class T>
-HWY_INLINE void add_entry(hn::Vec<D>* sums, T value, const T* x, std::int64_t last) {
-  const D d;
-  const auto factor = hn::Set(d, value);
-  SPGRAD_UNROLL
-  for (int v = 0; v < vectors; ++v) {
-    const T* at = v > 0 && v == vectors - 1 ? x + last : x + v * hn::MaxLanes(d);
-    sums[v] = hn::MulAdd(factor, hn::LoadU(d, at), sums[v]);
+constexpr int min_traffic_vectors = 2;  // a narrower strip is less than a cache line
+constexpr std::int64_t cache_line = 64;
+
+// The part of one row of x or y that a strip covers.
+template <class D, int vectors>
+struct Strip {
+  using T = hn::TFromD<D>;
+  static constexpr std::int64_t lanes = hn::MaxLanes(D());
+  std::int64_t last;  // where the last vector starts
+
+  HWY_INLINE std::int64_t start(int v) const {
+    return v > 0 && v == vectors - 1 ? last : v * lanes;
   }
+
+  HWY_INLINE void add(hn::Vec<D>* sums, T value, const T* x) const {
+    const auto factor = hn::Set(D(), value);
+    SPGRAD_UNROLL
+    for (int v = 0; v < vectors; ++v) {
+      sums[v] = hn::MulAdd(factor, hn::LoadU(D(), x + start(v)), sums[v]);
+    }
+  }
+
+  static HWY_INLINE void prefetch(const T* x) {
+    SPGRAD_UNROLL
+    for (std::int64_t at = 0; at < vectors * lanes; at += cache_line / sizeof(T)) {
+      __builtin_prefetch(x + at);
+    }
+  }
+
+  // Streaming part of a line would cost more than fetching it.
+  HWY_INLINE bool fills_whole_lines(Rows<T> y) const {
+    const auto bytes = (y.stride | (last + lanes)) * sizeof(T);
+    return last == (vectors - 1) * lanes &&
+           (reinterpret_cast<std::uintptr_t>(y.data) | bytes) % cache_line == 0;
+  }
+};
+
+// The column of an entry far enough on for its row of x to arrive in time.
+HWY_INLINE std::int64_t column_ahead(const RowBlock& block, std::int64_t entry) {
+  return block.columns[std::min(entry + 16, block.last_entry)];
 }
 
 // `Stride` is a constant for a plain vector, which saves a multiplication for each entry.
-template <class D, int vectors, class T, class Stride>
+template <class D, int vectors, bool prefetches, class T, class Stride>
 HWY_NOINLINE void multiply_strip(Rows<T> y, const RowBlock& block, const T* values, const T* x,
-                                 Stride stride, std::int64_t width) {
+                                 Stride stride, std::int64_t width, bool stream_y) {
   // A narrow strip has too few sums to hide the latency of a multiply-add, so it keeps several.
-  constexpr int chains = vectors == 1 ? 4 : vectors <= 4 ? 2 : 1;
+  constexpr int chains = vectors == 1 ? 4 : vectors <= 3 ? 2 : 1;
   const D d;
-  const std::int64_t last = width - hn::MaxLanes(d);
+  const Strip<D, vectors> strip{width - static_cast<std::int64_t>(hn::MaxLanes(d))};
   const RowBlock rows = block;  // a local, which stores to y can't alias
-  for (std::int64_t i = 0; i < rows.count; ++i) {
-    const std::int64_t r = rows.order[i];
-    std::int64_t e = rows.offsets[r];
-    const std::int64_t end = rows.offsets[r + 1];
+  const bool streams = vectors >= min_traffic_vectors && stream_y && strip.fills_whole_lines(y);
 
+  std::int64_t e = rows.offsets[0];
+  for (std::int64_t r = 0; r < rows.count; ++r) {
+    const std::int64_t end = rows.offsets[r + 1];
     hn::Vec<D> sums[chains * vectors];
     SPGRAD_UNROLL
     for (auto& sum : sums) sum = hn::Zero(d);
+
     if (chains > 1 && end - e >= 2 * chains) {
       for (; e + chains <= end; e += chains) {
         SPGRAD_UNROLL
         for (int c = 0; c < chains; ++c) {
-          add_entry<D, vectors>(sums + c * vectors, values[e + c], x + rows.columns[e + c] * stride,
-                                last);
+          if constexpr (prefetches) strip.prefetch(x + column_ahead(rows, e + c) * stride);
+          strip.add(sums + c * vectors, values[e + c], x + rows.columns[e + c] * stride);
         }
       }
       SPGRAD_UNROLL
@@ -54,46 +85,58 @@ HWY_NOINLINE void multiply_strip(Rows<T> y, const RowBlock& block, const T* valu
         sums[s % vectors] = hn::Add(sums[s % vectors], sums[s]);
       }
     }
-    for (; e < end; ++e) add_entry<D, vectors>(sums, values[e], x + rows.columns[e] * stride, last);
+    for (; e < end; ++e) {
+      if constexpr (prefetches) strip.prefetch(x + column_ahead(rows, e) * stride);
+      strip.add(sums, values[e], x + rows.columns[e] * stride);
+    }
 
-    T* out = y[r];
-    SPGRAD_UNROLL
-    for (int v = 0; v < vectors; ++v) {
-      hn::StoreU(sums[v], d, v > 0 && v == vectors - 1 ? out + last : out + v * hn::MaxLanes(d));
+    if (streams) {
+      SPGRAD_UNROLL
+      for (int v = 0; v < vectors; ++v) hn::Stream(sums[v], d, y[r] + v * strip.lanes);
+    } else {
+      SPGRAD_UNROLL
+      for (int v = 0; v < vectors; ++v) hn::StoreU(sums[v], d, y[r] + strip.start(v));
     }
   }
+  if (streams) hwy::FlushStream();
 }
 
 // Picks the strip of the fewest vectors, at most `vectors` of `lanes`, that covers `width`.
 template <std::size_t lanes, int vectors, class T>
 HWY_INLINE void multiply_fitted(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
-                                std::int64_t width) {
+                                std::int64_t width, Traffic traffic) {
   using D = hn::CappedTag<T, lanes>;
   if constexpr (vectors > 1) {
     if (width <= static_cast<std::int64_t>(lanes) * (vectors - 1)) {
-      return multiply_fitted<lanes, vectors - 1>(y, block, values, x, width);
+      return multiply_fitted<lanes, vectors - 1>(y, block, values, x, width, traffic);
     }
   } else if constexpr (lanes > 1) {
     if (width < static_cast<std::int64_t>(lanes)) {
-      return multiply_fitted<lanes / 2, (lanes > 2 ? 2 : 1)>(y, block, values, x, width);
+      return multiply_fitted<lanes / 2, (lanes > 2 ? 2 : 1)>(y, block, values, x, width, traffic);
     }
   } else if (x.stride == 1) {
     constexpr std::integral_constant<std::int64_t, 1> one;
-    return multiply_strip<D, 1>(y, block, values, x.data, one, width);
+    return multiply_strip<D, 1, false>(y, block, values, x.data, one, width, false);
   }
-  multiply_strip<D, vectors>(y, block, values, x.data, x.stride, width);
+  if constexpr (vectors >= min_traffic_vectors) {
+    if (traffic.prefetch_x) {
+      return multiply_strip<D, vectors, true>(y, block, values, x.data, x.stride, width,
+                                              traffic.stream_y);
+    }
+  }
+  multiply_strip<D, vectors, false>(y, block, values, x.data, x.stride, width, traffic.stream_y);
 }
 
 template <class T>
 void multiply(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
-              std::int64_t width) {
+              std::int64_t width, Traffic traffic) {
   constexpr std::int64_t lanes = hn::MaxLanes(hn::ScalableTag<T>());
   constexpr std::int64_t widest = max_strip_vectors * lanes;
   while (width > 0) {
     // The last two strips share what is left, so that neither is thin.
     std::int64_t strip = std::min(width, widest);
     if (width > widest && width < 2 * widest) strip = (width / lanes + 1) / 2 * lanes;
-    multiply_fitted<lanes, max_strip_vectors>(y, block, values, x, strip);
+    multiply_fitted<lanes, max_strip_vectors>(y, block, values, x, strip, traffic);
     y.data += strip;
     x.data += strip;
     width -= strip;
