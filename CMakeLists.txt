@@ -13,6 +13,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/Targets.cmake)
+include(cmake/Cuda.cmake)
 
 find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
@@ -21,16 +22,9 @@ find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 set(SPGRAD_DEPENDENCIES fmt::fmt hwy::hwy TBB::tbb Threads::Threads ZLIB::ZLIB)
 
-# Compiled once: the library is made of these objects, and tests of internals link them directly.
-add_library(spgrad_objects OBJECT)
-spgrad_configure_target(spgrad_objects)
-set_target_properties(spgrad_objects PROPERTIES
-  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-target_include_directories(spgrad_objects PUBLIC include ${PROJECT_SOURCE_DIR})
-target_link_libraries(spgrad_objects PUBLIC ${SPGRAD_DEPENDENCIES})
-# A compiler that fuses multiply-adds in a loop but not in its tail makes bits follow the threads.
-target_compile_options(spgrad_objects PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
+spgrad_add_objects(spgrad_objects)
 add_subdirectory(src)
+add_subdirectory(src/cuda)
 add_subdirectory(autograd)
 add_subdirectory(sparse)
 
@@ -38,10 +32,18 @@ add_library(spgrad $<TARGET_OBJECTS:spgrad_objects>)
 add_library(spgrad::spgrad ALIAS spgrad)
 spgrad_configure_target(spgrad)
 set_target_properties(spgrad PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_include_directories(spgrad PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(spgrad PRIVATE ${SPGRAD_DEPENDENCIES})
+foreach(objects IN LISTS SPGRAD_CUDA_OBJECTS)
+  target_sources(spgrad PRIVATE $<TARGET_OBJECTS:${objects}>)
+endforeach()
+if(SPGRAD_WITH_CUDA)
+  target_link_libraries(spgrad PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+  # The runtime's symbols stay inside, apart from any copy that the host program has.
+  target_link_options(spgrad PRIVATE LINKER:--exclude-libs,ALL)
+endif()
 
 if(SPGRAD_BUILD_TESTS)
   enable_testing()

@@ -50,9 +50,9 @@ Tensor operator+(const Tensor& a, const Tensor& b) {
   const OpScope scope("add");
   const auto forward = binary(Op::add, a, b);
   Recorder op(a, b);
-  return op.finish(forward(), [a_shape = a.shape(), b_shape = b.shape()](Backward& pass) {
-    if (pass.needs(0)) pass.set(0, sum_to(pass.grad(), a_shape));
-    if (pass.needs(1)) pass.set(1, sum_to(pass.grad(), b_shape));
+  return op.finish(forward(), [](Backward& pass) {
+    set_reduced(pass, 0, pass.grad());
+    set_reduced(pass, 1, pass.grad());
   });
 }
 
@@ -60,9 +60,9 @@ Tensor operator-(const Tensor& a, const Tensor& b) {
   const OpScope scope("sub");
   const auto forward = binary(Op::subtract, a, b);
   Recorder op(a, b);
-  return op.finish(forward(), [a_shape = a.shape(), b_shape = b.shape()](Backward& pass) {
-    if (pass.needs(0)) pass.set(0, sum_to(pass.grad(), a_shape));
-    if (pass.needs(1)) pass.set(1, -sum_to(pass.grad(), b_shape));
+  return op.finish(forward(), [](Backward& pass) {
+    set_reduced(pass, 0, pass.grad());
+    if (pass.needs(1)) pass.set(1, -sum_to(pass.grad(), input_shape(pass, 1)));
   });
 }
 
@@ -72,9 +72,9 @@ Tensor operator*(const Tensor& a, const Tensor& b) {
   Recorder op(a, b);
   if (op.needs(0)) op.save_input(1);
   if (op.needs(1)) op.save_input(0);
-  return op.finish(forward(), [a_shape = a.shape(), b_shape = b.shape()](Backward& pass) {
-    if (pass.needs(0)) pass.set(0, sum_to(pass.grad() * conj(pass.input(1)), a_shape));
-    if (pass.needs(1)) pass.set(1, sum_to(pass.grad() * conj(pass.input(0)), b_shape));
+  return op.finish(forward(), [](Backward& pass) {
+    if (pass.needs(0)) set_reduced(pass, 0, pass.grad() * conj(pass.input(1)));
+    if (pass.needs(1)) set_reduced(pass, 1, pass.grad() * conj(pass.input(0)));
   });
 }
 
@@ -84,11 +84,12 @@ Tensor operator/(const Tensor& a, const Tensor& b) {
   Recorder op(a, b);
   op.save_input(1);
   if (op.needs(1)) op.save_input(0);
-  return op.finish(forward(), [a_shape = a.shape(), b_shape = b.shape()](Backward& pass) {
+  return op.finish(forward(), [](Backward& pass) {
     const Tensor divisor = pass.input(1);
     const Tensor scaled = pass.grad() / conj(divisor);
-    if (pass.needs(0)) pass.set(0, sum_to(scaled, a_shape));
-    if (pass.needs(1)) pass.set(1, -sum_to(scaled * conj(pass.input(0) / divisor), b_shape));
+    set_reduced(pass, 0, scaled);
+    if (pass.needs(1))
+      pass.set(1, -sum_to(scaled * conj(pass.input(0) / divisor), input_shape(pass, 1)));
   });
 }
 
@@ -167,13 +168,14 @@ Tensor detail::scale_and_add(const Tensor& x, const Scalar& alpha, const Tensor&
   Recorder op(x, c);
   const View& out = view_of(x);
   backend_of(x).elementwise(formula, out, out, reads_c ? broadcast(view_of(c), out.shape) : out);
-  return op.finish(x.detach(), [alpha, beta, reads_c, c_shape = c.shape()](Backward& pass) {
+  return op.finish(x.detach(), [alpha, beta, reads_c](Backward& pass) {
     const Tensor g = pass.grad();
     const auto times = [](const Tensor& t, const Scalar& s) {
       return s.to_complex() == 1.0 ? t : t * conj(s);
     };
     if (pass.needs(0)) pass.set(0, times(g, alpha));
     if (!pass.needs(1)) return;
+    const Shape& c_shape = input_shape(pass, 1);
     pass.set(1, reads_c ? times(sum_to(g, c_shape), beta) : raw::filled(c_shape, options_of(g)));
   });
 }

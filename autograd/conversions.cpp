@@ -18,10 +18,26 @@ DType real_dtype(DType complex) {
 // Complex to real keeps the real part, which is also the gradient of real to complex.
 Tensor cast(const Tensor& x, DType dtype) {
   Recorder op(x);
-  return op.finish(raw::copy(x, dtype), [original = x.dtype()](Backward& pass) {
+  return op.finish(raw::copy(x, dtype), [](Backward& pass) {
     const Tensor g = pass.grad();
+    const DType original = input_dtype(pass, 0);
     pass.set(0, g.dtype() == original ? g : cast(g, original));
   });
+}
+
+View imaginary_parts(View view) {
+  view.dtype = real_dtype(view.dtype);
+  view.data = advance(view.data, view.dtype, 1);
+  for (std::int64_t& stride : view.strides) stride *= 2;
+  return view;
+}
+
+// i * x. Unlike a product, it leaves the real part 0 where x is infinite.
+Tensor as_imaginary(const Tensor& x, DType complex) {
+  Recorder op(x);
+  const Tensor out = raw::filled(x.shape(), {complex, x.device()});
+  backend_of(x).copy(imaginary_parts(view_of(out)), view_of(x));
+  return op.finish(out, [](Backward& pass) { pass.set(0, imag(pass.grad())); });
 }
 
 }  // namespace
@@ -66,14 +82,10 @@ Tensor imag(const Tensor& x) {
     return op.finish(raw::filled(x.shape(), options_of(x)),
                      [](Backward& pass) { pass.set(0, imag(pass.grad())); });
   }
-  View parts = view_of(x);
-  parts.dtype = real_dtype(x.dtype());
-  parts.data = advance(parts.data, parts.dtype, 1);
-  for (std::int64_t& stride : parts.strides) stride *= 2;
-  return op.finish(raw::copy(raw::alias(x, parts), parts.dtype),
-                   [original = x.dtype()](Backward& pass) {
-                     pass.set(0, pass.grad().to(original) * std::complex<double>(0, 1));
-                   });
+  const Tensor parts = raw::alias(x, imaginary_parts(view_of(x)));
+  return op.finish(raw::copy(parts, parts.dtype()), [](Backward& pass) {
+    pass.set(0, as_imaginary(pass.grad(), input_dtype(pass, 0)));
+  });
 }
 
 }  // namespace spgrad

@@ -7,7 +7,9 @@
 #include "autograd/checks.hpp"
 #include "autograd/modes.hpp"
 #include "autograd/node.hpp"
+#include "autograd/ops.hpp"
 #include "autograd/raw.hpp"
+#include "autograd/recorder.hpp"
 
 namespace spgrad {
 namespace detail {
@@ -21,12 +23,15 @@ struct Step {
   bool leads_to_target = false;      // so its rule has to run
 
   // What the rule reads and writes while it runs.
+  const char* pass_name = nullptr;
   std::optional<Tensor> incoming{};
   std::vector<std::optional<Tensor>> results{};
 
   bool wanted() const { return is_target || leads_to_target; }
   void add(const Tensor& term) { gradient = gradient ? *gradient + term : term; }
   void run_rule() {
+    pass_name = OpScope::name();
+    const RunningRule running(*node);
     Backward pass(*this);
     node->rule(pass);
   }
@@ -59,17 +64,21 @@ Tensor restore(const Saved& saved, const std::shared_ptr<Node>& node) {
   return tensor;
 }
 
+void check_recorded(const Tensor& output) {
+  if (!output.requires_grad()) {
+    fail<AutogradError>(
+        "the tensor has no graph; call requires_grad_() on an input, and compute it outside "
+        "NoGrad and InferenceMode");
+  }
+  check_unedited(output);
+}
+
 class Pass {
  public:
   Pass(const Tensor& output, GradOptions options)
       : mode_(options.create_graph ? Mode::grad : Mode::no_grad),
         retains_(options.retain_graph || options.create_graph) {
-    if (!output.requires_grad()) {
-      fail<AutogradError>(
-          "the tensor has no graph; call requires_grad_() on an input, and compute it outside "
-          "NoGrad and InferenceMode");
-    }
-    check_unedited(output);
+    check_recorded(output);
     sort_from(impl_of(output).node);
   }
 
@@ -90,8 +99,8 @@ class Pass {
       if (step->leads_to_target) step->node->check_usable();
     }
     order_.back()->gradient = grad_output;
-    for (auto step = order_.rbegin(); step != order_.rend(); ++step) {
-      if ((*step)->leads_to_target) propagate(**step);
+    for (std::size_t i = order_.size(); i-- > 0;) {
+      if (order_[i]->leads_to_target) propagate(*order_[i]);
     }
   }
 
@@ -188,7 +197,8 @@ void add_to_leaves(const std::vector<Step*>& steps) {
 
 // The gradient of a loss with respect to itself.
 Tensor unit_gradient(const Tensor& output) {
-  if (output.requires_grad() && (output.numel() != 1 || is_complex(output.dtype()))) {
+  check_recorded(output);
+  if (output.numel() != 1 || is_complex(output.dtype())) {
     fail<AutogradError>(
         "the output ({} {}) is not one real number; reduce it to one, or pass grad_output",
         output.dtype(), output.shape());
@@ -214,6 +224,20 @@ const Node::Input& input_of(const Step& step, std::size_t input) {
 }
 
 }  // namespace
+
+const Shape& input_shape(const Backward& pass, std::size_t input) {
+  return input_of(Access::step(pass), input).shape;
+}
+
+DType input_dtype(const Backward& pass, std::size_t input) {
+  return input_of(Access::step(pass), input).options.dtype;
+}
+
+void set_reduced(Backward& pass, std::size_t input, const Tensor& gradient) {
+  if (!pass.needs(input)) return;
+  pass.set(input, sum_to(gradient, input_shape(pass, input)).to(input_dtype(pass, input)));
+}
+
 }  // namespace detail
 
 using namespace detail;
@@ -221,7 +245,7 @@ using namespace detail;
 Tensor Backward::grad() const { return step_->incoming.value(); }
 
 Tensor Backward::input(std::size_t input) const {
-  const OpScope scope("backward");
+  const OpScope scope(step_->pass_name);
   const Node::Input& edge = input_of(*step_, input);
   return restore(edge.saved.value(), edge.node);
 }
@@ -229,13 +253,13 @@ Tensor Backward::input(std::size_t input) const {
 Tensor Backward::output() const { return restore(step_->node->output.value(), step_->node); }
 
 bool Backward::needs(std::size_t input) const {
-  const OpScope scope("backward");
+  const OpScope scope(step_->pass_name);
   return input_of(*step_, input).node != nullptr && step_->inputs[input]->wanted();
 }
 
 void Backward::set(std::size_t input, const Tensor& gradient) {
   if (!needs(input)) return;
-  const OpScope scope("backward");
+  const OpScope scope(step_->pass_name);
   const Node::Input& edge = input_of(*step_, input);
   if (gradient.shape() != edge.shape || gradient.dtype() != edge.options.dtype ||
       gradient.device() != edge.options.device) {

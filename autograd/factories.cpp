@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numbers>
 #include <spgrad/factories.hpp>
+#include <utility>
 
 #include "autograd/checks.hpp"
 #include "autograd/modes.hpp"
@@ -15,14 +16,16 @@ using namespace detail;
 
 namespace {
 
-// Keeps every later offset within 64 bits. A size-1 dimension's stride is never used.
-void check_strides(const Shape& shape, const Shape& strides, DType dtype) {
+// Keeps every later offset within 64 bits. A size-1 dimension's stride means nothing, so an absurd
+// one is dropped.
+void check_strides(const Shape& shape, Shape& strides, DType dtype) {
   if (strides.size() != shape.size()) {
     fail<ShapeError>("strides {} don't match shape {}; give one for each dimension", strides,
                      shape);
   }
   auto reach = static_cast<double>(element_size(dtype));
   for (std::size_t d = 0; d < shape.size(); ++d) {
+    if (shape[d] <= 1 && !std::in_range<std::int32_t>(strides[d])) strides[d] = 0;
     reach += std::abs(static_cast<double>(strides[d])) * static_cast<double>(shape[d]) *
              static_cast<double>(element_size(dtype));
   }

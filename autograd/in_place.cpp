@@ -99,15 +99,13 @@ void Tensor::write_bytes(DType asked, const std::function<void(void*)>& edit) {
   const OpScope scope("write");
   check_element_type(dtype(), asked);
   const Write gate(*this);
-  const Tensor host = raw::contiguous(raw::on_device(*this, Device::cpu()));
-  const bool staged = host.impl_ != impl_;
-  // Counted first, as `edit` may throw halfway.
-  if (!staged) gate.done();
+  // `edit` works on a copy, so that it can neither leave half a change nor make one unseen.
+  const Tensor host =
+      device() == Device::cpu() ? raw::copy(*this, asked) : raw::on_device(*this, Device::cpu());
   {
     const OpScope users = OpScope::suspended();
     edit(view_of(host).data);
   }
-  if (!staged) return;
   backend_of(*this).copy(impl_->view, view_of(raw::on_device(host, device())));
   gate.done();
 }

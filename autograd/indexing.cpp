@@ -50,12 +50,14 @@ Shape check_indices(const Tensor& x, const std::vector<Tensor>& indices) {
   return shape;
 }
 
-// The row of the target that each index tuple names. Indices without data count as 0.
+// The row of the target that each index tuple names. If an index has no data, no row is written.
 HostVector<std::int64_t> flatten(const Tensor& x, const std::vector<Tensor>& indices,
                                  const Shape& shape) {
+  const auto has_no_data = [](const Tensor& index) { return index.device() == Device::meta(); };
+  if (std::any_of(indices.begin(), indices.end(), has_no_data)) return {};
+  checked_bytes(element_count(shape), sizeof(std::int64_t));
   HostVector<std::int64_t> rows(element_count(shape), 0);
   for (std::size_t d = 0; d < indices.size(); ++d) {
-    if (indices[d].device() == Device::meta()) continue;
     const Tensor host = raw::on_device(indices[d], Device::cpu()).expand(shape);
     const Tensor wide = raw::contiguous(raw::as_dtype(host, DType::int64));
     const std::int64_t stride = element_count(subshape(x.shape(), d + 1, indices.size()));
@@ -88,8 +90,8 @@ Put plan_put(const Tensor& x, const std::vector<Tensor>& indices, const Tensor& 
   check_broadcasts_to(values.shape(), put.values);
 
   const HostVector<std::int64_t> rows = flatten(x, indices, index_shape);
-  put.count = std::ssize(rows);
-  if (accumulate) {
+  put.count = element_count(index_shape);
+  if (accumulate && std::ssize(rows) == put.count) {
     put.rows = IndexMap::of(put.count, put.target[0], false, [&](auto i) { return rows[i]; });
     return put;
   }

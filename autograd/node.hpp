@@ -6,6 +6,7 @@
 #include <optional>
 #include <spgrad/autograd.hpp>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "autograd/tensor_impl.hpp"
@@ -46,6 +47,21 @@ struct Node {
   std::weak_ptr<TensorImpl> leaf;  // weak, as the leaf's gradient may own this graph
 
   Node* next_to_destroy = nullptr;
+};
+
+// While a rule runs, the nodes that it records are named after its op, not after the pass.
+class RunningRule {
+ public:
+  explicit RunningRule(const Node& node) : previous_(std::exchange(current_, &node)) {}
+  RunningRule(const RunningRule&) = delete;
+  RunningRule& operator=(const RunningRule&) = delete;
+  ~RunningRule() { current_ = previous_; }
+
+  static const Node* node() { return current_; }
+
+ private:
+  static inline thread_local constinit const Node* current_ = nullptr;
+  const Node* previous_;
 };
 
 // Guards every leaf's `grad`. It is held only to copy or swap handles, never across a kernel.

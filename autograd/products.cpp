@@ -22,7 +22,7 @@ std::int64_t extent(const Factor& factor, std::size_t back) {
   return factor.shape[factor.shape.size() - (factor.transposed ? 3 - back : back)];
 }
 
-// a @ bᵀ, for operands of two or more dimensions, computed in `dtype`.
+// a @ bᵀ, for operands of two or more dimensions, computed in `dtype` whatever theirs.
 Tensor multiply_rows(const Tensor& a, const Tensor& b, DType dtype) {
   Recorder op(a, b);
   if (op.needs(0)) op.save_input(1);
@@ -40,14 +40,14 @@ Tensor multiply_rows(const Tensor& a, const Tensor& b, DType dtype) {
                    backend.gemm(y, left, right);
                  });
 
-  return op.finish(out, [a_batch, b_batch, original = a.dtype()](Backward& pass) {
-    const Tensor g = pass.grad().to(original);
-    const auto gradient = [&](const Tensor& left, const Tensor& other, const Shape& batch) {
-      const auto [u, w] = fold_into_depth(left, conj(other).transpose(), batch);
-      return multiply_rows(u, w, original);
+  return op.finish(out, [a_batch, b_batch](Backward& pass) {
+    const Tensor g = pass.grad();
+    const auto set = [&](std::size_t input, const Tensor& left, const Shape& batch) {
+      const auto [u, w] = fold_into_depth(left, conj(pass.input(1 - input)).transpose(), batch);
+      pass.set(input, multiply_rows(u, w, g.dtype()).to(input_dtype(pass, input)));
     };
-    if (pass.needs(0)) pass.set(0, gradient(g, pass.input(1), a_batch));
-    if (pass.needs(1)) pass.set(1, gradient(g.transpose(), pass.input(0), b_batch));
+    if (pass.needs(0)) set(0, g, a_batch);
+    if (pass.needs(1)) set(1, g.transpose(), b_batch);
   });
 }
 
@@ -101,7 +101,7 @@ Tensor add_product(const Tensor& c, const Scaling& scaling, const Shape& shape, 
   const DType dtype = like.dtype();
   check_scalar(scaling.alpha, dtype);
   check_scalar(scaling.beta, dtype);
-  const DType wide = is_half(dtype) ? DType::float32 : dtype;
+  const DType wide = math_dtype(dtype);
   return scale_and_add(product(wide), scaling.alpha, c.to(wide), scaling.beta).to(dtype);
 }
 

@@ -36,7 +36,8 @@ Recorder::Recorder(std::span<const Tensor> inputs) {
 
 void Recorder::begin(std::span<const Tensor> inputs) {
   node_ = Node::make();
-  node_->name = OpScope::name();
+  const Node* rule = RunningRule::node();
+  node_->name = rule != nullptr && !rule->has_user_rule ? rule->name : OpScope::name();
   node_->inputs.reserve(inputs.size());
   for (const Tensor& input : inputs) {
     const bool needed = input.requires_grad();

@@ -52,6 +52,12 @@ class Recorder {
   bool saves_output_ = false;
 };
 
+// For rules: what is known of an input without saving it.
+const Shape& input_shape(const Backward& pass, std::size_t input);
+DType input_dtype(const Backward& pass, std::size_t input);
+// Sets the gradient of an input that was broadcast or widened, by summing and then narrowing.
+void set_reduced(Backward& pass, std::size_t input, const Tensor& gradient);
+
 // The result of an op that has nothing to do: `x` itself, untracked where the mode says so.
 inline Tensor unchanged(const Tensor& x) {
   return thread_mode != Mode::grad && impl_of(x).requires_grad ? x.detach() : x;

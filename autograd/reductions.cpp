@@ -45,11 +45,10 @@ Tensor raw_sum(const Tensor& x, const Shape& kept, const Shape& result, double d
 Tensor reduce(const Tensor& x, const Shape& kept, const Shape& result, std::int64_t count) {
   const auto divisor = static_cast<double>(std::max<std::int64_t>(count, 1));
   Recorder op(x);
-  return op.finish(raw_sum(x, kept, result, divisor),
-                   [kept, divisor, original = x.shape()](Backward& pass) {
-                     const Tensor g = divisor == 1 ? pass.grad() : pass.grad() / divisor;
-                     pass.set(0, g.reshape(kept).expand(original));
-                   });
+  return op.finish(raw_sum(x, kept, result, divisor), [kept, divisor](Backward& pass) {
+    const Tensor g = divisor == 1 ? pass.grad() : pass.grad() / divisor;
+    pass.set(0, g.reshape(kept).expand(input_shape(pass, 0)));
+  });
 }
 
 Shape ones_shape(std::size_t rank) {

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <spgrad/autograd.hpp>
 #include <spgrad/indices.hpp>
 #include <spgrad/tensor.hpp>
 
@@ -29,6 +30,8 @@ struct Access {
   static Tensor wrap(TensorImpl impl) {
     return Tensor(std::make_shared<TensorImpl>(std::move(impl)));
   }
+
+  static const Step& step(const Backward& pass) { return *pass.step_; }
 
   using IndexRange = Indices::Range;
   static const auto& source(const Indices& indices) { return indices.source_; }

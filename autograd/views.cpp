@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "autograd/checks.hpp"
-#include "autograd/ops.hpp"
 #include "autograd/raw.hpp"
 #include "autograd/recorder.hpp"
 #include "src/strides.hpp"
@@ -31,10 +30,9 @@ struct Range {
 Tensor embed(const Tensor& x, const Range& range, const Shape& shape);
 
 Tensor take(const Tensor& x, const Range& range) {
-  return Recorder(x).finish(raw::alias(x, range.of(view_of(x))),
-                            [range, shape = x.shape()](Backward& pass) {
-                              pass.set(0, embed(pass.grad(), range, shape));
-                            });
+  return Recorder(x).finish(raw::alias(x, range.of(view_of(x))), [range](Backward& pass) {
+    pass.set(0, embed(pass.grad(), range, input_shape(pass, 0)));
+  });
 }
 
 // Zeros with x in the range: the gradient of `take`.
@@ -50,7 +48,7 @@ Tensor with_shape(const Tensor& x, const Shape& shape, const Shape& strides) {
   check_shape(shape);
   return Recorder(x).finish(
       raw::alias(x, {view_of(x).data, x.dtype(), shape, strides}),
-      [original = x.shape()](Backward& pass) { pass.set(0, pass.grad().reshape(original)); });
+      [](Backward& pass) { pass.set(0, pass.grad().reshape(input_shape(pass, 0))); });
 }
 
 Shape infer_extent(const Shape& requested, const Shape& original) {
@@ -93,9 +91,8 @@ Tensor Tensor::expand(const Shape& requested) const {
   }
   check_shape(target);
   check_broadcasts_to(shape(), target);
-  return Recorder(*this).finish(
-      raw::alias(*this, broadcast(impl_->view, target)),
-      [original = shape()](Backward& pass) { pass.set(0, sum_to(pass.grad(), original)); });
+  return Recorder(*this).finish(raw::alias(*this, broadcast(impl_->view, target)),
+                                [](Backward& pass) { set_reduced(pass, 0, pass.grad()); });
 }
 
 Tensor Tensor::transpose(int dim0, int dim1) const {

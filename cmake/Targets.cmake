@@ -13,3 +13,15 @@ function(spgrad_configure_target target)
   endif()
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
 endfunction()
+
+# A part of the library. Each is compiled once, and tests of internals link the objects directly.
+function(spgrad_add_objects target)
+  add_library(${target} OBJECT ${ARGN})
+  spgrad_configure_target(${target})
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${target} PUBLIC ${SPGRAD_DEPENDENCIES})
+  # A compiler that fuses multiply-adds in a loop but not in its tail makes bits follow the threads.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
+endfunction()

@@ -54,10 +54,11 @@ Compressed read_compressed(const Indices& row_offsets, const Indices& cols, cons
 
 // The positions that are nonzero in any item of a contiguous host tensor.
 template <class T>
-Compressed find_nonzeros(const Tensor& host, std::int64_t rows, std::int64_t cols) {
+Pattern::Ptr find_nonzeros(const Tensor& host, std::int64_t rows, std::int64_t cols) {
   const T* elements = reinterpret_cast<const T*>(view_of(host).data);
   const std::int64_t count = host.numel();
-  Compressed found{Pattern::Offsets(rows + 1, 0), {}};
+  Pattern::Coordinates row_indices;
+  Pattern::Coordinates columns;
   for (std::int64_t r = 0; r < rows && count > 0; ++r) {
     for (std::int64_t c = 0; c < cols; ++c) {
       bool stored = false;
@@ -65,12 +66,14 @@ Compressed find_nonzeros(const Tensor& host, std::int64_t rows, std::int64_t col
         const auto value = convert<Complex128>(elements[at]);
         stored = value.re != 0 || value.im != 0;
       }
-      if (stored) found.columns.push_back(static_cast<std::int32_t>(c));
+      if (!stored) continue;
+      row_indices.push_back(static_cast<std::int32_t>(r));
+      columns.push_back(static_cast<std::int32_t>(c));
     }
-    found.offsets[r + 1] = std::ssize(found.columns);
   }
-  found.columns.shrink_to_fit();
-  return found;
+  row_indices.shrink_to_fit();
+  columns.shrink_to_fit();
+  return Pattern::listed(rows, cols, std::move(row_indices), std::move(columns));
 }
 
 SparseParts sparsify(Layout layout, const Tensor& dense) {
@@ -81,10 +84,8 @@ SparseParts sparsify(Layout layout, const Tensor& dense) {
   const Shape size = subshape(shape, shape.size() - 2, shape.size());
   check_size(size);
   const Tensor host = raw::contiguous(raw::on_device(dense, Device::cpu()));
-  auto [offsets, columns] = visit_dtype(
+  const Pattern::Ptr pattern = visit_dtype(
       dense.dtype(), [&]<class T>(T) { return find_nonzeros<T>(host, size[0], size[1]); });
-  const auto pattern =
-      Pattern::compressed(size[0], size[1], std::move(offsets), std::move(columns));
   const Tensor flat = dense.reshape(join(batch_of(shape), {size[0] * size[1]}));
   return make_parts(layout, *pattern, gather(flat, entry_dim(flat), pattern->dense_map()));
 }

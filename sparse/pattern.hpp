@@ -45,6 +45,7 @@ class Pattern : public std::enable_shared_from_this<Pattern> {
   bool is_canonical() const { return is_canonical_; }
   // This pattern, sorted and with duplicates merged.
   const Pattern& canonical() const { return is_canonical_ ? *this : *merged().pattern; }
+  bool has_duplicates() const { return canonical().nnz() != nnz(); }
   // For each entry of a pattern that isn't canonical, its place in canonical().
   const IndexMap& merge_map() const { return *merged().map; }
 

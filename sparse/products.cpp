@@ -19,6 +19,17 @@ namespace {
 void run_spmm(const Operand& out, const Pattern& pattern, const Tensor& values, bool transposed,
               const Operand& x) {
   const std::size_t dim = entry_dim(values);
+  const Backend& backend = backend_of(values);
+  if (is_half(values.dtype()) && pattern.has_duplicates()) {
+    // Their sums are terms of the product, so they must not be rounded.
+    const Options wide{DType::float32, values.device()};
+    const Tensor wide_out = raw::allocate(out.view.shape, wide);
+    const Tensor wide_x = raw::allocate(x.view.shape, wide);
+    backend.copy(view_of(wide_x), x.view);
+    run_spmm({view_of(wide_out), out.form}, pattern, raw::copy(values, wide.dtype), transposed,
+             {view_of(wide_x), x.form});
+    return backend.copy(out.view, view_of(wide_out));
+  }
   if (!pattern.is_canonical()) {
     return run_spmm(out, pattern.canonical(), raw::scatter_add(values, dim, pattern.merge_map()),
                     transposed, x);
@@ -27,7 +38,6 @@ void run_spmm(const Operand& out, const Pattern& pattern, const Tensor& values, 
     return run_spmm(out, pattern.transposed(), raw::gather(values, dim, pattern.transpose_map()),
                     false, x);
   }
-  const Backend& backend = backend_of(values);
   for_each_batch(out, {view_of(values), Form::row}, x,
                  [&](const Matrices& y, const Matrices& entries, const Matrices& dense) {
                    backend.spmm(y, pattern.view(), entries, dense);
@@ -43,6 +53,16 @@ Shape values_batch(const Tensor& values) { return subshape(values.shape(), 0, en
 bool is_column_major(const Tensor& x) {
   const std::size_t row = x.shape().size() - 2;
   return x.strides()[row] == 1 && x.strides()[row + 1] > 1 && x.shape()[row] > 1;
+}
+
+// Sets an input's gradient to A @ x. Where that is then summed over a batch, so are its terms in
+// float32 for a half type.
+void set_product(Backward& pass, std::size_t input, const Pattern& pattern, const Tensor& values,
+                 const Tensor& x, SpmmOptions options) {
+  const Shape batch = check_broadcast(values_batch(values), batch_of(x.shape()));
+  const DType dtype = pass.grad().dtype();
+  options.dtype = batch == batch_of(input_shape(pass, input)) ? dtype : math_dtype(dtype);
+  set_reduced(pass, input, spmm(pattern, values, x, options));
 }
 
 // A @ x, or x @ A, for x of any rank; with `transposed`, Aᵀ in place of A.
@@ -76,17 +96,16 @@ Tensor spmm(const Pattern& pattern, const Tensor& values, const Tensor& x, SpmmO
            {view_of(raw::as_dtype(x, dtype)), Form::matrix});
   if (!op.active()) return y;
 
-  const SpmmOptions adjoint{!options.transposed, is_column_major(x), x.dtype()};
-  return op.finish(y, [pattern = pattern.share(), adjoint, a_batch = values_batch(values),
-                       x_shape = x.shape()](Backward& pass) {
-    const Tensor g = pass.grad().to(adjoint.dtype.value());
-    if (pass.needs(1)) {
-      pass.set(1, sum_to(spmm(*pattern, conj(pass.input(0)), g, adjoint), x_shape));
-    }
-    if (pass.needs(0)) {
-      const auto [u, w] = fold_into_depth(g, conj(pass.input(1)), a_batch);
-      pass.set(0, adjoint.transposed ? sample(*pattern, u, w) : sample(*pattern, w, u));
-    }
+  const SpmmOptions adjoint{!options.transposed, is_column_major(x)};
+  return op.finish(y, [pattern = pattern.share(), adjoint](Backward& pass) {
+    const Tensor g = pass.grad();
+    if (pass.needs(1)) set_product(pass, 1, *pattern, conj(pass.input(0)), g, adjoint);
+    if (!pass.needs(0)) return;
+    const Shape& shape = input_shape(pass, 0);
+    auto [u, w] =
+        fold_into_depth(g, conj(pass.input(1)).to(g.dtype()), subshape(shape, 0, shape.size() - 1));
+    if (!adjoint.transposed) std::swap(u, w);
+    set_reduced(pass, 0, sample(*pattern, u, w));
   });
 }
 
@@ -108,14 +127,11 @@ Tensor sample(const Pattern& pattern, const Tensor& u, const Tensor& w) {
                    backend.sddmm(entries, pattern.view(), left, right);
                  });
 
-  return op.finish(
-      out, [pattern = pattern.share(), u_shape = u.shape(), w_shape = w.shape()](Backward& pass) {
-        const auto gradient = [&](std::size_t other, bool transposed) {
-          return spmm(*pattern, pass.grad(), conj(pass.input(other)), {.transposed = transposed});
-        };
-        if (pass.needs(0)) pass.set(0, sum_to(gradient(1, false), u_shape));
-        if (pass.needs(1)) pass.set(1, sum_to(gradient(0, true), w_shape));
-      });
+  return op.finish(out, [pattern = pattern.share()](Backward& pass) {
+    const Tensor g = pass.grad();
+    if (pass.needs(0)) set_product(pass, 0, *pattern, g, conj(pass.input(1)), {});
+    if (pass.needs(1)) set_product(pass, 1, *pattern, g, conj(pass.input(0)), {.transposed = true});
+  });
 }
 
 Tensor matmul(const SparseParts& a, const Tensor& x) {

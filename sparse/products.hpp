@@ -11,7 +11,7 @@ namespace spgrad::detail {
 struct SpmmOptions {
   bool transposed = false;       // Aᵀ @ x
   bool column_major = false;     // the result's memory order
-  std::optional<DType> dtype{};  // to compute in, if not the operands'
+  std::optional<DType> dtype{};  // to compute in, if not x's; the operands' may differ
 };
 
 // A @ x, for x of two or more dimensions and any pattern.

@@ -107,7 +107,7 @@ std::optional<S> SparseTensor<S>::grad() const {
   const OpScope scope("grad");
   const std::optional<Tensor> gradient = parts_.values.grad();
   if (!gradient) return std::nullopt;
-  if (parts_.pattern->canonical().nnz() != nnz()) {
+  if (parts_.pattern->has_duplicates()) {
     fail<AutogradError>(
         "the matrix has duplicates, and each holds its position's whole gradient, so as a matrix "
         "they would add up wrongly; read values().grad()");

@@ -3,13 +3,8 @@
 #include <atomic>
 
 #include "src/error.hpp"
-#include "src/format.hpp"
 
-namespace spgrad {
-
-bool cuda_available() noexcept { return false; }
-
-namespace detail {
+namespace spgrad::detail {
 namespace {
 
 std::atomic<const Backend*> cpu_substitute = nullptr;
@@ -36,11 +31,6 @@ class MetaBackend final : public Backend {
 
 }  // namespace
 
-const Backend& meta_backend() {
-  static const MetaBackend backend;
-  return backend;
-}
-
 void substitute_cpu_backend(const Backend* backend) { cpu_substitute = backend; }
 
 const Backend& backend_for(Device device) {
@@ -48,10 +38,9 @@ const Backend& backend_for(Device device) {
     const Backend* substitute = cpu_substitute.load(std::memory_order_acquire);
     return substitute != nullptr ? *substitute : cpu_backend();
   }
-  if (device == Device::meta()) return meta_backend();
-  fail<DeviceError>("{} is not available, as this build has no CUDA back end; use the cpu device",
-                    device);
+  if (device.kind() == Device::Kind::cuda) return cuda_backend(device.index());
+  static const MetaBackend meta;
+  return meta;
 }
 
-}  // namespace detail
-}  // namespace spgrad
+}  // namespace spgrad::detail

@@ -63,7 +63,7 @@ class Backend {
 const Backend& backend_for(Device device);
 
 const Backend& cpu_backend();
-const Backend& meta_backend();
+const Backend& cuda_backend(int index);
 
 // Runs the cpu device on another back end that uses host memory, such as the reference. Null
 // restores the tuned one.

@@ -42,7 +42,7 @@ struct Number {
   std::int64_t integer = 0;
 
   template <class M>
-  M as() const {
+  SPGRAD_HOST_DEVICE M as() const {
     if constexpr (is_integer_v<M>) {
       return convert<M>(Int64{integer});
     } else {
@@ -101,8 +101,9 @@ struct Function {
 };
 
 // Calls visitor(Function<op, T>) for the formula's op, which must support T.
+SPGRAD_ANY_VISITOR
 template <class T, int candidate = 0, class Visitor>
-void visit_formula(const Formula& formula, const Visitor& visitor) {
+SPGRAD_HOST_DEVICE void visit_formula(const Formula& formula, const Visitor& visitor) {
   constexpr auto op = static_cast<Op>(candidate);
   if constexpr (op != Op::count) {
     if constexpr (supports(op, is_integer_v<T>, is_complex_v<T>)) {

@@ -41,6 +41,7 @@ struct Plan {
 // A place for each back end's plan, owned by whoever owns the indices.
 struct Plans {
   Lazy<Plan> cpu;
+  Lazy<Plan> cuda;
 };
 
 }  // namespace spgrad::detail

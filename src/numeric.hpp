@@ -9,8 +9,11 @@
 
 #ifdef __CUDACC__
 #define SPGRAD_HOST_DEVICE __host__ __device__
+// For a template that runs wherever its visitor can.
+#define SPGRAD_ANY_VISITOR _Pragma("nv_exec_check_disable")
 #else
 #define SPGRAD_HOST_DEVICE
+#define SPGRAD_ANY_VISITOR
 #endif
 
 namespace spgrad::detail {
@@ -76,6 +79,8 @@ template <class T>
 constexpr bool is_integer_v = std::is_same_v<T, Int32> || std::is_same_v<T, Int64>;
 
 constexpr bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
+
+constexpr DType math_dtype(DType dtype) { return is_half(dtype) ? DType::float32 : dtype; }
 
 // The type in which arithmetic on elements of type T is done.
 template <class T>
@@ -189,8 +194,9 @@ SPGRAD_HOST_DEVICE T finish_sum(Total<T> total, double divisor) {
 }
 
 // Calls visitor(T{}) with the dtype's element type: the one place where a dtype becomes a type.
+SPGRAD_ANY_VISITOR
 template <class Visitor>
-decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
+SPGRAD_HOST_DEVICE decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
   switch (dtype) {
     case DType::float16:
       return visitor(Float16{});

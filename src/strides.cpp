@@ -202,15 +202,6 @@ void Loop::simplify(std::size_t min_rank) {
   }
 }
 
-std::array<std::int64_t, 3> Loop::offsets(std::int64_t index, std::size_t count) const {
-  std::array<std::int64_t, 3> result{};
-  for (std::size_t d = count; d-- > 0 && index > 0; index /= dims[d].extent) {
-    const std::int64_t position = index % dims[d].extent;
-    for (std::size_t i = 0; i < result.size(); ++i) result[i] += position * dims[d].strides[i];
-  }
-  return result;
-}
-
 Loop make_loop(const View& first, const View& second, const View& third, std::size_t min_rank) {
   Loop loop;
   for (std::size_t d = 0; d < first.shape.size(); ++d) {

@@ -1,7 +1,6 @@
 // Everything that reasons about shapes and strides. Size-1 dimensions never matter here.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -53,26 +52,7 @@ bool overlaps_itself(const View& view);
 // Whether the address ranges of the two intersect.
 bool may_overlap(const View& a, const View& b);
 
-// A loop over up to three views of one shape, with as few dimensions as their strides allow,
-// outermost first. They are in the first view's memory order.
-struct Loop {
-  struct Dim {
-    std::int64_t extent;
-    std::array<std::int64_t, 3> strides;
-  };
-
-  // Adds a dimension, in any order.
-  void add(const Dim& dim);
-  // Merges what was added, and pads the front with extents of 1 up to `min_rank`.
-  void simplify(std::size_t min_rank);
-  // The three offsets of step `index` of the loop over the first `count` dimensions.
-  std::array<std::int64_t, 3> offsets(std::int64_t index, std::size_t count) const;
-
-  std::array<Dim, max_rank> dims;
-  std::size_t rank = 0;
-  std::int64_t steps = 1;
-};
-
+// The loop over three views of one shape.
 Loop make_loop(const View& first, const View& second, const View& third, std::size_t min_rank);
 
 // A contiguous view as lines along `dim`.

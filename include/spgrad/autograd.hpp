@@ -48,6 +48,7 @@ class SPGRAD_API Backward {
   void set(std::size_t input, const Tensor& gradient);
 
  private:
+  friend struct detail::Access;
   friend struct detail::Step;
   explicit Backward(detail::Step& step) : step_(&step) {}
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <spgrad/autograd.hpp>
+#include <spgrad/cuda.hpp>
 #include <spgrad/dense_ops.hpp>
 #include <spgrad/device.hpp>
 #include <spgrad/dtype.hpp>

@@ -61,18 +61,18 @@ class SPGRAD_API Tensor {
   std::span<const T> data() const&;
   template <class T>
   void data() const&& = delete;
-  /// An in-place op of the caller's: `edit` gets the elements in row-major order.
-  /// The dtype must be T's. If `edit` throws, what it has written by then may stay.
+  /// An in-place op of the caller's: `edit` gets a row-major copy of the elements, which replaces
+  /// them unless it throws. The dtype must be T's.
   template <class T>
   void write(const std::function<void(std::span<T>)>& edit);
 
   // ---- Copies and conversions. All but `detach` are differentiable.
 
   /// This tensor if it is there already, else a copy.
-  Tensor to(Device device) const;
+  Tensor to(Device target) const;
   /// This tensor if it has that dtype, else a copy. Floats become integers by truncation, and
   /// saturate. Complex to real is a DTypeError: use `real`.
-  Tensor to(DType dtype) const;
+  Tensor to(DType target) const;
   /// A contiguous copy in new memory.
   Tensor clone() const;
   /// The same memory, outside the graph.
@@ -83,9 +83,9 @@ class SPGRAD_API Tensor {
   // ---- Views: differentiable, O(1), and sharing this tensor's memory
 
   /// One extent may be -1. Copies where the strides allow no view.
-  Tensor reshape(const Shape& shape) const;
+  Tensor reshape(const Shape& requested) const;
   /// Repeats size-1 and new leading dimensions; -1 keeps an extent. The result can't be written.
-  Tensor expand(const Shape& shape) const;
+  Tensor expand(const Shape& requested) const;
   Tensor transpose(int dim0 = -2, int dim1 = -1) const;
   /// Dimension i of the result is dimension `order[i]` of this tensor.
   Tensor permute(const std::vector<int>& order) const;
@@ -132,9 +132,9 @@ class SPGRAD_API Tensor {
   friend struct detail::Access;
   explicit Tensor(std::shared_ptr<detail::TensorImpl> impl) : impl_(std::move(impl)) {}
 
-  Tensor host_copy(const char* op, DType dtype, bool one_element) const;
-  const void* checked_data(DType dtype) const;
-  void write_bytes(DType dtype, const std::function<void(void*)>& edit);
+  Tensor host_copy(const char* op, DType wanted, bool one_element) const;
+  const void* checked_data(DType wanted) const;
+  void write_bytes(DType asked, const std::function<void(void*)>& edit);
 
   std::shared_ptr<detail::TensorImpl> impl_;
 };
@@ -146,7 +146,8 @@ namespace detail {
 // The element type through which a tensor is read as T.
 template <class T>
 using ReadAs = std::conditional_t<
-    std::is_integral_v<T> && !std::is_same_v<T, bool>, std::int64_t,
+    std::is_integral_v<T> && !std::is_same_v<T, bool>,
+    std::conditional_t<std::is_same_v<T, std::int32_t>, T, std::int64_t>,
     std::conditional_t<std::is_arithmetic_v<T> && !std::is_same_v<T, float>, double, T>>;
 }  // namespace detail
 

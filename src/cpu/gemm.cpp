@@ -39,7 +39,7 @@ void multiply_tile(const Matrices& out, const Matrices& a, const Matrices& b, st
   for (std::int64_t k = 0; k < a.cols; k += tile_depth) {
     const std::int64_t depth = std::min(tile_depth, a.cols - k);
     Rows<const T> rows_of_a{&a.at<T>(item, top, k), a.row_stride};
-    if (a.col_stride != 1) {
+    if (!a.has_contiguous_rows()) {
       kernels.copy({packed_a, depth, 1}, corner<const T>(a, item, top, k), rows, depth);
       rows_of_a = {packed_a, depth};
     }

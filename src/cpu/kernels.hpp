@@ -17,6 +17,11 @@ void gemm(const Matrices& out, const Matrices& a, const Matrices& b);
 void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values, const Matrices& x);
 void sddmm(const Matrices& out, const CsrView& pattern, const Matrices& u, const Matrices& v);
 
+inline void fill_with_zeros(const Matrices& out) {
+  const View view = as_view(out);
+  elementwise({Op::constant}, view, view, view);
+}
+
 // visit_dtype for the products.
 template <class Visitor>
 void visit_math_dtype(DType dtype, const Visitor& visitor) {

@@ -79,7 +79,7 @@ void for_each_piece(const Lines& x, const IndexMap& map, bool split_lines,
   const std::int64_t size = map.size();
   if (size == 0 || x.inner == 0) return;
   const std::int64_t unit = split_lines ? 1 : size;
-  const auto cost = static_cast<double>(unit * (2 + x.inner / 2));
+  const double cost = static_cast<double>(unit * (4 + x.inner)) / 2;
   parallel_for(x.outer * size / unit, cost, [&](std::int64_t first, std::int64_t last) {
     for (std::int64_t at = first * unit; at < last * unit;) {
       const std::int64_t begin = at % size;

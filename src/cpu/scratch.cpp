@@ -37,12 +37,12 @@ thread_local Pool pool;
 
 // A batch that repeats one item is staged once.
 std::int64_t distinct_items(const Matrices& matrices) {
-  return matrices.batch_stride == 0 ? 1 : matrices.batch;
+  return matrices.is_shared() ? 1 : matrices.batch;
 }
 
 View distinct_view(Matrices matrices) {
   matrices.batch = distinct_items(matrices);
-  return matrices.view();
+  return as_view(matrices);
 }
 
 }  // namespace
@@ -77,7 +77,7 @@ Staged::Staged(const Matrices& like, DType dtype, bool needed)
       staged_(like),
       memory_(needed ? distinct_items(like) * like.rows * like.cols : 0, element_size(dtype)) {
   if (!needed) return;
-  const std::int64_t batch_stride = like.batch_stride == 0 ? 0 : like.rows * like.cols;
+  const std::int64_t batch_stride = like.is_shared() ? 0 : like.rows * like.cols;
   staged_ = {memory_.data(), dtype, like.batch, like.rows, like.cols, batch_stride, like.cols, 1};
 }
 

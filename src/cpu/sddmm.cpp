@@ -33,10 +33,10 @@ void sample_rows(const Matrices& out, const CsrView& pattern, const Matrices& u,
 
 void sddmm(const Matrices& out, const CsrView& pattern, const Matrices& u, const Matrices& v) {
   if (pattern.nnz == 0) return;
-  if (u.cols == 0) return elementwise({Op::constant}, out.view(), out.view(), out.view());
+  if (u.cols == 0) return fill_with_zeros(out);
   // Each entry is a dot product of two rows, which have to be contiguous.
-  const Staged rows_of_u(u, u.dtype, u.cols > 1 && u.col_stride != 1);
-  const Staged rows_of_v(v.transposed(), v.dtype, v.rows > 1 && v.row_stride != 1);
+  const Staged rows_of_u(u, u.dtype, !u.has_contiguous_rows());
+  const Staged rows_of_v(v.transposed(), v.dtype, !v.transposed().has_contiguous_rows());
   visit_math_dtype(out.dtype, [&]<class T>(T) {
     sample_rows<T>(out, pattern, rows_of_u.load(), rows_of_v.load());
   });

@@ -15,7 +15,8 @@ namespace {
 
 constexpr std::int64_t max_panel_vectors = 8;
 constexpr std::int64_t panel_budget = std::int64_t{2} << 20;  // bytes; wider panels only miss more
-constexpr std::int64_t min_shared_panel = 128 << 10;  // below this, each thread packs its own
+constexpr std::int64_t min_shared_panel = 128 << 10;
+constexpr std::int64_t max_private_panels = 16 << 20;
 
 // A dense operand seen as groups of columns. Each group is multiplied by one set of values, and
 // its columns come from one or more items.
@@ -82,31 +83,37 @@ class Product {
 
     // All scratch is taken here, so that running out of memory leaves the output untouched.
     const std::int64_t stride = width_ < kernels_.lanes ? width_ : round_up(width_, kernels_.lanes);
-    const bool shares_panel =
-        packs_x_ && passes == 1 && threads > 1 && bytes(pattern_.cols * stride) >= min_shared_panel;
     const std::int64_t panel_size = packs_x_ ? round_up(pattern_.cols, 16) * stride : 0;
     const std::int64_t tile_size = stages_y_ ? RowBlocks::max_rows * stride : 0;
+    // A thread packs panels for itself, in its own cache, unless that repeats too much.
+    const bool shares_panel =
+        threads > 1 && (passes == 1 ? bytes(panel_size) >= min_shared_panel
+                                    : bytes(panel_size) * threads > max_private_panels);
     const Scratch panels(panel_size * (shares_panel ? 1 : threads), sizeof(T));
     const Scratch tiles(tile_size * threads, sizeof(T));
 
-    if (shares_panel) {
-      parallel(threads, [&](int part) {
-        pack({panels.data<T>(), stride}, 0, share_begin(pattern_.cols, part, threads),
-             share_begin(pattern_.cols, part + 1, threads));
+    const bool packs_privately = packs_x_ && !shares_panel;
+    const auto run_passes = [&](std::int64_t base, std::int64_t count) {
+      // A thread that took over another's work would have to pack that panel again.
+      const int pieces = packs_privately ? 1 : pieces_for(cost, threads);
+      parallel_balanced(threads, pieces, [&](int thread, int part) {
+        const Rows<T> panel{panels.data<T>() + (packs_privately ? thread * panel_size : 0), stride};
+        const Rows<T> tile{tiles.data<T>() + thread * tile_size, stride};
+        blocks_.for_each_run(count, part, threads * pieces,
+                             [&](std::int64_t pass, std::int64_t first, std::int64_t last) {
+                               if (packs_privately) pack(panel, base + pass, 0, pattern_.cols);
+                               run_blocks(base + pass, first, last, panel, tile);
+                             });
       });
+    };
+    if (!shares_panel) return run_passes(0, passes);
+    for (std::int64_t pass = 0; pass < passes; ++pass) {
+      parallel_for(pattern_.cols, static_cast<double>(width_),
+                   [&](std::int64_t begin, std::int64_t end) {
+                     pack({panels.data<T>(), stride}, pass, begin, end);
+                   });
+      run_passes(pass, 1);
     }
-    // A thread that took over another's work would have to pack that panel again.
-    const bool packs_in_pass = packs_x_ && !shares_panel;
-    const int pieces = packs_in_pass ? 1 : pieces_for(cost, threads);
-    parallel_balanced(threads, pieces, [&](int thread, int part) {
-      const Rows<T> panel{panels.data<T>() + (packs_in_pass ? thread * panel_size : 0), stride};
-      const Rows<T> tile{tiles.data<T>() + thread * tile_size, stride};
-      blocks_.for_each_run(passes, part, threads * pieces,
-                           [&](std::int64_t pass, std::int64_t first, std::int64_t last) {
-                             if (packs_in_pass) pack(panel, pass, 0, pattern_.cols);
-                             run_blocks(pass, first, last, panel, tile);
-                           });
-    });
   }
 
  private:
@@ -125,8 +132,8 @@ class Product {
   }
 
   bool should_fold(const Matrices& out, const Matrices& x) const {
-    if (out.batch == 1 || values_.batch_stride != 0) return false;
-    return x.cols < widest_panel() / 2 || x.col_stride != 1 || out.col_stride != 1;
+    if (out.batch == 1 || !values_.is_shared()) return false;
+    return x.cols < widest_panel() / 2 || !x.has_contiguous_rows() || !out.has_contiguous_rows();
   }
 
   // A packed panel is compact, so that it stays in L2. That repays the copy if it is read often.
@@ -204,8 +211,8 @@ class Product {
 
 void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values, const Matrices& x) {
   if (out.batch == 0 || out.rows == 0 || out.cols == 0) return;
-  if (pattern.nnz == 0) return elementwise({Op::constant}, out.view(), out.view(), out.view());
-  const Staged contiguous(values, values.dtype, pattern.nnz > 1 && values.col_stride != 1);
+  if (pattern.nnz == 0) return fill_with_zeros(out);
+  const Staged contiguous(values, values.dtype, !values.has_contiguous_rows());
   visit_math_dtype(out.dtype,
                    [&]<class T>(T) { Product<T>(out, pattern, contiguous.load(), x).run(); });
 }

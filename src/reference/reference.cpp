@@ -18,11 +18,6 @@ T& at(const View& view, std::int64_t index) {
   return reinterpret_cast<T*>(view.data)[offset];
 }
 
-template <class T>
-T& at(const Lines& lines, std::int64_t o, std::int64_t j, std::int64_t i) {
-  return reinterpret_cast<T*>(lines.data)[(o * lines.length + j) * lines.inner + i];
-}
-
 // Calls body(T{}, a, b) for each pair of indices below the two extents.
 template <class Body>
 void for_each_pair(DType dtype, std::int64_t first, std::int64_t second, const Body& body) {
@@ -75,15 +70,15 @@ class ReferenceBackend final : public HostBackend {
     for_each_pair(x.dtype, x.outer, x.inner, [&]<class T>(T, std::int64_t o, std::int64_t i) {
       Total<T> total{};
       for (std::int64_t j = 0; j < x.length; ++j) {
-        total = total + convert<Total<T>>(at<T>(x, o, j, i));
+        total = total + convert<Total<T>>(x.at<T>(o, j, i));
       }
-      at<T>(out, o, 0, i) = finish_sum<T>(total, divisor);
+      out.at<T>(o, 0, i) = finish_sum<T>(total, divisor);
     });
   }
 
   void gather(const Lines& out, const Lines& x, const IndexMap& map) const override {
     for_each_pair(x.dtype, x.outer, x.inner, [&]<class T>(T, std::int64_t o, std::int64_t i) {
-      for (std::int64_t j = 0; j < map.size(); ++j) at<T>(out, o, j, i) = at<T>(x, o, map[j], i);
+      for (std::int64_t j = 0; j < map.size(); ++j) out.at<T>(o, j, i) = x.at<T>(o, map[j], i);
     });
   }
 
@@ -91,12 +86,12 @@ class ReferenceBackend final : public HostBackend {
                bool accumulate) const override {
     for_each_pair(x.dtype, x.outer, x.inner, [&]<class T>(T, std::int64_t o, std::int64_t i) {
       std::vector<Math<T>> line(out.length);
-      for (std::int64_t j = 0; j < out.length; ++j) line[j] = widen(at<T>(out, o, j, i));
+      for (std::int64_t j = 0; j < out.length; ++j) line[j] = widen(out.at<T>(o, j, i));
       for (std::int64_t j = 0; j < map.size(); ++j) {
-        const Math<T> value = widen(at<T>(x, o, j, i));
+        const Math<T> value = widen(x.at<T>(o, j, i));
         line[map[j]] = accumulate ? line[map[j]] + value : value;
       }
-      for (std::int64_t j = 0; j < out.length; ++j) at<T>(out, o, j, i) = narrow<T>(line[j]);
+      for (std::int64_t j = 0; j < out.length; ++j) out.at<T>(o, j, i) = narrow<T>(line[j]);
     });
   }
 

@@ -353,14 +353,33 @@ BOOST_AUTO_TEST_CASE(write_edits_a_strided_view_in_row_major_order) {
   expect_values(x, {1, 2, 30, 4});
 }
 
-BOOST_AUTO_TEST_CASE(an_edit_that_throws_halfway_is_not_missed) {
+BOOST_AUTO_TEST_CASE(an_edit_that_throws_halfway_changes_nothing) {
   Tensor x = reals({1, 2});
   const auto edit = [](std::span<double> elements) {
     elements[0] = 9;
     throw std::logic_error("stop");
   };
   BOOST_CHECK_THROW(x.write<double>(edit), std::logic_error);
-  BOOST_TEST((x.version() == 1U || x.to_vector<double>()[0] == 1));
+  BOOST_TEST((x.version() == 0U));
+  expect_values(x, {1, 2});
+}
+
+BOOST_AUTO_TEST_CASE(an_op_recorded_during_an_edit_sees_the_write) {
+  Tensor x = reals({2});
+  Tensor loss = leaf({1});
+  x.write<double>([&](std::span<double> elements) {
+    loss = loss * x;
+    elements[0] = 99;
+  });
+  EXPECT_ERROR(AutogradError, "backward", loss.backward());
+}
+
+BOOST_AUTO_TEST_CASE(a_stale_save_in_a_gradient_names_the_forward_op) {
+  const Tensor x = leaf({2});
+  Tensor weight = reals({3});
+  const Tensor slope = grad(x * x, {x}, weight, {.create_graph = true})[0];
+  weight.fill_(4);
+  expect_mentions(EXPECT_ERROR(AutogradError, "backward", slope.backward()), {"of mul"});
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,10 +1,12 @@
 // Threads, the library's and the caller's, and the limit on memory.
+#include <algorithm>
 #include <boost/test/unit_test.hpp>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <future>
 #include <latch>
+#include <numeric>
 #include <spgrad/spgrad.hpp>
 #include <thread>
 #include <vector>
@@ -210,6 +212,29 @@ BOOST_AUTO_TEST_CASE(a_plan_that_ran_out_is_built_on_the_next_try) {
     EXPECT_ERROR(MemoryError, "to_csr", a.to_csr());
   }
   expect_equal(a.to_csr().to_dense(), lopsided_matrix(50, values).to_dense());
+}
+
+BOOST_AUTO_TEST_CASE(scratch_does_not_grow_with_the_thread_count) {
+  constexpr std::int64_t size = 20'000;
+  std::vector<std::int64_t> places(size);
+  std::iota(places.begin(), places.end(), 0);
+  const CooTensor identity = coo(places, places, ones({size}), {size, size});
+  const Tensor x = randn({64, size}, 1);
+  set_allocation_limit(16 << 20);
+  set_num_threads(64);
+  const Tensor y = linear(x, identity);
+  BOOST_TEST(std::ranges::equal(y.data<float>(), x.data<float>()));
+}
+
+BOOST_AUTO_TEST_CASE(huge_shapes_without_data_cost_nothing) {
+  set_allocation_limit(1 << 20);
+  const Options meta{.device = Device::meta()};
+  const Tensor many = empty({std::int64_t{1} << 33}, {DType::int64, Device::meta()});
+  BOOST_TEST(index_put(empty({3}, meta), {many}, empty({}, meta), true).shape() == Shape{3});
+  BOOST_TEST(to_coo(zeros({INT32_MAX, 0})).nnz() == 0);
+  const Tensor repeated = tensor<std::int64_t>({0}).expand({std::int64_t{1} << 61});
+  EXPECT_ERROR(MemoryError, "index_put", index_put(ones({3}), {repeated}, ones({})));
+  EXPECT_ERROR(AutogradError, "backward", ones({1}).expand({std::int64_t{1} << 33}).backward());
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -327,6 +327,38 @@ BOOST_AUTO_TEST_CASE(matmul_out_never_reads_its_output) {
   expect_values(out, {0, 6});
 }
 
+BOOST_AUTO_TEST_CASE(no_term_of_a_half_product_is_rounded) {
+  const auto halves = [](const std::vector<double>& values, const Shape& shape) {
+    return reals(values, shape).to(DType::float16).requires_grad_();
+  };
+  // Each term is past float16's range, and each sum within it.
+  const CooTensor twice = coo({0, 0}, {0, 0}, halves({40000, 40000}, {2}), {1, 1});
+  expect_values(matmul(twice, halves({0.25}, {1})), {20000});
+
+  const CsrTensor heads = csr({0, 1}, {0}, halves({40000, -40000}, {2, 1}), {1, 1});
+  const Tensor x = halves({1}, {1, 1});
+  const Tensor twos = halves({2, 2}, {2, 1, 1}).detach();
+  expect_values(grad(matmul(heads, x), {x}, twos)[0], {0});
+  const Tensor sampled = sddmm(heads, x, heads.to_dense().detach()).values();
+  expect_values(grad(sampled, {x}, twos.squeeze(2))[0], {0});
+
+  const CsrTensor small = csr({0, 1}, {0}, halves({0x1p-10}, {1}).detach(), {1, 1});
+  const Tensor large = halves({1024}, {1, 1}).detach();
+  expect_values(grad(addmm(large, small, x, {.alpha = 100}), {x}, large)[0], {100});
+  expect_values(grad(addmm(large, small.to_dense(), x, {.alpha = 100}), {x}, large)[0], {100});
+}
+
+BOOST_AUTO_TEST_CASE(reading_as_int_saturates_like_a_conversion) {
+  const std::vector<int> expected{INT32_MAX, INT32_MAX, INT32_MIN, 0};
+  BOOST_TEST(reals({3e9, inf, -inf, nan}).to_vector<int>() == expected);
+}
+
+BOOST_AUTO_TEST_CASE(an_infinite_gradient_of_imag_has_no_real_part) {
+  const Tensor z = ones({1}, {DType::complex128, test_device()}).requires_grad_();
+  imag(z).backward(reals({inf}));
+  expect_values(real(z.grad().value()), {0});
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace spgrad::test

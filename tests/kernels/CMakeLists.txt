@@ -6,5 +6,5 @@ target_link_libraries(spgrad_reference PRIVATE spgrad_objects)
 add_executable(spgrad_kernel_tests backends_test.cpp internals_test.cpp)
 spgrad_configure_test_target(spgrad_kernel_tests)
 target_link_libraries(spgrad_kernel_tests
-  PRIVATE spgrad_objects spgrad_reference spgrad_test_support)
+  PRIVATE spgrad_objects ${SPGRAD_CUDA_OBJECTS} spgrad_reference spgrad_test_support)
 spgrad_register_suites(spgrad_kernel_tests)

@@ -1,0 +1,28 @@
+# Sets SPGRAD_WITH_CUDA, and if it is true enables the CUDA language.
+option(SPGRAD_CUDA "Build the CUDA back end if the CUDA 13 toolkit is found" ON)
+
+set(SPGRAD_WITH_CUDA OFF)
+if(SPGRAD_CUDA)
+  # Earlier versions of cuSPARSE have faults that the back end doesn't work around.
+  find_package(CUDAToolkit 13.0 QUIET)
+  if(CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE AND TARGET CUDA::cusparse AND TARGET CUDA::cublas)
+    set(SPGRAD_WITH_CUDA ON)
+  endif()
+endif()
+
+if(NOT SPGRAD_WITH_CUDA)
+  message(STATUS "spgrad: building without CUDA")
+  return()
+endif()
+
+message(STATUS "spgrad: building with CUDA ${CUDAToolkit_VERSION}")
+if(NOT CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
+# sm_80 code also runs on sm_86 and sm_89, and newer GPUs compile the PTX of sm_90.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+endif()
+# The runtime is linked by name, so that no other target gets it unasked.
+set(CMAKE_CUDA_RUNTIME_LIBRARY None)
+enable_language(CUDA)

@@ -1,0 +1,81 @@
+// Our own device code: what the vendor libraries lack. All pointers are to device memory. C++17.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "src/formula.hpp"
+#include "src/operands.hpp"
+
+namespace spgrad::detail::cuda {
+
+// Non-negative indices of 32 or 64 bits.
+struct DeviceIndices {
+  void* data;
+  bool wide;
+
+  SPGRAD_HOST_DEVICE std::int64_t operator[](std::int64_t i) const {
+    return wide ? static_cast<const std::int64_t*>(data)[i]
+                : static_cast<const std::uint32_t*>(data)[i];
+  }
+  SPGRAD_HOST_DEVICE void set(std::int64_t i, std::int64_t index) const {
+    if (wide) {
+      static_cast<std::int64_t*>(data)[i] = index;
+    } else {
+      static_cast<std::uint32_t*>(data)[i] = static_cast<std::uint32_t>(index);
+    }
+  }
+};
+
+// Both arrays have one width.
+struct DeviceCsr {
+  std::int64_t rows, cols, nnz;
+  DeviceIndices offsets, columns;
+
+  // By bisection, which spares an array of nnz rows.
+  SPGRAD_HOST_DEVICE std::int64_t row_of(std::int64_t entry) const {
+    std::int64_t low = 0;
+    for (std::int64_t high = rows; high - low > 1;) {
+      const std::int64_t middle = (low + high) / 2;
+      (offsets[middle] <= entry ? low : high) = middle;
+    }
+    return low;
+  }
+};
+
+// An index map turned round: segment s adds entries order[starts[s] ... starts[s + 1]) to
+// targets[s].
+struct DeviceSegments {
+  std::int64_t count;
+  DeviceIndices targets, starts, order;
+};
+
+namespace kernels {
+
+void copy(cudaStream_t stream, const Loop& loop, std::byte* out, DType to, const std::byte* x,
+          DType from);
+void elementwise(cudaStream_t stream, const Loop& loop, const Formula& formula, DType dtype,
+                 std::byte* out, const std::byte* x, const std::byte* y);
+
+// out[o, p, i] = (the sum of x[o, j, i] over j = p, p + out.length, ...) / divisor. Either may
+// be in the wider dtype of the other's totals.
+void sum(cudaStream_t stream, const Lines& out, const Lines& x, double divisor);
+void gather(cudaStream_t stream, const Lines& out, const Lines& x, DeviceIndices map);
+// For a map without repeats.
+void scatter(cudaStream_t stream, const Lines& out, const Lines& x, DeviceIndices map,
+             bool accumulate);
+// One thread adds up each target, in order, so the result is the CPU's. No atomics.
+void scatter_segments(cudaStream_t stream, const Lines& out, const Lines& x,
+                      const DeviceSegments& segments);
+
+// Fills `out` with the pattern, repeated along the diagonal.
+void repeat_on_diagonal(cudaStream_t stream, const DeviceCsr& out, const DeviceCsr& pattern);
+
+// The products for int32 and int64, over any strides.
+void exact_gemm(cudaStream_t stream, const Matrices& out, const Matrices& a, const Matrices& b);
+void exact_spmm(cudaStream_t stream, const Matrices& out, const DeviceCsr& pattern,
+                const Matrices& values, const Matrices& x);
+void exact_sddmm(cudaStream_t stream, const Matrices& out, const DeviceCsr& pattern,
+                 const Matrices& u, const Matrices& v);
+
+}  // namespace kernels
+}  // namespace spgrad::detail::cuda

@@ -1,0 +1,111 @@
+// Turns any sparse product into calls that cuSPARSE is known to get right. A batch is one call:
+//
+//   one matrix, wide aligned items   a strided batch
+//   one matrix, other items          the items side by side, as one wide product
+//   batched values, and SDDMM        the pattern repeated along the diagonal
+//
+// cuSPARSE's own batched values would need the columns repeated too, and each item aligned.
+#include "src/cuda/products.hpp"
+#include "src/cuda/sparse_call.hpp"
+#include "src/cuda/staging.hpp"
+
+namespace spgrad::detail::cuda {
+namespace {
+
+// Past this, SpMM overflows its launch grid and silently leaves zeros.
+constexpr std::int64_t max_vendor_columns = std::int64_t{65'535} * 16;
+// A narrower item leaves most of a warp idle.
+constexpr std::int64_t min_unfolded_width = 32;
+
+void multiply(const Context& context, const Matrices& out, const DevicePattern& pattern,
+              const Matrices& values, const Matrices& x, bool folded) {
+  const std::int64_t blocks = values.batch;
+  const std::int64_t width = folded ? out.batch * out.cols : out.cols;
+  const Packing packing = width == 1 ? Packing::tight
+                          : folded   ? Packing::side_by_side
+                                     : Packing::stacked;
+  const Staged entries(context, values, Packing::tight);
+  const Staged input(context, x, packing);
+  const Staged output(context, out, packing);
+  const Matrices& y = output.matrices();
+  const CallKey key{.routine = width == 1 ? Routine::spmv : Routine::spmm,
+                    .dtype = y.dtype,
+                    .blocks = blocks,
+                    .batch = folded ? 1 : out.batch / blocks,
+                    .width = width,
+                    .leading_dimension = y.row_stride,
+                    .stream = context.stream()};
+  pattern.run(context, key, {entries.load(), y.data, input.load()}, [&] { output.clear(); });
+  output.store();
+}
+
+void multiply_batch(const Context& context, const Matrices& out, const DevicePattern& pattern,
+                    const Matrices& values, const Matrices& x) {
+  if (!values.is_shared()) return multiply(context, out, pattern, values, x, false);
+  const bool folded = out.cols < min_unfolded_width || !Staged::is_free(x, Packing::stacked) ||
+                      !Staged::is_free(out, Packing::stacked);
+  in_pieces(out.batch, folded ? max_vendor_columns / out.cols : max_vendor_batch,
+            [&](std::int64_t first, std::int64_t count) {
+              multiply(context, out.items(first, count), pattern, values.items(0, 1),
+                       x.items(first, count), folded);
+            });
+}
+
+void sample(const Context& context, const Matrices& out, const DevicePattern& pattern,
+            const Matrices& u, const Matrices& v) {
+  const Staged left(context, u, Packing::stacked);
+  const Staged right(context, v.transposed(), Packing::stacked);
+  const Staged output(context, out, Packing::tight);
+  const CallKey key{.routine = Routine::sddmm,
+                    .dtype = output.matrices().dtype,
+                    .blocks = out.batch,
+                    .batch = 1,
+                    .width = u.cols,
+                    .leading_dimension = left.matrices().row_stride,
+                    .stream = context.stream()};
+  pattern.run(context, key, {output.matrices().data, left.load(), right.load()},
+              [&] { output.clear(); });
+  output.store();
+}
+
+// SDDMM over more columns than one call takes: the sum of its parts, in the vendor's precision.
+void sample_in_parts(const Context& context, const Matrices& out, const DevicePattern& pattern,
+                     const Matrices& u, const Matrices& v) {
+  const Staged total(context, out, Packing::tight);
+  Matrices part = total.matrices();
+  const Buffer memory(context, out.batch * out.cols, element_size(part.dtype));
+  part.data = memory.data();
+  const View sum = as_view(total.matrices());
+  total.clear();
+  in_pieces(u.cols, max_vendor_columns, [&](std::int64_t first, std::int64_t count) {
+    sample(context, part, pattern, u.columns(first, count),
+           v.transposed().columns(first, count).transposed());
+    elementwise(context, {Op::add}, sum, sum, as_view(part));
+  });
+  total.store();
+}
+
+}  // namespace
+
+void spmm(const Context& context, const Matrices& out, const CsrView& pattern,
+          const Matrices& values, const Matrices& x) {
+  if (out.batch == 0 || out.rows == 0 || out.cols == 0) return;
+  if (pattern.nnz == 0) return fill_with_zeros(context, out);
+  const DevicePattern& a = DevicePattern::of(context, pattern);
+  if (is_integer(out.dtype)) return kernels::exact_spmm(context.stream(), out, a.csr(), values, x);
+  in_pieces(out.cols, max_vendor_columns, [&](std::int64_t first, std::int64_t count) {
+    multiply_batch(context, out.columns(first, count), a, values, x.columns(first, count));
+  });
+}
+
+void sddmm(const Context& context, const Matrices& out, const CsrView& pattern, const Matrices& u,
+           const Matrices& v) {
+  if (out.batch == 0 || pattern.nnz == 0) return;
+  if (u.cols == 0) return fill_with_zeros(context, out);
+  const DevicePattern& a = DevicePattern::of(context, pattern);
+  if (is_integer(out.dtype)) return kernels::exact_sddmm(context.stream(), out, a.csr(), u, v);
+  if (u.cols > max_vendor_columns) return sample_in_parts(context, out, a, u, v);
+  sample(context, out, a, u, v);
+}
+
+}  // namespace spgrad::detail::cuda
