@@ -99,14 +99,23 @@ void Tensor::write_bytes(DType asked, const std::function<void(void*)>& edit) {
   const OpScope scope("write");
   check_element_type(dtype(), asked);
   const Write gate(*this);
-  // `edit` works on a copy, so that it can neither leave half a change nor make one unseen.
-  const Tensor host =
-      device() == Device::cpu() ? raw::copy(*this, asked) : raw::on_device(*this, Device::cpu());
-  {
+  const auto run_edit = [&](const Tensor& host) {
     const OpScope users = OpScope::suspended();
     edit(view_of(host).data);
+  };
+  if (device() == Device::cpu() && is_contiguous()) {
+    const Tensor backup = raw::copy(*this, asked);
+    try {
+      run_edit(*this);
+    } catch (...) {
+      backend_of(*this).copy(impl_->view, view_of(backup));
+      throw;
+    }
+  } else {
+    const Tensor host = raw::contiguous(raw::on_device(*this, Device::cpu()));
+    run_edit(host);
+    backend_of(*this).copy(impl_->view, view_of(raw::on_device(host, device())));
   }
-  backend_of(*this).copy(impl_->view, view_of(raw::on_device(host, device())));
   gate.done();
 }
 

@@ -61,8 +61,8 @@ class SPGRAD_API Tensor {
   std::span<const T> data() const&;
   template <class T>
   void data() const&& = delete;
-  /// An in-place op of the caller's: `edit` gets a row-major copy of the elements, which replaces
-  /// them unless it throws. The dtype must be T's.
+  /// An in-place op of the caller's: `edit` gets the elements in row-major order. The dtype must be
+  /// T's. It costs a copy, from which the elements are restored if `edit` throws.
   template <class T>
   void write(const std::function<void(std::span<T>)>& edit);
 
