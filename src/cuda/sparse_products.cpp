@@ -39,16 +39,31 @@ void multiply(const Context& context, const Matrices& out, const DevicePattern& 
   output.store();
 }
 
+// Calls body(target), which fills `target` as it would `out`. Of several calls a later one may run
+// out of memory, so they write to a buffer first: an op that throws has changed nothing.
+template <class Body>
+void all_or_nothing(const Context& context, const Matrices& out, bool several_calls,
+                    const Body& body) {
+  if (!several_calls) return body(out);
+  const std::int64_t item = out.rows * out.cols;
+  const Buffer memory(context, out.batch * item, element_size(out.dtype));
+  const Matrices whole{memory.data(), out.dtype, out.batch, out.rows, out.cols, item, out.cols, 1};
+  body(whole);
+  copy(context, as_view(out), as_view(whole));
+}
+
 void multiply_batch(const Context& context, const Matrices& out, const DevicePattern& pattern,
                     const Matrices& values, const Matrices& x) {
   if (!values.is_shared()) return multiply(context, out, pattern, values, x, false);
   const bool folded = out.cols < min_unfolded_width || !Staged::is_free(x, Packing::stacked) ||
                       !Staged::is_free(out, Packing::stacked);
-  in_pieces(out.batch, folded ? max_vendor_columns / out.cols : max_vendor_batch,
-            [&](std::int64_t first, std::int64_t count) {
-              multiply(context, out.items(first, count), pattern, values.items(0, 1),
-                       x.items(first, count), folded);
-            });
+  const std::int64_t max_items = folded ? max_vendor_columns / out.cols : max_vendor_batch;
+  all_or_nothing(context, out, out.batch > max_items, [&](const Matrices& target) {
+    in_pieces(out.batch, max_items, [&](std::int64_t first, std::int64_t count) {
+      multiply(context, target.items(first, count), pattern, values.items(0, 1),
+               x.items(first, count), folded);
+    });
+  });
 }
 
 void sample(const Context& context, const Matrices& out, const DevicePattern& pattern,
@@ -93,8 +108,10 @@ void spmm(const Context& context, const Matrices& out, const CsrView& pattern,
   if (pattern.nnz == 0) return fill_with_zeros(context, out);
   const DevicePattern& a = DevicePattern::of(context, pattern);
   if (is_integer(out.dtype)) return kernels::exact_spmm(context.stream(), out, a.csr(), values, x);
-  in_pieces(out.cols, max_vendor_columns, [&](std::int64_t first, std::int64_t count) {
-    multiply_batch(context, out.columns(first, count), a, values, x.columns(first, count));
+  all_or_nothing(context, out, out.cols > max_vendor_columns, [&](const Matrices& target) {
+    in_pieces(out.cols, max_vendor_columns, [&](std::int64_t first, std::int64_t count) {
+      multiply_batch(context, target.columns(first, count), a, values, x.columns(first, count));
+    });
   });
 }
 
