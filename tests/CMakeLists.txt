@@ -20,19 +20,23 @@ target_link_libraries(spgrad_test_support
 # These loop over every element of every result.
 set_source_files_properties(support/checks.cpp support/oracle.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
-add_executable(spgrad_tests
+# The suites that hold on any device. Each executable that links them chooses one.
+add_library(spgrad_device_suites OBJECT
   api/autograd_test.cpp
   api/errors_test.cpp
   api/known_faults_test.cpp
-  api/modes_test.cpp
   api/op_table_test.cpp
   api/products_test.cpp
-  api/runtime_test.cpp
   api/sparse_test.cpp
-  api/tensor_test.cpp
-  io/matrix_market_test.cpp)
+  api/tensor_test.cpp)
+spgrad_configure_test_target(spgrad_device_suites)
+target_link_libraries(spgrad_device_suites PRIVATE spgrad_test_support)
+
+add_executable(spgrad_tests api/modes_test.cpp api/runtime_test.cpp io/matrix_market_test.cpp)
 spgrad_configure_test_target(spgrad_tests)
-target_link_libraries(spgrad_tests PRIVATE spgrad spgrad_test_support ZLIB::ZLIB)
+target_link_libraries(spgrad_tests
+  PRIVATE spgrad spgrad_device_suites spgrad_test_support ZLIB::ZLIB)
 spgrad_register_suites(spgrad_tests NEEDS_DATA data_files)
 
+add_subdirectory(cuda)
 add_subdirectory(kernels)

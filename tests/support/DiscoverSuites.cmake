@@ -10,6 +10,7 @@ if(NOT status EQUAL 0 OR NOT suites)
   # An executable that is missing or broken must fail the run, not drop out of it.
   get_filename_component(name "${executable}" NAME_WE)
   add_test("${name}_lists_its_suites" "${executable}" --list_content)
+  set_tests_properties("${name}_lists_its_suites" PROPERTIES LABELS "${label}")
   return()
 endif()
 
@@ -21,4 +22,5 @@ foreach(suite IN LISTS suites)
   else()
     add_test("${prefix}${suite}" "${executable}" "--run_test=${suite}" --color_output=no)
   endif()
+  set_tests_properties("${prefix}${suite}" PROPERTIES LABELS "${label}" SKIP_RETURN_CODE 77)
 endforeach()

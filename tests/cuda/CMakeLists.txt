@@ -1,0 +1,36 @@
+add_executable(spgrad_without_gpu_tests without_gpu_test.cpp)
+spgrad_configure_test_target(spgrad_without_gpu_tests)
+target_link_libraries(spgrad_without_gpu_tests PRIVATE spgrad spgrad_test_support)
+target_compile_definitions(spgrad_without_gpu_tests
+  PRIVATE SPGRAD_WITH_CUDA=$<BOOL:${SPGRAD_WITH_CUDA}>)
+spgrad_register_suites(spgrad_without_gpu_tests)
+
+if(NOT SPGRAD_WITH_CUDA)
+  return()
+endif()
+
+if(BUILD_SHARED_LIBS)
+  add_test(NAME the_library_needs_no_cuda_library COMMAND ${CMAKE_OBJDUMP} -p $<TARGET_FILE:spgrad>)
+  set_tests_properties(the_library_needs_no_cuda_library PROPERTIES
+    PASS_REGULAR_EXPRESSION "NEEDED" FAIL_REGULAR_EXPRESSION "NEEDED +lib(cu|nv)")
+endif()
+
+add_subdirectory(stand_in)
+
+# The suites that run both on a GPU and on the stand-in.
+add_library(spgrad_cuda_suites OBJECT parity_test.cpp streams_test.cpp)
+spgrad_configure_test_target(spgrad_cuda_suites)
+target_include_directories(spgrad_cuda_suites SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(spgrad_cuda_suites PRIVATE spgrad_test_support)
+set(suites spgrad_cuda_suites spgrad_device_suites spgrad_test_support)
+
+add_executable(spgrad_cuda_tests on_gpu.cpp)
+spgrad_configure_test_target(spgrad_cuda_tests)
+target_link_libraries(spgrad_cuda_tests PRIVATE spgrad ${suites} CUDA::cudart_static)
+spgrad_register_suites(spgrad_cuda_tests PREFIX cuda/ LABEL cuda)
+
+add_executable(spgrad_cuda_host_tests on_stand_in.cpp resources_test.cpp stand_in_test.cpp)
+spgrad_configure_test_target(spgrad_cuda_host_tests)
+target_link_libraries(spgrad_cuda_host_tests
+  PRIVATE spgrad_objects spgrad_cuda_host spgrad_cuda_stand_in ${suites})
+spgrad_register_suites(spgrad_cuda_host_tests PREFIX cuda-host/ LABEL cuda-host)

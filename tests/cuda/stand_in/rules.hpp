@@ -1,0 +1,40 @@
+// How the stand-in's calls state their rules, and the state that they all share.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <mutex>
+#include <stdexcept>
+
+#include "cuda/stand_in/stand_in.hpp"
+#include "src/function_ref.hpp"
+
+namespace spgrad::stand_in {
+
+struct Violation : std::logic_error {
+  using logic_error::logic_error;
+};
+
+template <class... Args>
+void require(bool kept, fmt::format_string<const Args&...> complaint, const Args&... args) {
+  if (!kept) throw Violation(fmt::vformat(complaint, fmt::make_format_args(args...)));
+}
+
+// State is never destroyed, as a tensor or a thread may outlive the static destructors.
+template <class T>
+T& global() {
+  static T* const value = new T;
+  return *value;
+}
+
+// Every entry point holds this; nothing below them locks.
+[[nodiscard]] inline std::unique_lock<std::mutex> lock() {
+  return std::unique_lock(global<std::mutex>());
+}
+
+inline thread_local constinit int current_device = 0;
+
+// Runs `body`. If that breaks a rule, records it against `call` and returns false.
+bool obeys_rules(const char* call, detail::FunctionRef<void()> body);
+
+}  // namespace spgrad::stand_in
