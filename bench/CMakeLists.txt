@@ -3,25 +3,46 @@ add_subdirectory(peers)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-add_executable(spgrad-bench
-  cases.cpp json_report.cpp machine.cpp main.cpp peer_contender.cpp problem.cpp race.cpp
+add_library(spgrad_bench_common OBJECT
+  cases.cpp cpu_platform.cpp json_report.cpp machine.cpp main.cpp problem.cpp race.cpp
   reference.cpp results.cpp settings.cpp spgrad_contender.cpp table_report.cpp workloads.cpp)
-target_compile_definitions(spgrad-bench PRIVATE SPGRAD_VERSION="${PROJECT_VERSION}")
-target_link_libraries(spgrad-bench PRIVATE
-  spgrad_bench_peers CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_definitions(spgrad_bench_common PRIVATE SPGRAD_VERSION="${PROJECT_VERSION}")
+target_link_libraries(spgrad_bench_common PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+# A target of its own, so that the rest compiles alike with CUDA and without.
+if(SPGRAD_WITH_CUDA)
+  add_library(spgrad_bench_cuda OBJECT
+    cuda/cuda_platform.cpp cuda/cusparse_contender.cpp cuda/gpu.cpp)
+  target_link_libraries(spgrad_bench_cuda PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+else()
+  add_library(spgrad_bench_cuda OBJECT cuda/absent.cpp)
+endif()
+target_include_directories(spgrad_bench_cuda PRIVATE .)
+
+add_executable(spgrad-bench peer_contender.cpp)
+target_link_libraries(spgrad-bench PRIVATE spgrad_bench_common spgrad_bench_cuda spgrad_bench_peers)
+
+# The same program without the CPU's peers, for the GPU bundle.
+add_executable(spgrad_bench_portable EXCLUDE_FROM_ALL no_peers.cpp)
+target_link_libraries(spgrad_bench_portable PRIVATE spgrad_bench_common spgrad_bench_cuda)
+set_target_properties(spgrad_bench_portable PROPERTIES
+  OUTPUT_NAME spgrad-bench RUNTIME_OUTPUT_DIRECTORY portable)
 
 add_executable(spgrad-bench-memory memory.cpp)
+set_target_properties(spgrad-bench spgrad-bench-memory PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-foreach(program spgrad-bench spgrad-bench-memory)
-  spgrad_configure_target(${program})
-  target_link_libraries(${program} PRIVATE spgrad::spgrad fmt::fmt)
-  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+foreach(target spgrad_bench_common spgrad_bench_cuda spgrad_bench_portable spgrad-bench
+    spgrad-bench-memory)
+  spgrad_configure_target(${target})
+  target_link_libraries(${target} PRIVATE spgrad::spgrad fmt::fmt)
 endforeach()
 
 if(SPGRAD_BUILD_TESTS)
-  foreach(test json table refusals)
+  foreach(test json table refusals no_gpu cuda)
     add_test(NAME bench_${test} COMMAND ${CMAKE_COMMAND} -DBENCH=$<TARGET_FILE:spgrad-bench>
       -DTEST=${test} -P ${CMAKE_CURRENT_SOURCE_DIR}/smoke_tests.cmake)
     set_tests_properties(bench_${test} PROPERTIES LABELS bench)
   endforeach()
+  set_tests_properties(bench_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ")
 endif()

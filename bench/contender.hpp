@@ -12,7 +12,7 @@
 
 namespace spgrad::bench {
 
-// One library's way of solving a problem. It keeps its own time, as a device would need to.
+// One library's way of solving a problem. It keeps its own time, as a device needs to.
 class Contender {
  public:
   Contender() = default;
@@ -23,7 +23,7 @@ class Contender {
   // Solves the problem `calls` times, and gives the seconds taken. The first call includes any
   // analysis of the matrix.
   virtual double time(std::int64_t calls) = 0;
-  // Fills the memory that the next call will write with NaN.
+  // Fills the memory that the next call will write with values that fail the check.
   virtual void poison() = 0;
   // The last call's results, as `Problem::check` takes them.
   virtual std::vector<Tensor> outputs() const = 0;
@@ -36,8 +36,10 @@ struct Entrant {
   std::unique_ptr<Contender> contender;
 };
 
-// The problem must outlive its entrants.
-Entrant spgrad_entrant(const Problem& problem, Layout layout);
+class Platform;
+
+// The problem and the platform must outlive the entrants.
+Entrant spgrad_entrant(const Problem& problem, Layout layout, const Platform& platform);
 std::vector<Entrant> peer_entrants(const Problem& problem, const peers::Library& library);
 
 inline void fill_with_nan(const Tensor& tensor) {

@@ -37,6 +37,14 @@ Json task_json(const Result& result) {
           {"dtype", name(task.dtype)}};
 }
 
+Json score_json(const Score& score) {
+  Json worst = task_json(*score.worst);
+  worst["ratio"] = score.worst_ratio;
+  return {{"goal", score.target.goal}, {"least_ratio", score.target.ratio},
+          {"cases", score.cases},      {"met", score.met},
+          {"ratio", score.ratio},      {"worst", worst}};
+}
+
 class JsonReport final : public Report {
  public:
   explicit JsonReport(Conditions conditions) : conditions_(std::move(conditions)) {}
@@ -61,16 +69,21 @@ class JsonReport final : public Report {
     cases_.push_back(entry);
   }
 
-  void finish(const std::vector<Summary>& summaries) override {
+  void finish(const std::vector<Summary>& summaries, const std::vector<Score>& scores) override {
     Json versions{{"spgrad", SPGRAD_VERSION}};
-    for (const auto& peer : conditions_.peers) versions[std::string(peer.name)] = peer.version;
+    for (const Version& peer : conditions_.versions) {
+      versions[std::string(peer.library)] = peer.number;
+    }
     Json document{{"cpu", conditions_.cpu},
+                  {"gpu", or_null(conditions_.gpu)},
                   {"versions", versions},
                   {"rounds", conditions_.effort.rounds},
                   {"round_ms", conditions_.effort.round_ms},
                   {"cases", cases_},
-                  {"summaries", Json::array()}};
+                  {"summaries", Json::array()},
+                  {"targets", Json::array()}};
     for (const Summary& summary : summaries) document["summaries"].push_back(summary_json(summary));
+    for (const Score& score : scores) document["targets"].push_back(score_json(score));
     // A file's name need not be valid UTF-8.
     fmt::print("{}\n", document.dump(2, ' ', false, Json::error_handler_t::replace));
   }
@@ -81,7 +94,7 @@ class JsonReport final : public Report {
     entry["cases"] = summary.cases;
     entry["gflops"] = summary.gflops;
     for (std::size_t i = 0; i < summary.ratios.size(); ++i) {
-      entry["ratios"][std::string(conditions_.peers[i].name)] = summary.ratios[i];
+      entry["ratios"][std::string(conditions_.peers[i])] = summary.ratios[i];
     }
     entry["ratios"]["best"] = or_null(summary.ratio_to_best);
     entry["worst"] = nullptr;

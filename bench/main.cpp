@@ -7,11 +7,10 @@
 #include <exception>
 #include <optional>
 #include <spgrad/modes.hpp>
-#include <spgrad/runtime.hpp>
 #include <stdexcept>
 #include <utility>
 
-#include "machine.hpp"
+#include "platform.hpp"
 #include "race.hpp"
 #include "report.hpp"
 #include "settings.hpp"
@@ -51,34 +50,24 @@ class ModeGuard {
   std::optional<NoGrad> no_grad_;
 };
 
-Conditions conditions_of(const Settings& settings) {
-  Conditions conditions{cpu_name(), peers::libraries(), settings.effort};
-  std::erase_if(conditions.peers, [&](const peers::Library& library) {
-    return std::ranges::find(settings.peers, library.name) == settings.peers.end();
-  });
-  return conditions;
-}
-
-Result measure(const Problem& problem, const Case& config, const Conditions& conditions) {
-  set_num_threads(config.threads);
-  peers::set_threads(config.threads);
+Result measure(const Problem& problem, const Case& config, const Platform& platform,
+               const Effort& effort) {
+  platform.set_threads(config.threads);
   std::vector<Entrant> entrants;
-  entrants.push_back(spgrad_entrant(problem, config.layout));
-  for (const peers::Library& library : conditions.peers) {
-    for (Entrant& entrant : peer_entrants(problem, library)) entrants.push_back(std::move(entrant));
-  }
-  const std::vector<Timing> timings = race(problem, entrants, conditions.effort);
+  entrants.push_back(spgrad_entrant(problem, config.layout, platform));
+  for (Entrant& entrant : platform.peers(problem)) entrants.push_back(std::move(entrant));
+  const std::vector<Timing> timings = race(problem, entrants, platform, effort);
   const Matrix& a = problem.matrix();
   return {
       a.name, a.rows, a.cols, a.nnz(), config, timings[0], {timings.begin() + 1, timings.end()}};
 }
 
 // Starts the thread pools and loads each library's kernels, which no first call should pay for.
-void start_libraries(int threads, Conditions conditions) {
-  conditions.effort.rounds = 1;
+void start_libraries(int threads, const Platform& platform, Effort effort) {
+  effort.rounds = 1;
   const Matrix a = load_workloads({"mesh"}).front();
   const Task task{"", 1, 32};
-  measure(Problem(a, task), {task, Layout::csr, threads}, conditions);
+  measure(Problem(a, task, platform.device()), {task, Layout::csr, threads}, platform, effort);
 }
 
 void complain_of_errors(const Result& result) {
@@ -91,19 +80,19 @@ void complain_of_errors(const Result& result) {
 }
 
 std::vector<Result> measure_all(const std::vector<Matrix>& matrices, const Settings& settings,
-                                const Conditions& conditions, Report& report) {
+                                const Platform& platform, Report& report) {
   const std::size_t total =
       matrices.size() * settings.tasks.size() * settings.layouts.size() * settings.threads.size();
   std::vector<Result> results;
   const auto next = [&](const Problem& problem, Layout layout, int threads) {
     const Progress progress(fmt::format("[{}/{}] {}", results.size() + 1, total,
                                         describe(problem.matrix().name, problem.task())));
-    return measure(problem, {problem.task(), layout, threads}, conditions);
+    return measure(problem, {problem.task(), layout, threads}, platform, settings.effort);
   };
   for (const Matrix& matrix : matrices) {
     for (const Task& task : settings.tasks) {
       const ModeGuard mode(task.mode);  // first, so that inference has inference tensors
-      const Problem problem(matrix, task);
+      const Problem problem(matrix, task, platform.device());
       for (const Layout layout : settings.layouts) {
         for (const int threads : settings.threads) {
           results.push_back(next(problem, layout, threads));
@@ -117,17 +106,19 @@ std::vector<Result> measure_all(const std::vector<Matrix>& matrices, const Setti
 }
 
 int run(const Settings& settings) {
+  const auto platform = settings.on_gpu ? cuda_platform() : cpu_platform(settings);
   // Every file is read first, so that a bad one doesn't end a long run halfway.
   const std::vector<Matrix> matrices = [&] {
     const Progress progress("Reading the workloads");
     return load_workloads(settings.sources);
   }();
-  const Conditions conditions = conditions_of(settings);
-  start_libraries(std::ranges::max(settings.threads), conditions);
+  start_libraries(std::ranges::max(settings.threads), *platform, settings.effort);
 
+  Conditions conditions = platform->conditions();
+  conditions.effort = settings.effort;
   const auto report = settings.json ? json_report(conditions) : table_report(conditions);
-  const std::vector<Result> results = measure_all(matrices, settings, conditions, *report);
-  report->finish(summarise(results));
+  const std::vector<Result> results = measure_all(matrices, settings, *platform, *report);
+  report->finish(summarise(results), score(results, conditions.targets));
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     throw std::runtime_error("cannot write the report");
   }

@@ -27,14 +27,14 @@ Tensor random_operand(const Task& task, std::int64_t rows, std::uint64_t seed) {
 
 }  // namespace
 
-Problem::Problem(const Matrix& a, Task task)
+Problem::Problem(const Matrix& a, Task task, Device device)
     : matrix_(&a),
       task_(std::move(task)),
-      x_(random_operand(task_, a.cols, 4)),
-      y_(zeros(dense_shape(task_, a.rows), {.dtype = task_.dtype})) {
+      x_(random_operand(task_, a.cols, 4).to(device)),
+      y_(zeros(dense_shape(task_, a.rows), {task_.dtype, device})) {
   expected_.push_back(expected_product(a, task_, x_));
   if (task_.training()) {
-    grad_y_ = random_operand(task_, a.rows, 5);
+    grad_y_ = random_operand(task_, a.rows, 5).to(device);
     expected_.push_back(expected_values_gradient(a, task_, *grad_y_, x_));
     expected_.push_back(expected_product(transposed(a), task_, *grad_y_));
   }

@@ -11,12 +11,13 @@
 
 namespace spgrad::bench {
 
-// A task on a matrix, with its operands and its right answers. All contenders use these very
-// buffers, so that none gains from alignment or from how its pages happen to map to the caches.
+// A task on a matrix, with its operands and its right answers. On the CPU all contenders use these
+// very buffers, so that none gains from alignment or from how its pages happen to map to the
+// caches.
 class Problem {
  public:
   // The matrix must outlive the problem.
-  Problem(const Matrix& a, Task task);
+  Problem(const Matrix& a, Task task, Device device);
 
   const Matrix& matrix() const { return *matrix_; }
   const Task& task() const { return task_; }

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "machine.hpp"
-
 namespace spgrad::bench {
 namespace {
 
@@ -34,10 +32,9 @@ double seconds_per_call(Contender& contender, double duration) {
 
 // Poisoning takes long enough for workers to fall asleep, so it goes before any warm-up.
 template <class Measure>
-double checked_turn(Lane& lane, const Problem& problem, Measure measure) {
+double checked_turn(Lane& lane, const Problem& problem, const Platform& platform, Measure measure) {
   lane.contender->poison();
-  let_workers_settle();
-  keep_workers_off_this_core();
+  platform.settle();
   const double seconds = measure(*lane.contender);
   const auto wrong = problem.check(lane.contender->outputs());
   if (wrong && !lane.timing.error) {
@@ -74,7 +71,7 @@ std::vector<Timing> best_routes(const std::vector<Lane>& lanes) {
 }  // namespace
 
 std::vector<Timing> race(const Problem& problem, const std::vector<Entrant>& entrants,
-                         const Effort& effort) {
+                         const Platform& platform, const Effort& effort) {
   const double duration = effort.round_ms / 1000;
   const auto first_call = [](Contender& contender) { return contender.time(1); };
   const auto warm_calls = [duration](Contender& contender) {
@@ -85,13 +82,14 @@ std::vector<Timing> race(const Problem& problem, const std::vector<Entrant>& ent
   std::vector<Lane> lanes;
   for (const Entrant& entrant : entrants) {
     Lane lane{entrant.contender.get(), {entrant.library, entrant.route, 0, {}, {}}};
-    lane.timing.first_call = checked_turn(lane, problem, first_call);
+    lane.timing.first_call = checked_turn(lane, problem, platform, first_call);
     lanes.push_back(lane);
   }
   for (int round = 0; round < effort.rounds; ++round) {
     if (round >= rounds_before_retiring) retire_hopeless_routes(lanes);
     for (Lane& lane : lanes) {
-      if (!lane.retired) lane.timing.rounds.push_back(checked_turn(lane, problem, warm_calls));
+      if (lane.retired) continue;
+      lane.timing.rounds.push_back(checked_turn(lane, problem, platform, warm_calls));
     }
   }
   return best_routes(lanes);

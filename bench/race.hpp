@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "contender.hpp"
+#include "platform.hpp"
 #include "problem.hpp"
 #include "results.hpp"
 #include "settings.hpp"
@@ -13,6 +14,6 @@ namespace spgrad::bench {
 // Times the entrants in alternating rounds and checks each round's results. Gives the best route of
 // each library, in the order of entry. A wrong result on any route is that library's error.
 std::vector<Timing> race(const Problem& problem, const std::vector<Entrant>& entrants,
-                         const Effort& effort);
+                         const Platform& platform, const Effort& effort);
 
 }  // namespace spgrad::bench

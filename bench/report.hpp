@@ -1,20 +1,31 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "peers/peers.hpp"
 #include "results.hpp"
 #include "settings.hpp"
 
 namespace spgrad::bench {
 
+struct Version {
+  std::string_view library;
+  std::string number;
+};
+
 // What a figure must be quoted with.
 struct Conditions {
   std::string cpu;
-  std::vector<peers::Library> peers;
+  std::optional<std::string> gpu;  // if the products ran on one
+  std::vector<Version> versions;
+  std::vector<std::string_view> peers;
+  std::vector<Target> targets;
   Effort effort;
+
+  const std::string& processor() const { return gpu ? *gpu : cpu; }
 };
 
 // One form of output, written to stdout.
@@ -27,7 +38,7 @@ class Report {
 
   // Called as soon as each case has been measured.
   virtual void add(const Result& result) = 0;
-  virtual void finish(const std::vector<Summary>& summaries) = 0;
+  virtual void finish(const std::vector<Summary>& summaries, const std::vector<Score>& scores) = 0;
 };
 
 std::unique_ptr<Report> table_report(const Conditions& conditions);

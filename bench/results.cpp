@@ -99,4 +99,24 @@ std::vector<Summary> summarise(const std::vector<Result>& results) {
   return summaries;
 }
 
+std::vector<Score> score(const std::vector<Result>& results, const std::vector<Target>& targets) {
+  const auto ratio = [](const Result& result) { return result.ratio_to(result.peers.at(0)); };
+  std::vector<Score> scores;
+  for (const Target& target : targets) {
+    Members members;
+    std::size_t met = 0;
+    for (const Result& result : results) {
+      if (!target.covers(result.config)) continue;
+      members.push_back(&result);
+      if (ratio(result) >= target.ratio && result.errors().empty()) ++met;
+    }
+    if (members.empty()) continue;
+    const Result* worst =
+        *std::ranges::min_element(members, {}, [&](const Result* r) { return ratio(*r); });
+    scores.push_back(
+        {target, members.size(), met, geometric_mean(members, ratio), worst, ratio(*worst)});
+  }
+  return scores;
+}
+
 }  // namespace spgrad::bench

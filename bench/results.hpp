@@ -61,4 +61,23 @@ struct Summary {
 
 std::vector<Summary> summarise(const std::vector<Result>& results);
 
+// A ratio to the first peer that some of the cases should reach.
+struct Target {
+  std::string_view goal;
+  bool (*covers)(const Case& config);
+  double ratio;
+};
+
+struct Score {
+  Target target;
+  std::size_t cases = 0;
+  std::size_t met = 0;  // by a case whose results were right
+  double ratio = 0;     // the geometric mean
+  const Result* worst = nullptr;
+  double worst_ratio = 0;
+};
+
+// Leaves out a target that covers none of the results.
+std::vector<Score> score(const std::vector<Result>& results, const std::vector<Target>& targets);
+
 }  // namespace spgrad::bench

@@ -22,6 +22,7 @@ Examples:
   spgrad-bench sparse4045 --batch 4,64 --width 5  one matrix, many right-hand sides
   spgrad-bench matrices/ --group single,batched   a folder of .mtx and .mtx.gz files
   spgrad-bench graph.mtx --width 64 --mode training --layout csr,coo --threads 1
+  spgrad-bench --device cuda                      on the GPU, beside direct cuSPARSE calls
   spgrad-bench --rounds 21 --json > results.json)";
 
 // Takes one word only, so that a workload may follow the option.
@@ -83,11 +84,13 @@ Settings defaults() {
 std::optional<Settings> parse_command_line(int argc, const char* const* argv) {
   Settings settings = defaults();
   Selection selection;
+  std::string device = "cpu";
   std::vector<std::string> peer_choices = settings.peers;
   peer_choices.emplace_back("none");
 
-  CLI::App app("Times spgrad's sparse products against Eigen and MKL, and checks every result.",
-               "spgrad-bench");
+  CLI::App app(
+      "Times spgrad's sparse products against Eigen, MKL or cuSPARSE, and checks every result.",
+      "spgrad-bench");
   app.footer(footer);
   app.add_option("workloads", settings.sources,
                  fmt::format("Matrix Market files, folders of them, or any of {}",
@@ -99,6 +102,9 @@ std::optional<Settings> parse_command_line(int argc, const char* const* argv) {
       [](Layout layout) { return label(layout); }, "csr");
   add_counts(app, "--threads", settings.threads, 1024, "Thread counts (default: 1 and all)");
   add_choices(app, "--peers", settings.peers, peer_choices, std::identity(), "all");
+  app.add_option("--device", device, "cpu or cuda")
+      ->check(CLI::IsMember({"cpu", "cuda"}).description(""))
+      ->capture_default_str();
   app.add_option("--rounds", settings.effort.rounds, "Rounds to take the median of")
       ->check(CLI::Range(1, 1000).description(""))
       ->capture_default_str();
@@ -114,6 +120,13 @@ std::optional<Settings> parse_command_line(int argc, const char* const* argv) {
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
     throw std::invalid_argument(fmt::format("{}; see --help", error.what()));
+  }
+  settings.on_gpu = device == "cuda";
+  if (settings.on_gpu) {
+    if (app.count("--threads") + app.count("--peers") > 0) {
+      throw std::invalid_argument("--threads and --peers are only for --device cpu; see --help");
+    }
+    settings.threads = {1};
   }
   std::erase(settings.peers, "none");
   settings.tasks = select_tasks(selection);

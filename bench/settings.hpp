@@ -21,6 +21,7 @@ struct Settings {
   std::vector<int> threads;
   std::vector<std::string> peers;
   Effort effort;
+  bool on_gpu = false;
   bool json = false;
 };
 

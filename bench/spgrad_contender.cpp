@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "contender.hpp"
+#include "platform.hpp"
 #include "random.hpp"
-#include "stopwatch.hpp"
 
 namespace spgrad::bench {
 namespace {
@@ -12,13 +12,15 @@ namespace {
 // For each entry of the tensor, its place in the Matrix. Empty if the two agree.
 using Order = std::vector<std::int32_t>;
 
-Tensor leaf_values(const std::vector<double>& values, const Task& task) {
+Tensor leaf_values(const std::vector<double>& values, const Problem& problem) {
+  const Task& task = problem.task();
   // Outside InferenceMode these are a model's weights, whether or not it is being trained.
-  Tensor leaf = tensor(values).to(task.dtype);
+  Tensor leaf = tensor(values).to(task.dtype).to(problem.x().device());
   return task.mode == RunMode::inference ? leaf : leaf.requires_grad_();
 }
 
-CooTensor shuffled_coo(const Matrix& a, const Task& task, const Order& order) {
+CooTensor shuffled_coo(const Problem& problem, const Order& order) {
+  const Matrix& a = problem.matrix();
   std::vector<std::int32_t> row_of_entry;
   for (std::int32_t row = 0; row < a.rows; ++row) row_of_entry.resize(a.row_offsets[row + 1], row);
   std::vector<std::int32_t> rows;
@@ -29,24 +31,26 @@ CooTensor shuffled_coo(const Matrix& a, const Task& task, const Order& order) {
     cols.push_back(a.col_indices[entry]);
     values.push_back(a.values[entry]);
   }
-  return coo(rows, cols, leaf_values(values, task), {a.rows, a.cols});
+  return coo(rows, cols, leaf_values(values, problem), {a.rows, a.cols});
 }
 
 template <Sparse S>
 class Forward final : public Contender {
  public:
-  Forward(const Problem& problem, const S& a) : a_(a), x_(problem.x()), y_(problem.y()) {}
+  Forward(const Problem& problem, const Platform& platform, const S& a)
+      : platform_(&platform), a_(a), x_(problem.x()), y_(problem.y()) {}
 
   double time(std::int64_t calls) override {
-    const Stopwatch watch;
-    for (std::int64_t call = 0; call < calls; ++call) matmul_out(y_, a_, x_);
-    return watch.seconds();
+    return platform_->time([&] {
+      for (std::int64_t call = 0; call < calls; ++call) matmul_out(y_, a_, x_);
+    });
   }
 
   void poison() override { fill_with_nan(y_); }
   std::vector<Tensor> outputs() const override { return {y_}; }
 
  private:
+  const Platform* platform_;
   S a_;
   Tensor x_;
   Tensor y_;
@@ -56,21 +60,22 @@ class Forward final : public Contender {
 template <Sparse S>
 class Training final : public Contender {
  public:
-  Training(const Problem& problem, const S& a, Order order)
-      : a_(a),
+  Training(const Problem& problem, const Platform& platform, const S& a, Order order)
+      : platform_(&platform),
+        a_(a),
         order_(std::move(order)),
         x_(problem.x().detach().requires_grad_()),
         grad_y_(problem.grad_y()) {}
 
   double time(std::int64_t calls) override {
-    const Stopwatch watch;
-    for (std::int64_t call = 0; call < calls; ++call) {
-      results_.clear();
-      const Tensor y = matmul(a_, x_);
-      const auto gradients = grad(y, {a_.values(), x_}, grad_y_);
-      results_ = {y, gradients[0], gradients[1]};
-    }
-    return watch.seconds();
+    return platform_->time([&] {
+      for (std::int64_t call = 0; call < calls; ++call) {
+        results_.clear();
+        const Tensor y = matmul(a_, x_);
+        const auto gradients = grad(y, {a_.values(), x_}, grad_y_);
+        results_ = {y, gradients[0], gradients[1]};
+      }
+    });
   }
 
   // The allocator is likely to hand the last results' memory out again.
@@ -87,6 +92,7 @@ class Training final : public Contender {
   }
 
  private:
+  const Platform* platform_;
   S a_;
   Order order_;
   Tensor x_;
@@ -95,24 +101,25 @@ class Training final : public Contender {
 };
 
 template <Sparse S>
-Entrant entrant(const Problem& problem, const S& a, const Order& order) {
+Entrant entrant(const Problem& problem, const Platform& platform, const S& a, const Order& order) {
   if (problem.task().training()) {
-    return {"spgrad", "direct", std::make_unique<Training<S>>(problem, a, order)};
+    return {"spgrad", "direct", std::make_unique<Training<S>>(problem, platform, a, order)};
   }
-  return {"spgrad", "direct", std::make_unique<Forward<S>>(problem, a)};
+  return {"spgrad", "direct", std::make_unique<Forward<S>>(problem, platform, a)};
 }
 
 }  // namespace
 
 // Each entrant has a new pattern, so its first call builds the plan.
-Entrant spgrad_entrant(const Problem& problem, Layout layout) {
+Entrant spgrad_entrant(const Problem& problem, Layout layout, const Platform& platform) {
   const Matrix& a = problem.matrix();
   if (layout == Layout::coo) {
     const Order order = Random(6).permutation(a.nnz());
-    return entrant(problem, shuffled_coo(a, problem.task(), order), order);
+    return entrant(problem, platform, shuffled_coo(problem, order), order);
   }
-  const Tensor values = leaf_values(a.values, problem.task());
-  return entrant(problem, csr(a.row_offsets, a.col_indices, values, {a.rows, a.cols}), {});
+  const Tensor values = leaf_values(a.values, problem);
+  return entrant(problem, platform, csr(a.row_offsets, a.col_indices, values, {a.rows, a.cols}),
+                 {});
 }
 
 }  // namespace spgrad::bench

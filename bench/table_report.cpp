@@ -22,13 +22,22 @@ std::string duration(double seconds) {
   return fmt::format("{:.{}f} {}", value, decimals, unit);
 }
 
-std::string ratio_cell(double ratio) { return fmt::format(" {:8.2f}x", ratio); }
+std::string ratio_cell(double ratio) { return fmt::format(" {:9.2f}x", ratio); }
 
 // Only a batch gives the peers a choice of routes.
 std::string best_route(const Result& result) {
   if (result.config.task.batch == 1 || result.peers.empty()) return {};
   const Timing& best = *std::ranges::min_element(result.peers, {}, &Timing::median);
   return fmt::format("  {} {}", best.library, best.route);
+}
+
+void print_scores(const std::vector<Score>& scores) {
+  if (!scores.empty()) fmt::print("\nTargets\n");
+  for (const Score& score : scores) {
+    fmt::print("  {}: met in {} of {} cases; mean {:.2f}x, worst {:.2f}x {}\n", score.target.goal,
+               score.met, score.cases, score.ratio, score.worst_ratio,
+               describe(score.worst->matrix, score.worst->config.task));
+  }
 }
 
 class TableReport final : public Report {
@@ -57,8 +66,8 @@ class TableReport final : public Report {
     static_cast<void>(std::fflush(stdout));  // a pipe's reader sees each case as it ends
   }
 
-  void finish(const std::vector<Summary>& summaries) override {
-    fmt::print("\nGeometric means on {}\n", conditions_.cpu);
+  void finish(const std::vector<Summary>& summaries, const std::vector<Score>& scores) override {
+    fmt::print("\nGeometric means on {}\n", conditions_.processor());
     fmt::print("  {:<8} {:<9} {:<6} {:>7} {:>5} {:>8}{}{}\n", "group", "mode", "layout", "threads",
                "cases", "GFLOP/s", ratio_headings(),
                conditions_.peers.empty() ? "" : "  worst case");
@@ -74,22 +83,24 @@ class TableReport final : public Report {
       }
       fmt::print("\n");
     }
+    print_scores(scores);
   }
 
  private:
   void print_conditions() const {
     fmt::print("spgrad {}", SPGRAD_VERSION);
-    for (const auto& peer : conditions_.peers) fmt::print(", {} {}", peer.name, peer.version);
+    for (const Version& peer : conditions_.versions)
+      fmt::print(", {} {}", peer.library, peer.number);
     fmt::print(" on {}\nMedians of {} rounds of {} ms. Above 1x, spgrad is faster.\n",
-               conditions_.cpu, conditions_.effort.rounds, conditions_.effort.round_ms);
+               conditions_.processor(), conditions_.effort.rounds, conditions_.effort.round_ms);
   }
 
   std::string ratio_headings() const {
     std::string headings;
     const auto add_heading = [&](std::string_view rival) {
-      headings += fmt::format(" {:>9}", fmt::format("vs {}", rival));
+      headings += fmt::format(" {:>10}", fmt::format("vs {}", rival));
     };
-    for (const auto& peer : conditions_.peers) add_heading(peer.name);
+    for (const std::string_view peer : conditions_.peers) add_heading(peer);
     if (!conditions_.peers.empty()) add_heading("best");
     return headings;
   }

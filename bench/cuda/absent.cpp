@@ -1,0 +1,14 @@
+// What a build without the CUDA toolkit has in place of this folder.
+#include <spgrad/cuda.hpp>
+#include <stdexcept>
+
+#include "platform.hpp"
+
+namespace spgrad::bench {
+
+std::unique_ptr<Platform> cuda_platform() {
+  synchronize(Device::cuda());  // throws, unless the library comes from another build
+  throw std::runtime_error("this program was built without CUDA; build it with the toolkit");
+}
+
+}  // namespace spgrad::bench

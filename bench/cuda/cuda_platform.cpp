@@ -1,0 +1,78 @@
+#include <fmt/core.h>
+
+#include <spgrad/cuda.hpp>
+#include <spgrad/runtime.hpp>
+
+#include "cuda/gpu.hpp"
+#include "machine.hpp"
+#include "platform.hpp"
+
+namespace spgrad::bench {
+namespace {
+
+std::string gpu_name() {
+  cudaDeviceProp properties{};
+  cuda::check(cudaGetDeviceProperties(&properties, 0));
+  return properties.name;
+}
+
+std::string cusparse_version() {
+  const auto part = [](libraryPropertyType which) {
+    int value = 0;
+    cuda::check(cuda::cusparse().cusparseGetProperty(which, &value));
+    return value;
+  };
+  return fmt::format("{}.{}.{}", part(MAJOR_VERSION), part(MINOR_VERSION), part(PATCH_LEVEL));
+}
+
+bool is_forward_csr(const Case& config) {
+  return !config.task.training() && config.layout == Layout::csr;
+}
+
+bool is_single_product(const Case& config) {
+  return is_forward_csr(config) && config.task.batch == 1;
+}
+
+// Narrower than a warp.
+bool is_narrow_batch(const Case& config) {
+  return is_forward_csr(config) && config.task.batch > 1 && config.task.width < 32;
+}
+
+class CudaPlatform final : public Platform {
+ public:
+  Device device() const override { return Device::cuda(); }
+
+  Conditions conditions() const override {
+    Conditions conditions;
+    conditions.cpu = cpu_name();
+    conditions.gpu = gpu_name();
+    conditions.versions = {{"cusparse", cusparse_version()}};
+    conditions.peers = {cuda::direct_peer, cuda::strided_peer};
+    conditions.targets = {
+        {"single products within 5% of a direct call", is_single_product, 1 / 1.05},
+        {"narrow batches 2x a loop of direct calls", is_narrow_batch, 2}};
+    return conditions;
+  }
+
+  void set_threads(int count) const override { set_num_threads(count); }
+
+  std::vector<Entrant> peers(const Problem& problem) const override {
+    return cuda::cusparse_entrants(problem, gpu_);
+  }
+
+  void settle() const override { synchronize(); }
+  double time(const std::function<void()>& work) const override { return gpu_.time(work); }
+
+ private:
+  cuda::Gpu gpu_;
+  CudaStream scope_{gpu_.stream()};
+};
+
+}  // namespace
+
+std::unique_ptr<Platform> cuda_platform() {
+  synchronize(Device::cuda());  // loads cuSPARSE, or says why there is no GPU
+  return std::make_unique<CudaPlatform>();
+}
+
+}  // namespace spgrad::bench

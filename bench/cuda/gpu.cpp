@@ -1,0 +1,57 @@
+#include "cuda/gpu.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <stdexcept>
+
+namespace spgrad::bench::cuda {
+
+void* find_cusparse_function(const char* name) {
+  static const std::string file = fmt::format("libcusparse.so.{}", CUSPARSE_VER_MAJOR);
+  static void* const library = dlopen(file.c_str(), RTLD_NOW | RTLD_NOLOAD);
+  void* function = library != nullptr ? dlsym(library, name) : nullptr;
+  if (function == nullptr) throw std::runtime_error(fmt::format("no {} in {}", name, file));
+  return function;
+}
+
+const Cusparse& cusparse() {
+  static const Cusparse functions;
+  return functions;
+}
+
+void check(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  throw std::runtime_error(fmt::format("CUDA reports \"{}\"", cudaGetErrorString(status)));
+}
+
+void check(cusparseStatus_t status) {
+  if (status == CUSPARSE_STATUS_SUCCESS) return;
+  throw std::runtime_error(
+      fmt::format("cuSPARSE reports \"{}\"", cusparse().cusparseGetErrorString(status)));
+}
+
+Gpu::Gpu()
+    : stream_(make(cudaStreamCreateWithFlags, cudaStreamDestroy, cudaStreamNonBlocking)),
+      start_(make(cudaEventCreateWithFlags, cudaEventDestroy, cudaEventDefault)),
+      stop_(make(cudaEventCreateWithFlags, cudaEventDestroy, cudaEventDefault)),
+      handle_(make(cusparse().cusparseCreate, cusparse().cusparseDestroy)) {
+  check(cusparse().cusparseSetStream(handle(), stream()));
+}
+
+double Gpu::time(const std::function<void()>& work) const {
+  check(cudaEventRecord(start_.get(), stream()));
+  work();
+  check(cudaEventRecord(stop_.get(), stream()));
+  check(cudaEventSynchronize(stop_.get()));
+  float milliseconds = 0;
+  check(cudaEventElapsedTime(&milliseconds, start_.get(), stop_.get()));
+  return milliseconds / 1000.0;
+}
+
+void Gpu::copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind direction) const {
+  check(cudaMemcpyAsync(to, from, bytes, direction, stream()));
+  check(cudaStreamSynchronize(stream()));
+}
+
+}  // namespace spgrad::bench::cuda

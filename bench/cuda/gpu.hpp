@@ -1,0 +1,86 @@
+// The GPU, as a program that calls CUDA and cuSPARSE itself would hold it.
+#pragma once
+
+#include <cuda_runtime_api.h>
+#include <cusparse.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "contender.hpp"
+
+namespace spgrad::bench::cuda {
+
+// Linking cuSPARSE would stop the benchmark from starting without it. So its functions are looked
+// up in the copy that spgrad has loaded, which also gives both sides the same version.
+void* find_cusparse_function(const char* name);
+
+// NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming)
+#define SPGRAD_BENCH_FUNCTION(name) \
+  decltype(&::name) name = reinterpret_cast<decltype(&::name)>(find_cusparse_function(#name))
+
+struct Cusparse {
+  SPGRAD_BENCH_FUNCTION(cusparseGetProperty);
+  SPGRAD_BENCH_FUNCTION(cusparseGetErrorString);
+  SPGRAD_BENCH_FUNCTION(cusparseCreate);
+  SPGRAD_BENCH_FUNCTION(cusparseDestroy);
+  SPGRAD_BENCH_FUNCTION(cusparseSetStream);
+  SPGRAD_BENCH_FUNCTION(cusparseCreateCsr);
+  SPGRAD_BENCH_FUNCTION(cusparseCsrSetStridedBatch);
+  SPGRAD_BENCH_FUNCTION(cusparseDestroySpMat);
+  SPGRAD_BENCH_FUNCTION(cusparseCreateDnMat);
+  SPGRAD_BENCH_FUNCTION(cusparseDnMatSetStridedBatch);
+  SPGRAD_BENCH_FUNCTION(cusparseDestroyDnMat);
+  SPGRAD_BENCH_FUNCTION(cusparseSpMM_bufferSize);
+  SPGRAD_BENCH_FUNCTION(cusparseSpMM);
+  SPGRAD_BENCH_FUNCTION(cusparseSDDMM_bufferSize);
+  SPGRAD_BENCH_FUNCTION(cusparseSDDMM_preprocess);
+  SPGRAD_BENCH_FUNCTION(cusparseSDDMM);
+};
+// NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)
+
+const Cusparse& cusparse();
+
+void check(cudaError_t status);
+void check(cusparseStatus_t status);
+
+template <class Handle>
+using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+// For the libraries' `create(&handle, arguments...)` and `destroy(handle)`.
+template <class Handle, class Status, class... Parameters, class Destroy>
+Owned<Handle> make(Status (*create)(Handle*, Parameters...), Destroy destroy,
+                   std::type_identity_t<Parameters>... arguments) {
+  Handle handle = nullptr;
+  check(create(&handle, arguments...));
+  return Owned<Handle>(handle, destroy);
+}
+
+// One stream, which every contender uses, with a cuSPARSE handle and a clock on it.
+class Gpu {
+ public:
+  Gpu();
+
+  cudaStream_t stream() const { return stream_.get(); }
+  cusparseHandle_t handle() const { return handle_.get(); }
+  // The seconds between events that are queued before and after `work`.
+  double time(const std::function<void()>& work) const;
+  // Waits until the copy is done.
+  void copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind direction) const;
+
+ private:
+  Owned<cudaStream_t> stream_;
+  Owned<cudaEvent_t> start_;
+  Owned<cudaEvent_t> stop_;
+  Owned<cusparseHandle_t> handle_;
+};
+
+// The peers: cuSPARSE called once for each item of a batch, and once for the whole of it.
+constexpr std::string_view direct_peer = "direct";
+constexpr std::string_view strided_peer = "strided";
+std::vector<Entrant> cusparse_entrants(const Problem& problem, const Gpu& gpu);
+
+}  // namespace spgrad::bench::cuda
