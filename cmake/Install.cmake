@@ -26,6 +26,10 @@ if(TARGET spgrad-bench)
   install(FILES ${mkl_links} DESTINATION ${peers_dir} COMPONENT bench)
 endif()
 
+if(TARGET spgrad_cuda_tests AND TARGET spgrad-bench AND BUILD_SHARED_LIBS)
+  include(cmake/GpuBundle.cmake)
+endif()
+
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/spgrad)
 get_target_property(library_type spgrad TYPE)
 configure_file(cmake/spgrad-config.cmake.in package/spgrad-config.cmake @ONLY)
