@@ -84,6 +84,17 @@ BOOST_AUTO_TEST_CASE(only_a_gpu_that_is_there_has_streams) {
   EXPECT_ERROR(DeviceError, "synchronize", synchronize(Device::cuda(1000)));
 }
 
+BOOST_AUTO_TEST_CASE(another_thread_may_evict_a_call_that_is_still_queued) {
+  const CsrTensor a = shear();
+  const OwnStream stream;
+  const CudaStream guard(stream.get());
+  const Tensor y = matmul(a, reals({0, 5, 1}));
+  std::async(std::launch::async, [&] {
+    for (int width = 2; width < 50; ++width) matmul(a, ones({3, width}, {a.dtype(), a.device()}));
+  }).get();
+  expect_values(y, {1, 5, 1});
+}
+
 // They race to build its plans, and with so many widths they evict each other's calls.
 BOOST_AUTO_TEST_CASE(threads_share_a_matrix_on_their_own_streams_or_the_default) {
   constexpr int threads = 4;
