@@ -157,7 +157,14 @@ void matmul_out(const Tensor& out, const SparseParts& a, const Tensor& x) {
   const Tensor& values = gate.read(a.values);
   const View& dense = view_of(gate.read(x));
   const Form form = dense.shape.size() == 1 ? Form::column : Form::matrix;
-  run_spmm({view_of(out), form}, *a.pattern, values, false, {dense, form});
+  if (takes_several_calls({view_of(out), form}, {view_of(values), Form::row}, {dense, form})) {
+    // A later call could run out of memory after an earlier one has written.
+    const Tensor whole = raw::allocate(shape, options_of(out));
+    run_spmm({view_of(whole), form}, *a.pattern, values, false, {dense, form});
+    backend_of(out).copy(view_of(out), view_of(whole));
+  } else {
+    run_spmm({view_of(out), form}, *a.pattern, values, false, {dense, form});
+  }
   gate.done();
 }
 

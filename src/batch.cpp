@@ -30,21 +30,30 @@ std::int64_t batch_stride(const Operand& operand, std::size_t from_end) {
   return operand.view.strides[rank - from_end];
 }
 
-}  // namespace
-
-void for_each_batch(const Operand& out, const Operand& a, const Operand& b,
-                    FunctionRef<void(const Matrices&, const Matrices&, const Matrices&)> kernel) {
-  if (element_count(out.view.shape) == 0 || out.view.data == nullptr) return;
-  const std::array<Matrices, 3> first = {first_item(out), first_item(a), first_item(b)};
+Loop batch_loop(const Operand& out, const Operand& a, const Operand& b) {
   const std::size_t rank = batch_rank(out);
-  if (rank == 0) return kernel(first[0], first[1], first[2]);
-
   Loop loop;
   for (std::size_t from_end = rank; from_end > 0; --from_end) {
     loop.add({out.view.shape[rank - from_end],
               {batch_stride(out, from_end), batch_stride(a, from_end), batch_stride(b, from_end)}});
   }
   loop.simplify(1);
+  return loop;
+}
+
+}  // namespace
+
+bool takes_several_calls(const Operand& out, const Operand& a, const Operand& b) {
+  return batch_rank(out) > 1 && batch_loop(out, a, b).rank > 1;
+}
+
+void for_each_batch(const Operand& out, const Operand& a, const Operand& b,
+                    FunctionRef<void(const Matrices&, const Matrices&, const Matrices&)> kernel) {
+  if (element_count(out.view.shape) == 0 || out.view.data == nullptr) return;
+  const std::array<Matrices, 3> first = {first_item(out), first_item(a), first_item(b)};
+  if (batch_rank(out) == 0) return kernel(first[0], first[1], first[2]);
+
+  Loop loop = batch_loop(out, a, b);
   // The kernel gets the longest dimension, and the others are looped over here.
   Loop::Dim& inner = loop.dims[loop.rank - 1];
   for (std::size_t d = 0; d + 1 < loop.rank; ++d) {

@@ -23,4 +23,7 @@ struct Operand {
 void for_each_batch(const Operand& out, const Operand& a, const Operand& b,
                     FunctionRef<void(const Matrices&, const Matrices&, const Matrices&)> kernel);
 
+// Whether it would be called more than once.
+bool takes_several_calls(const Operand& out, const Operand& a, const Operand& b);
+
 }  // namespace spgrad::detail

@@ -222,6 +222,7 @@ BOOST_AUTO_TEST_CASE(nor_does_it_leave_a_product_half_written) {
       if (succeeded) break;
     }
   };
+  check({2, 1, 1}, {3, 1, 5}, {2, 3, 1, 5});
   check({1}, {65'537, 1, 17}, {65'537, 1, 17});
   check({1}, {1, 1'048'563}, {1, 1'048'563});
 }
