@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <spgrad/indices.hpp>
 #include <spgrad/scalar.hpp>
 #include <spgrad/tensor.hpp>
 #include <vector>
@@ -63,6 +64,12 @@ SPGRAD_API Tensor linear(const Tensor& x, const Tensor& weight,
                          const std::optional<Tensor>& bias = {});
 
 // ---- Indexing
+
+/// One or more tensors joined along `dim`. Their other extents are equal.
+SPGRAD_API Tensor cat(const std::vector<Tensor>& tensors, int dim = 0);
+
+/// A copy of the given elements along `dim`. An index may repeat, or count from the end.
+SPGRAD_API Tensor index_select(const Tensor& x, int dim, Indices indices);
 
 /// A copy of `x` with `x[indices[0], indices[1], ...] = values`, or `+=` if `accumulate`.
 /// The index tensors are int32 or int64, on the CPU or on `x`'s device, and broadcast together.

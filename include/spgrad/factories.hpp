@@ -48,6 +48,8 @@ SPGRAD_API Tensor ones(const Shape& shape, Options options = {});
 SPGRAD_API Tensor full(const Shape& shape, Scalar value, Options options = {});
 /// The n × n identity.
 SPGRAD_API Tensor eye(std::int64_t n, Options options = {});
+/// Uniform samples in [0, 1), in both parts if complex. A seed gives the same on every device.
+SPGRAD_API Tensor rand(const Shape& shape, std::uint64_t seed, Options options = {});
 /// Normal samples of mean 0 and variance 1. A seed gives the same tensor on every device.
 SPGRAD_API Tensor randn(const Shape& shape, std::uint64_t seed, Options options = {});
 

@@ -11,7 +11,12 @@
 
 namespace spgrad {
 
+/// How `spmm_reduce` combines the terms of a row.
+enum class Reduce { sum, mean, max, min };
+
 namespace detail {
+SPGRAD_API SparseParts matmul(const SparseParts& a, const SparseParts& b);
+SPGRAD_API Tensor spmm_reduce(const SparseParts& a, const Tensor& x, Reduce reduce);
 SPGRAD_API Tensor matmul(const SparseParts& a, const Tensor& x);
 SPGRAD_API Tensor matmul(const Tensor& x, const SparseParts& a);
 SPGRAD_API void matmul_out(const Tensor& out, const SparseParts& a, const Tensor& x);
@@ -32,6 +37,21 @@ Tensor matmul(const S& a, const Tensor& x) {
 template <Sparse S>
 Tensor matmul(const Tensor& x, const S& a) {
   return detail::matmul(x, parts_of(a));
+}
+
+/// Sparse × sparse. The result is sorted, and stores every position that the patterns reach. Its
+/// pattern is cached while both of theirs live.
+template <Sparse S>
+S matmul(const S& a, const S& b) {
+  return S(detail::matmul(parts_of(a), parts_of(b)));
+}
+
+/// `a @ x` with the terms of each row's stored entries combined by `reduce`; an empty row gives 0.
+/// `mean` is not for integers, nor `max` and `min` for complex dtypes. The gradient of an extreme
+/// goes to the first term that reaches it, and NaN is the extreme.
+template <Sparse S>
+Tensor spmm_reduce(const S& a, const Tensor& x, Reduce reduce) {
+  return detail::spmm_reduce(parts_of(a), x, reduce);
 }
 
 /// Writes `a @ x` into `out`, which has that shape and is never read. An in-place op: it is not

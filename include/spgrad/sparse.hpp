@@ -60,6 +60,9 @@ class SPGRAD_API SparseTensor {
   S detach() const;
   /// Swaps rows and columns, with new values. COO keeps the order of its entries. O(nnz).
   S transpose() const;
+  /// Rows, columns or batch items `begin:end:step`, as in Tensor's `slice`, but with new values.
+  /// Duplicates are summed.
+  S slice(int dim, std::int64_t begin, std::int64_t end, std::int64_t step = 1) const;
   /// CSR with new values; duplicates are summed. The sort is cached on the pattern.
   CsrTensor to_csr() const;
   /// COO with new values, in the same order. O(nnz).

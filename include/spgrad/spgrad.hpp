@@ -8,13 +8,16 @@
 #include <spgrad/dtype.hpp>
 #include <spgrad/error.hpp>
 #include <spgrad/factories.hpp>
+#include <spgrad/functions.hpp>
 #include <spgrad/indices.hpp>
 #include <spgrad/io.hpp>
 #include <spgrad/layout.hpp>
 #include <spgrad/modes.hpp>
+#include <spgrad/optimizers.hpp>
 #include <spgrad/products.hpp>
 #include <spgrad/runtime.hpp>
 #include <spgrad/scalar.hpp>
 #include <spgrad/shape.hpp>
 #include <spgrad/sparse.hpp>
+#include <spgrad/sparse_ops.hpp>
 #include <spgrad/tensor.hpp>

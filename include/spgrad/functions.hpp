@@ -1,0 +1,45 @@
+// Differentiable functions of dense tensors: mathematics, activations and losses.
+// None but `abs` and `argmax` takes integers.
+#pragma once
+
+#include <cstdint>
+#include <spgrad/scalar.hpp>
+#include <spgrad/tensor.hpp>
+
+namespace spgrad {
+
+// ---- Elementwise, real or complex (on the principal branch)
+
+SPGRAD_API Tensor exp(const Tensor& x);
+SPGRAD_API Tensor log(const Tensor& x);
+SPGRAD_API Tensor sqrt(const Tensor& x);
+SPGRAD_API Tensor pow(const Tensor& x, Scalar exponent);
+SPGRAD_API Tensor tanh(const Tensor& x);
+/// 1 / (1 + exp(-x)).
+SPGRAD_API Tensor sigmoid(const Tensor& x);
+/// The magnitude, which is real. The gradient at 0 is 0.
+SPGRAD_API Tensor abs(const Tensor& x);
+
+/// Zeroes each element with probability `p`, in [0, 1], and scales the others by 1 / (1 - p).
+/// It does so in every mode. A seed picks the same elements on every device.
+SPGRAD_API Tensor dropout(const Tensor& x, double p, std::uint64_t seed);
+
+// ---- Real only
+
+/// x where it is positive, else `negative_slope * x`.
+SPGRAD_API Tensor leaky_relu(const Tensor& x, double negative_slope = 0.01);
+/// x times the normal distribution function of x: the exact form, not the one with tanh.
+SPGRAD_API Tensor gelu(const Tensor& x);
+
+/// exp(x) over its sum along `dim`, without overflow.
+SPGRAD_API Tensor softmax(const Tensor& x, int dim = -1);
+/// Its logarithm, without underflow.
+SPGRAD_API Tensor log_softmax(const Tensor& x, int dim = -1);
+/// The mean over rows of -log_softmax(logits)[label], for logits [..., classes] and int32 or int64
+/// labels [...], on the CPU or on the logits' device.
+SPGRAD_API Tensor cross_entropy(const Tensor& logits, const Tensor& labels);
+
+/// The int64 index of the first maximum along `dim`, which is dropped. NaN counts as the maximum.
+SPGRAD_API Tensor argmax(const Tensor& x, int dim = -1);
+
+}  // namespace spgrad
