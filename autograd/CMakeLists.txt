@@ -1,15 +1,18 @@
 target_sources(spgrad_objects PRIVATE
   arithmetic.cpp
   checks.cpp
+  classification.cpp
   conversions.cpp
   engine.cpp
   factories.cpp
+  functions.cpp
   gradcheck.cpp
   in_place.cpp
   index_list.cpp
   indexing.cpp
   modes.cpp
   node.cpp
+  optimizers.cpp
   print.cpp
   products.cpp
   raw.cpp

@@ -34,6 +34,11 @@ void check_not_complex(DType dtype) {
   }
 }
 
+void check_real_floating(DType dtype) {
+  check_not_integer(dtype);
+  check_not_complex(dtype);
+}
+
 void check_supports(Op op, DType dtype) {
   if (!supports(op, true, false)) check_not_integer(dtype);
   if (!supports(op, false, true)) check_not_complex(dtype);
@@ -48,6 +53,15 @@ void check_convertible(DType from, DType to) {
 void check_element_type(DType dtype, DType asked) {
   if (dtype != asked) {
     fail<DTypeError>("the tensor is {}, not {}; ask for its own element type", dtype, asked);
+  }
+}
+
+void check_index_tensor(const Tensor& index, Device device) {
+  if (!is_integer(index.dtype()))
+    fail<DTypeError>("an index tensor is {}; use int32 or int64", index.dtype());
+  if (index.device() != Device::cpu() && index.device() != device) {
+    fail<DeviceError>("an index tensor is on {} and the target on {}; move it with to(Device)",
+                      index.device(), device);
   }
 }
 

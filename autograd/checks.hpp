@@ -15,11 +15,15 @@ void check_same_device(const Tensor& a, const Tensor& b);
 void check_alike(const Tensor& a, const Tensor& b);
 void check_not_integer(DType dtype);
 void check_not_complex(DType dtype);
+void check_real_floating(DType dtype);
 void check_supports(Op op, DType dtype);
 // A conversion may round, but not drop imaginary parts.
 void check_convertible(DType from, DType to);
 // For access to the elements as a C++ type.
 void check_element_type(DType dtype, DType asked);
+
+// Integers, on the CPU or on the device of the tensor that they index.
+void check_index_tensor(const Tensor& index, Device device);
 
 // The shape that the two broadcast to.
 Shape check_broadcast(const Shape& a, const Shape& b);

@@ -11,10 +11,6 @@ using namespace detail;
 
 namespace {
 
-DType real_dtype(DType complex) {
-  return complex == DType::complex64 ? DType::float32 : DType::float64;
-}
-
 // Complex to real keeps the real part, which is also the gradient of real to complex.
 Tensor cast(const Tensor& x, DType dtype) {
   Recorder op(x);

@@ -35,6 +35,24 @@ void check_strides(const Shape& shape, Shape& strides, DType dtype) {
   }
 }
 
+// Each element is sample(two uniform numbers); a real dtype keeps the real part. It is drawn on the
+// host, whose logarithm and sine a device would not match bit for bit.
+Tensor draw(const Shape& shape, std::uint64_t seed, Options options,
+            FunctionRef<Complex128(double, double)> sample) {
+  check_not_integer(options.dtype);
+  if (options.device == Device::meta()) return raw::allocate(shape, options);
+  const Tensor host = raw::allocate(shape, {options.dtype});
+  const RandomStream stream(seed);
+  visit_dtype_where<is_floating>(options.dtype, [&]<class T>(T) {
+    T* out = reinterpret_cast<T*>(view_of(host).data);
+    parallel_for(host.numel(), 50, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t i = begin; i < end; ++i)
+        out[i] = convert<T>(sample(stream.uniform(2 * i), stream.uniform(2 * i + 1)));
+    });
+  });
+  return raw::on_device(host, options.device);
+}
+
 }  // namespace
 
 Tensor detail::copy_elements(const void* data, std::size_t count, DType dtype, const Shape& shape) {
@@ -95,26 +113,27 @@ Tensor eye(std::int64_t n, Options options) {
   return out;
 }
 
+Tensor rand(const Shape& shape, std::uint64_t seed, Options options) {
+  const OpScope scope("rand");
+  // Whole steps of the dtype's precision, so that rounding can't reach 1.
+  const DType real = real_dtype(options.dtype);
+  const double steps = real == DType::float64   ? 0x1p53
+                       : real == DType::float32 ? 0x1p24
+                       : real == DType::float16 ? 0x1p11
+                                                : 0x1p8;
+  return draw(shape, seed, options, [&](double u, double v) {
+    return Complex128{std::floor(u * steps) / steps, std::floor(v * steps) / steps};
+  });
+}
+
 Tensor randn(const Shape& shape, std::uint64_t seed, Options options) {
   const OpScope scope("randn");
-  check_not_integer(options.dtype);
-  if (options.device == Device::meta()) return raw::allocate(shape, options);
-  // Drawn on the host, whose logarithm and sine a device would not match bit for bit.
-  const Tensor host = raw::allocate(shape, {options.dtype});
-  const RandomStream stream(seed);
-  visit_dtype(options.dtype, [&]<class T>(T) {
-    T* out = reinterpret_cast<T*>(view_of(host).data);
-    parallel_for(host.numel(), 80, [&](std::int64_t begin, std::int64_t end) {
-      for (std::int64_t i = begin; i < end; ++i) {
-        // Box and Muller's transform. A complex sample has half its variance in each part.
-        const double radius =
-            std::sqrt(-std::log(1 - stream.uniform(2 * i)) * (is_complex_v<T> ? 1 : 2));
-        const double angle = 2 * std::numbers::pi * stream.uniform(2 * i + 1);
-        out[i] = convert<T>(Complex128{radius * std::cos(angle), radius * std::sin(angle)});
-      }
-    });
+  // Box and Muller's transform. A complex sample has half its variance in each part.
+  return draw(shape, seed, options, [&](double u, double v) {
+    const double radius = std::sqrt(-std::log(1 - u) * (is_complex(options.dtype) ? 1 : 2));
+    const double angle = 2 * std::numbers::pi * v;
+    return Complex128{radius * std::cos(angle), radius * std::sin(angle)};
   });
-  return raw::on_device(host, options.device);
 }
 
 }  // namespace spgrad

@@ -8,7 +8,7 @@
 
 namespace spgrad::detail {
 
-IndexList::IndexList(const Indices& indices, const char* what) : what_(what) {
+IndexList::IndexList(const Indices& indices, const char* what, Device target) : what_(what) {
   const auto& source = Access::source(indices);
   if (const auto* range = std::get_if<Access::IndexRange>(&source)) {
     range_ = *range;
@@ -22,7 +22,10 @@ IndexList::IndexList(const Indices& indices, const char* what) : what_(what) {
     if (tensor.shape().size() != 1) {
       fail<ShapeError>("{} has shape {}; give it one dimension", what, tensor.shape());
     }
-    const Tensor& host = host_.emplace(raw::contiguous(raw::on_device(tensor, Device::cpu())));
+    const bool has_no_data = target == Device::meta() && tensor.device() == target;
+    const Tensor& host =
+        host_.emplace(has_no_data ? raw::filled(tensor.shape(), {tensor.dtype()})
+                                  : raw::contiguous(raw::on_device(tensor, Device::cpu())));
     range_ = {view_of(host).data, static_cast<std::size_t>(host.numel()),
               element_size(host.dtype()), true};
   }
@@ -51,6 +54,12 @@ HostVector<T> IndexList::checked(std::int64_t low, std::int64_t end) const {
   if (range_.element_size == 4) read_width(std::int32_t{});
   if (range_.element_size == 8) read_width(std::int64_t{});
   return result;
+}
+
+std::shared_ptr<const IndexMap> IndexList::positions(std::int64_t extent) const {
+  const auto list = checked<std::int64_t>(-extent, extent);
+  return IndexMap::of(size(), extent, false,
+                      [&](std::int64_t i) { return list[i] < 0 ? list[i] + extent : list[i]; });
 }
 
 template HostVector<std::int32_t> IndexList::checked(std::int64_t, std::int64_t) const;

@@ -5,6 +5,7 @@
 
 #include "autograd/checks.hpp"
 #include "autograd/in_place.hpp"
+#include "autograd/index_list.hpp"
 #include "autograd/ops.hpp"
 #include "autograd/raw.hpp"
 #include "autograd/recorder.hpp"
@@ -38,13 +39,7 @@ Shape check_indices(const Tensor& x, const std::vector<Tensor>& indices) {
   }
   Shape shape;
   for (const Tensor& index : indices) {
-    if (!is_integer(index.dtype())) {
-      fail<DTypeError>("an index tensor is {}; use int32 or int64", index.dtype());
-    }
-    if (index.device() != Device::cpu() && index.device() != x.device()) {
-      fail<DeviceError>("an index tensor is on {} and the target on {}; move it with to(Device)",
-                        index.device(), x.device());
-    }
+    check_index_tensor(index, x.device());
     shape = check_broadcast(shape, index.shape());
   }
   return shape;
@@ -92,12 +87,12 @@ Put plan_put(const Tensor& x, const std::vector<Tensor>& indices, const Tensor& 
   const HostVector<std::int64_t> rows = flatten(x, indices, index_shape);
   put.count = element_count(index_shape);
   if (accumulate && std::ssize(rows) == put.count) {
-    put.rows = IndexMap::of(put.count, put.target[0], false, [&](auto i) { return rows[i]; });
+    put.rows = IndexMap::from(rows, put.target[0], false);
     return put;
   }
   const HostVector<std::int64_t> kept = last_writes(rows);
   const std::int64_t size = std::ssize(kept);
-  put.kept = IndexMap::of(size, put.count, true, [&](auto i) { return kept[i]; });
+  put.kept = IndexMap::from(kept, put.count, true);
   put.rows = IndexMap::of(size, put.target[0], true, [&](auto i) { return rows[kept[i]]; });
   return put;
 }
@@ -138,6 +133,12 @@ Tensor detail::scatter_add(const Tensor& x, std::size_t dim, const IndexMap& map
                    [dim, map = map.shared_from_this()](Backward& pass) {
                      pass.set(0, gather(pass.grad(), dim, *map));
                    });
+}
+
+Tensor index_select(const Tensor& x, int dim, Indices indices) {
+  const OpScope scope("index_select");
+  const std::size_t d = resolve_dim(dim, x.shape().size());
+  return gather(x, d, *IndexList(indices, "indices", x.device()).positions(x.shape()[d]));
 }
 
 Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Tensor& values,

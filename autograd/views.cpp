@@ -1,6 +1,6 @@
-// Views: another shape and strides over the same storage.
+// Views: another shape and strides over the same storage. Also `cat`, the reverse of slicing.
 #include <algorithm>
-#include <numeric>
+#include <spgrad/dense_ops.hpp>
 
 #include "autograd/checks.hpp"
 #include "autograd/raw.hpp"
@@ -157,6 +157,37 @@ Tensor Tensor::unsqueeze(int dim) const {
   const std::size_t d = resolve_dim(dim, shape().size() + 1);
   const std::int64_t stride = d < shape().size() ? shape()[d] * strides()[d] : 1;
   return with_shape(*this, with_dim(shape(), d, 1), with_dim(strides(), d, stride));
+}
+
+Tensor cat(const std::vector<Tensor>& tensors, int dim) {
+  const OpScope scope("cat");
+  if (tensors.empty()) fail<ShapeError>("there are no tensors; give at least one");
+  const Shape& first = tensors[0].shape();
+  const std::size_t d = resolve_dim(dim, first.size());
+  Shape shape = first;
+  shape[d] = 0;
+  std::vector<Range> ranges;
+  for (const Tensor& part : tensors) {
+    check_alike(tensors[0], part);
+    if (part.shape().size() != first.size() ||
+        without_dim(part.shape(), d) != without_dim(first, d)) {
+      fail<ShapeError>("shapes {} and {} can't be joined; let them differ only in dimension {}",
+                       first, part.shape(), dim);
+    }
+    ranges.push_back({d, shape[d], part.shape()[d], 1});
+    if (__builtin_add_overflow(shape[d], part.shape()[d], &shape[d])) {
+      fail<ShapeError>("the joined extent is more than 64 bits count; join fewer tensors");
+    }
+  }
+  Recorder op(tensors);
+  const Tensor out = raw::allocate(shape, options_of(tensors[0]));
+  for (std::size_t i = 0; i < tensors.size(); ++i)
+    backend_of(out).copy(ranges[i].of(view_of(out)), view_of(tensors[i]));
+  return op.finish(out, [ranges = std::move(ranges)](Backward& pass) {
+    for (std::size_t i = 0; i < ranges.size(); ++i) {
+      if (pass.needs(i)) pass.set(i, take(pass.grad(), ranges[i]));
+    }
+  });
 }
 
 }  // namespace spgrad

@@ -1,7 +1,15 @@
 target_sources(spgrad_objects PRIVATE
+  arithmetic.cpp
+  assembly.cpp
   constructors.cpp
+  pair_cache.cpp
+  parts.cpp
   pattern.cpp
   print.cpp
+  product_pattern.cpp
   products.cpp
-  sparse_tensor.cpp)
+  reductions.cpp
+  selection.cpp
+  sparse_tensor.cpp
+  spgemm.cpp)
 add_subdirectory(io)

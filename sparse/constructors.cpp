@@ -15,16 +15,6 @@ using namespace detail;
 
 namespace {
 
-void check_size(const Shape& size) {
-  if (size.size() != 2) {
-    fail<ShapeError>("the size is {}; give {{rows, columns}}, and any batch through the values",
-                     size);
-  }
-  if (std::min(size[0], size[1]) < 0 || std::max(size[0], size[1]) > INT32_MAX) {
-    fail<ShapeError>("the size is {}; rows and columns go from 0 to {}", size, INT32_MAX);
-  }
-}
-
 struct Compressed {
   Pattern::Offsets offsets;
   Pattern::Coordinates columns;
@@ -71,8 +61,6 @@ Pattern::Ptr find_nonzeros(const Tensor& host, std::int64_t rows, std::int64_t c
       columns.push_back(static_cast<std::int32_t>(c));
     }
   }
-  row_indices.shrink_to_fit();
-  columns.shrink_to_fit();
   return Pattern::listed(rows, cols, std::move(row_indices), std::move(columns));
 }
 

@@ -88,6 +88,8 @@ std::shared_ptr<Pattern> Pattern::compressed(std::int64_t rows, std::int64_t col
 
 std::shared_ptr<Pattern> Pattern::listed(std::int64_t rows, std::int64_t cols,
                                          Coordinates row_indices, Coordinates columns) {
+  row_indices.shrink_to_fit();
+  columns.shrink_to_fit();
   bool ascending = true;
   for (std::size_t e = 1; e < columns.size() && ascending; ++e) {
     ascending = std::tie(row_indices[e - 1], columns[e - 1]) < std::tie(row_indices[e], columns[e]);
@@ -119,6 +121,14 @@ const Pattern& Pattern::swapped() const {
     pattern->swap_of_ = this;
     return pattern;
   });
+}
+
+const IndexMap& Pattern::row_map() const {
+  return row_map_.get([&] { return IndexMap::from(row_indices(), rows_, false); });
+}
+
+const IndexMap& Pattern::col_map() const {
+  return col_map_.get([&] { return IndexMap::from(columns_, cols_, false); });
 }
 
 const IndexMap& Pattern::dense_map() const {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 
+#include "sparse/pair_cache.hpp"
 #include "src/host_memory.hpp"
 #include "src/index_map.hpp"
 #include "src/lazy.hpp"
@@ -51,8 +52,12 @@ class Pattern : public std::enable_shared_from_this<Pattern> {
 
   // Rows and columns exchanged, with the entries in the same order.
   const Pattern& swapped() const;
-  // For each entry, row * cols + column.
+  // For each entry: its row; its column; and row * cols + column.
+  const IndexMap& row_map() const;
+  const IndexMap& col_map() const;
   const IndexMap& dense_map() const;
+
+  const PairCache& pairs() const { return pairs_; }
 
   // ---- For canonical patterns only
 
@@ -94,8 +99,9 @@ class Pattern : public std::enable_shared_from_this<Pattern> {
   Lazy<Derived> merged_;
   Lazy<Derived> transposition_;
   Lazy<Pattern> swapped_;
-  Lazy<IndexMap> dense_map_;
+  Lazy<IndexMap> row_map_, col_map_, dense_map_;
   Plans plans_;
+  PairCache pairs_;
 };
 
 // The row of each entry, from CSR offsets.

@@ -44,12 +44,6 @@ void run_spmm(const Operand& out, const Pattern& pattern, const Tensor& values, 
                  });
 }
 
-Factor factor(const SparseParts& a, bool transposed = false) {
-  return {a.layout == Layout::csr ? "a CSR matrix" : "a COO matrix", a.shape, a.values, transposed};
-}
-
-Shape values_batch(const Tensor& values) { return subshape(values.shape(), 0, entry_dim(values)); }
-
 bool is_column_major(const Tensor& x) {
   const std::size_t row = x.shape().size() - 2;
   return x.strides()[row] == 1 && x.strides()[row + 1] > 1 && x.shape()[row] > 1;

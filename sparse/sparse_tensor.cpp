@@ -7,35 +7,6 @@
 
 namespace spgrad {
 namespace detail {
-namespace {
-
-// The canonical form, with values of its own whatever the data, so that sharing is predictable.
-SparseParts merged_copy(const SparseParts& sparse, Layout layout) {
-  SparseParts result = canonical(sparse);
-  if (sparse.pattern->is_canonical()) result.values = sparse.values.clone();
-  result.layout = layout;
-  return result;
-}
-
-}  // namespace
-
-SparseParts make_parts(Layout layout, const Pattern& pattern, const Tensor& values) {
-  const Shape& given = values.shape();
-  if (given.empty() || given.back() != pattern.nnz()) {
-    fail<ShapeError>("the values have shape {} for {} entries; make that their last dimension",
-                     given, pattern.nnz());
-  }
-  Shape shape = join(subshape(given, 0, entry_dim(values)), {pattern.rows(), pattern.cols()});
-  if (shape.size() > max_rank) check_shape(shape);
-  return {layout, pattern.share(), values, std::move(shape)};
-}
-
-SparseParts canonical(const SparseParts& sparse) {
-  const Pattern& pattern = *sparse.pattern;
-  if (pattern.is_canonical()) return sparse;
-  return make_parts(sparse.layout, pattern.canonical(),
-                    scatter_add(sparse.values, entry_dim(sparse.values), pattern.merge_map()));
-}
 
 template <class S>
 std::span<const std::int32_t> SparseTensor<S>::col_indices() const {
@@ -73,8 +44,13 @@ S SparseTensor<S>::transpose() const {
   const OpScope scope("transpose");
   const auto& [layout, pattern, values, shape] = parts_;
   if (layout == Layout::coo) return S(make_parts(layout, pattern->swapped(), values.clone()));
-  return S(make_parts(layout, pattern->transposed(),
-                      gather(values, entry_dim(values), pattern->transpose_map())));
+  return S(transposed(parts_));
+}
+
+template <class S>
+S SparseTensor<S>::slice(int dim, std::int64_t begin, std::int64_t end, std::int64_t step) const {
+  const OpScope scope("slice");
+  return S(detail::slice(parts_, dim, begin, end, step));
 }
 
 template <class S>

@@ -11,7 +11,9 @@ target_sources(spgrad_objects PRIVATE
   cpu/gemm.cpp
   cpu/lines.cpp
   cpu/row_blocks.cpp
+  cpu/rowwise.cpp
   cpu/scratch.cpp
   cpu/sddmm.cpp
   cpu/simd.cpp
+  cpu/spgemm.cpp
   cpu/spmm.cpp)

@@ -24,9 +24,16 @@ class MetaBackend final : public Backend {
   void sum(const Lines&, const Lines&, double) const override {}
   void gather(const Lines&, const Lines&, const IndexMap&) const override {}
   void scatter(const Lines&, const Lines&, const IndexMap&, bool) const override {}
+  void dropout(const Lines&, const Lines&, const Dropout&) const override {}
+  void softmax(const Lines&, const Lines&, const CsrView*, bool) const override {}
+  void argmax(const Lines&, const Lines&) const override {}
   void gemm(const Matrices&, const Matrices&, const Matrices&) const override {}
   void spmm(const Matrices&, const CsrView&, const Matrices&, const Matrices&) const override {}
   void sddmm(const Matrices&, const CsrView&, const Matrices&, const Matrices&) const override {}
+  void spmm_extreme(const Extremes&, const CsrView&, const Matrices&,
+                    const Matrices&) const override {}
+  void spgemm(const Matrices&, const SparseProduct<CsrView>&, const Matrices&,
+              const Matrices&) const override {}
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "src/formula.hpp"
 #include "src/index_map.hpp"
+#include "src/random.hpp"
 #include "src/view.hpp"
 
 namespace spgrad::detail {
@@ -42,6 +43,14 @@ class Backend {
   // The other elements of `out` stay.
   virtual void scatter(const Lines& out, const Lines& x, const IndexMap& map,
                        bool accumulate) const = 0;
+  // out = dropout(x, the element's place), for floating dtypes and one line.
+  virtual void dropout(const Lines& out, const Lines& x, const Dropout& dropout) const = 0;
+  // Softmax, or its logarithm, for real floating dtypes and an `inner` of 1: over each line or, if
+  // the lines are the values of a pattern, over each of its rows.
+  virtual void softmax(const Lines& out, const Lines& x, const CsrView* rows,
+                       bool logarithm) const = 0;
+  // out[o, 0, i] = the j of the first maximum of x[o, j, i], as int64, for ordered dtypes.
+  virtual void argmax(const Lines& out, const Lines& x) const = 0;
 
   // ---- Products, item by item over batches of one size
 
@@ -53,6 +62,13 @@ class Backend {
   // out = the values of u @ v at the pattern's entries. Each item of `out` is contiguous.
   virtual void sddmm(const Matrices& out, const CsrView& pattern, const Matrices& u,
                      const Matrices& v) const = 0;
+  // Like spmm with the extreme of the terms in place of their sum, for ordered dtypes.
+  virtual void spmm_extreme(const Extremes& out, const CsrView& pattern, const Matrices& values,
+                            const Matrices& x) const = 0;
+  // The values of c = a @ b, from those of a (u) and b (w). Or, for the adjoint, those of c @ bᵀ at
+  // a's entries, from those of c (u) and b (w). Each item of `out` is contiguous.
+  virtual void spgemm(const Matrices& out, const SparseProduct<CsrView>& product, const Matrices& u,
+                      const Matrices& w) const = 0;
 
  protected:
   // Back ends are never destroyed, so a tensor with static storage can outlive anything.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "src/functions.hpp"
 #include "src/numeric.hpp"
 
 namespace spgrad::detail {
@@ -20,12 +21,24 @@ enum class Op {
   divide_by,      // x / p
   subtract_from,  // p - x
   divide_into,    // p / x
+  magnitude,      // |x|
+  sign,           // -1, 0 or 1
+  is_zero,        // 1 where x is 0, else 0
+  exp,
+  log,
+  sqrt,
+  power,  // x to the p
+  tanh,
+  sigmoid,
+  normal_cdf,
+  gelu,           // x * normal_cdf(x)
   add,            // x + y
   subtract,       // x - y
   multiply,       // x * y
   divide,         // x / y
   combine,        // x * p + y * q
   relu_gradient,  // x where y > 0, else 0
+  leak,           // x where y > 0, else x * p
   count
 };
 
@@ -33,7 +46,9 @@ enum class Op {
 constexpr bool supports(Op op, bool integer, bool complex) {
   if (op == Op::divide || op == Op::divide_by || op == Op::divide_into) return !integer;
   if (op == Op::relu || op == Op::relu_gradient) return !complex;
-  return true;
+  if (op == Op::sign || op == Op::normal_cdf || op == Op::gelu || op == Op::leak)
+    return !integer && !complex;
+  return !integer || op < Op::is_zero || op > Op::sigmoid;
 }
 
 // A constant in both forms, so that an int64 stays exact.
@@ -90,12 +105,24 @@ struct Function {
     if constexpr (op == Op::divide_by) x = x / p;
     if constexpr (op == Op::subtract_from) x = p - x;
     if constexpr (op == Op::divide_into) x = p / x;
+    if constexpr (op == Op::magnitude) x = math::magnitude(x);
+    if constexpr (op == Op::sign) x = x > 0 ? 1 : x < 0 ? -1 : x;
+    if constexpr (op == Op::is_zero) x = convert<M>(math::is_zero(x) ? 1.0F : 0.0F);
+    if constexpr (op == Op::exp) x = math::exp(x);
+    if constexpr (op == Op::log) x = math::log(x);
+    if constexpr (op == Op::sqrt) x = math::sqrt(x);
+    if constexpr (op == Op::power) x = math::pow(x, p);
+    if constexpr (op == Op::tanh) x = math::tanh(x);
+    if constexpr (op == Op::sigmoid) x = math::sigmoid(x);
+    if constexpr (op == Op::normal_cdf) x = math::normal_cdf(x);
+    if constexpr (op == Op::gelu) x = x * math::normal_cdf(x);
     if constexpr (op == Op::add) x = x + y;
     if constexpr (op == Op::subtract) x = x - y;
     if constexpr (op == Op::multiply) x = x * y;
     if constexpr (op == Op::divide) x = x / y;
     if constexpr (op == Op::combine) x = scaled(x, p) + scaled(y, q);
     if constexpr (op == Op::relu_gradient) x = y <= M{} ? M{} : x;
+    if constexpr (op == Op::leak) x = x * (y > 0 ? 1 : p);
     return x;
   }
 };

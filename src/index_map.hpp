@@ -35,6 +35,13 @@ class IndexMap : public std::enable_shared_from_this<IndexMap> {
     });
   }
 
+  template <class List>
+  static std::shared_ptr<const IndexMap> from(const List& positions, std::int64_t range,
+                                              bool injective) {
+    return of(std::ssize(positions), range, injective,
+              [&](std::int64_t i) { return positions[i]; });
+  }
+
   std::int64_t size() const { return size_; }
   std::int64_t range() const { return range_; }
   bool injective() const { return injective_; }

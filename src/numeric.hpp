@@ -82,6 +82,29 @@ constexpr bool is_half(DType dtype) { return dtype == DType::float16 || dtype ==
 
 constexpr DType math_dtype(DType dtype) { return is_half(dtype) ? DType::float32 : dtype; }
 
+constexpr DType real_dtype(DType dtype) {
+  if (!is_complex(dtype)) return dtype;
+  return dtype == DType::complex64 ? DType::float32 : DType::float64;
+}
+
+// Families of dtypes, for kernels that take only some.
+constexpr bool is_any_dtype(DType /*dtype*/) { return true; }
+constexpr bool is_ordered(DType dtype) { return !is_complex(dtype); }
+constexpr bool is_floating(DType dtype) { return !is_integer(dtype); }
+constexpr bool is_real_floating(DType dtype) { return is_ordered(dtype) && is_floating(dtype); }
+constexpr bool is_full_width(DType dtype) { return !is_half(dtype); }
+
+template <class T>
+constexpr DType dtype_of_element() {
+  if constexpr (is_complex_v<T>) {
+    return sizeof(T) == 8 ? DType::complex64 : DType::complex128;
+  } else if constexpr (is_integer_v<T>) {
+    return sizeof(T) == 4 ? DType::int32 : DType::int64;
+  } else {
+    return dtype_of<T>();
+  }
+}
+
 // The type in which arithmetic on elements of type T is done.
 template <class T>
 using Math = std::conditional_t<is_half_v<T>, float, T>;
@@ -216,6 +239,14 @@ SPGRAD_HOST_DEVICE decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
       break;
   }
   return visitor(Int64{});
+}
+
+// The same, compiled only for a family that the dtype is known to be in.
+template <bool (*InFamily)(DType), class Visitor>
+void visit_dtype_where(DType dtype, const Visitor& visitor) {
+  visit_dtype(dtype, [&](auto element) {
+    if constexpr (InFamily(dtype_of_element<decltype(element)>())) visitor(element);
+  });
 }
 
 }  // namespace spgrad::detail

@@ -63,6 +63,19 @@ struct Matrices {
   bool is_shared() const { return has_strides(0, row_stride, col_stride); }
 };
 
+// The output of a maximum or minimum: its values, and the int64 entry that gave each, or -1.
+struct Extremes {
+  Matrices values, entries;
+  bool minimum;
+};
+
+// The patterns of c = a @ b, and which way the terms are added up.
+template <class Csr>
+struct SparseProduct {
+  Csr a, b, c;
+  bool adjoint;
+};
+
 // A loop over up to three operands of one shape, with as few dimensions as their strides allow,
 // outermost first. They are in the first operand's memory order.
 struct Loop {

@@ -52,6 +52,17 @@ class CpuBackend final : public HostBackend {
     wide_out.store();
   }
 
+  void dropout(const Lines& out, const Lines& x, const Dropout& dropout) const override {
+    cpu::dropout(out, x, dropout);
+  }
+
+  void softmax(const Lines& out, const Lines& x, const CsrView* rows,
+               bool logarithm) const override {
+    cpu::softmax(out, x, rows, logarithm);
+  }
+
+  void argmax(const Lines& out, const Lines& x) const override { cpu::argmax(out, x); }
+
   void gemm(const Matrices& out, const Matrices& a, const Matrices& b) const override {
     run_widened(out, a, b, cpu::gemm);
   }
@@ -67,6 +78,18 @@ class CpuBackend final : public HostBackend {
              const Matrices& v) const override {
     run_widened(out, u, v, [&](const Matrices& y, const Matrices& a, const Matrices& b) {
       cpu::sddmm(y, pattern, a, b);
+    });
+  }
+
+  void spmm_extreme(const Extremes& out, const CsrView& pattern, const Matrices& values,
+                    const Matrices& x) const override {
+    cpu::spmm_extreme(out, pattern, values, x);
+  }
+
+  void spgemm(const Matrices& out, const SparseProduct<CsrView>& product, const Matrices& u,
+              const Matrices& w) const override {
+    run_widened(out, u, w, [&](const Matrices& y, const Matrices& a, const Matrices& b) {
+      cpu::spgemm(y, product, a, b);
     });
   }
 };

@@ -92,6 +92,18 @@ void convert_tile(const Tile& tile, const View& out, const View& x) {
   }
 }
 
+// Strided elements are first brought together, so that they get the same bits as contiguous ones.
+template <class T>
+void apply_vectorised(VectorFunction<T> function, const View& out, const View& x) {
+  const bool in_order = is_contiguous(x);
+  if (!in_order) copy(out, x);
+  T* target = reinterpret_cast<T*>(out.data);
+  const T* source = in_order ? reinterpret_cast<const T*>(x.data) : target;
+  parallel_for(element_count(out.shape), 3, [&](std::int64_t begin, std::int64_t end) {
+    function(target + begin, source + begin, end - begin);
+  });
+}
+
 double cost_of(DType dtype) { return is_half(dtype) || is_complex(dtype) ? 4 : 0.5; }
 
 }  // namespace
@@ -107,10 +119,23 @@ void copy(const View& out, const View& x) {
 void elementwise(const Formula& formula, const View& out, const View& x, const View& y) {
   const Loop loop = make_loop(out, x, y, 2);
   visit_dtype(out.dtype, [&]<class T>(T) {
+    const VectorFunction<T> vectorised = micro_kernels<T>().function(formula.op);
+    if (vectorised != nullptr && is_contiguous(out)) return apply_vectorised(vectorised, out, x);
     visit_formula<T>(formula, [&](auto function) {
-      for_each_tile(loop, cost_of(out.dtype), [&](const Tile& tile) {
-        apply(function, tile, tile.of<T>(out, 0), tile.of<const T>(x, 1), tile.of<const T>(y, 2));
-      });
+      for_each_tile(loop, formula.op >= Op::exp && formula.op <= Op::gelu ? 40 : cost_of(out.dtype),
+                    [&](const Tile& tile) {
+                      apply(function, tile, tile.of<T>(out, 0), tile.of<const T>(x, 1),
+                            tile.of<const T>(y, 2));
+                    });
+    });
+  });
+}
+
+void dropout(const Lines& out, const Lines& x, const Dropout& dropout) {
+  visit_dtype_where<is_floating>(x.dtype, [&]<class T>(T) {
+    parallel_for(x.length, 2, [&](std::int64_t begin, std::int64_t end) {
+      micro_kernels<T>().drop(reinterpret_cast<T*>(out.data), reinterpret_cast<const T*>(x.data),
+                              begin, end, dropout);
     });
   });
 }

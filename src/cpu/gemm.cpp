@@ -60,7 +60,7 @@ void gemm(const Matrices& out, const Matrices& a, const Matrices& b) {
   const double cost = static_cast<double>(std::min(tile_rows, out.rows)) *
                       static_cast<double>(std::clamp<std::int64_t>(out.cols, 16, tile_cols)) *
                       static_cast<double>(a.cols + 4) / 8;
-  visit_math_dtype(out.dtype, [&]<class T>(T) {
+  visit_dtype_where<is_full_width>(out.dtype, [&]<class T>(T) {
     parallel_for(out.batch * down * across, cost, [&](std::int64_t begin, std::int64_t end) {
       for (std::int64_t tile = begin; tile < end; ++tile) {
         multiply_tile<T>(out, a, b, tile / across / down, tile / across % down * tile_rows,

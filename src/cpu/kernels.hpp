@@ -12,22 +12,22 @@ void gather(const Lines& out, const Lines& x, const IndexMap& map);
 // Rounds after each addition, so the back end widens half types where positions repeat.
 void scatter(const Lines& out, const Lines& x, const IndexMap& map, bool accumulate);
 
+void dropout(const Lines& out, const Lines& x, const Dropout& dropout);
+void softmax(const Lines& out, const Lines& x, const CsrView* rows, bool logarithm);
+void argmax(const Lines& out, const Lines& x);
+void spmm_extreme(const Extremes& out, const CsrView& pattern, const Matrices& values,
+                  const Matrices& x);
+
 // The products take no half types: the back end widens those first.
 void gemm(const Matrices& out, const Matrices& a, const Matrices& b);
 void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values, const Matrices& x);
 void sddmm(const Matrices& out, const CsrView& pattern, const Matrices& u, const Matrices& v);
+void spgemm(const Matrices& out, const SparseProduct<CsrView>& product, const Matrices& u,
+            const Matrices& w);
 
 inline void fill_with_zeros(const Matrices& out) {
   const View view = as_view(out);
   elementwise({Op::constant}, view, view, view);
-}
-
-// visit_dtype for the products.
-template <class Visitor>
-void visit_math_dtype(DType dtype, const Visitor& visitor) {
-  visit_dtype(dtype, [&]<class T>(T element) {
-    if constexpr (!is_half_v<T>) visitor(element);
-  });
 }
 
 }  // namespace spgrad::detail::cpu

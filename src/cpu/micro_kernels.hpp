@@ -1,4 +1,4 @@
-// The innermost loops of the products: serial, and over operands whose rows are contiguous.
+// The innermost loops: serial, and over operands whose rows are contiguous.
 // Threads, strides and blocking are the drivers' business.
 #pragma once
 
@@ -6,6 +6,9 @@
 #include <array>
 #include <cstdint>
 #include <type_traits>
+
+#include "src/formula.hpp"
+#include "src/random.hpp"
 
 namespace spgrad::detail::cpu {
 
@@ -47,6 +50,9 @@ struct Traffic {
 };
 
 template <class T>
+using VectorFunction = void (*)(T* out, const T* x, std::int64_t count);
+
+template <class T>
 struct MicroKernels {
   // Elements in a vector.
   std::int64_t lanes;
@@ -61,6 +67,9 @@ struct MicroKernels {
   void (*accumulate)(Rows<T> c, Rows<const T> a, const T* panel, std::int64_t rows,
                      std::int64_t depth);
   void (*copy)(Strided2d<T> out, Strided2d<const T> x, std::int64_t rows, std::int64_t cols);
+  // The vectorised form of an op that the compiler can't vectorise by itself; else null.
+  VectorFunction<T> (*function)(Op op);
+  void (*drop)(T* out, const T* x, std::int64_t begin, std::int64_t end, Dropout dropout);
 };
 
 // Plain loops: for the types without vector kernels, and for the edges of those that have them.
@@ -115,11 +124,22 @@ void copy(Strided2d<T> out, Strided2d<const T> x, std::int64_t rows, std::int64_
 }
 
 template <class T>
+VectorFunction<T> function(Op /*op*/) {
+  return nullptr;
+}
+
+template <class T>
+void drop(T* out, const T* x, std::int64_t begin, std::int64_t end, Dropout dropout) {
+  for (std::int64_t i = begin; i < end; ++i) out[i] = dropout(x[i], i);
+}
+
+template <class T>
 constexpr MicroKernels<T> kernels() {
-  if constexpr (requires(T x) { x* x; }) {
-    return {lanes, multiply<T>, sample<T>, accumulate<T>, copy<T>};
+  if constexpr (!is_half_v<T>) {
+    return {lanes, multiply<T>, sample<T>, accumulate<T>, copy<T>, function<T>, drop<T>};
   } else {
-    return {lanes, nullptr, nullptr, nullptr, copy<T>};  // half types are only ever copied
+    return {lanes,   nullptr,     nullptr, nullptr,
+            copy<T>, function<T>, drop<T>};  // half types are widened for products
   }
 }
 

@@ -55,6 +55,22 @@ class RowBlocks final : public Plan {
     }
   }
 
+  // Calls body(pass, block) for every block of every pass, in parallel.
+  template <class Body>
+  void for_each_block(const CsrView& pattern, std::int64_t passes, double cost_per_entry,
+                      const Body& body) const {
+    const double cost = static_cast<double>(passes * work()) * cost_per_entry;
+    const int threads = threads_for(cost);
+    const int pieces = pieces_for(cost, threads);
+    parallel_balanced(threads, pieces, [&](int /*thread*/, int part) {
+      for_each_run(passes, part, threads * pieces,
+                   [&](std::int64_t pass, std::int64_t first, std::int64_t last) {
+                     for (std::int64_t index = first; index < last; ++index)
+                       body(pass, block(pattern, index));
+                   });
+    });
+  }
+
  private:
   // The boundary between blocks that is nearest to this much work.
   std::int64_t block_at(std::int64_t work) const;

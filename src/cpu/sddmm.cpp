@@ -12,20 +12,11 @@ void sample_rows(const Matrices& out, const CsrView& pattern, const Matrices& u,
   const MicroKernels<T>& kernels = micro_kernels<T>();
   const RowBlocks& blocks = RowBlocks::of(pattern);
   const std::uint8_t* entry_rows = blocks.entry_rows(pattern);
-  const double cost = static_cast<double>(out.batch * blocks.work()) *
-                      static_cast<double>(2 + ceil_div(u.cols, kernels.lanes));
-  const int threads = threads_for(cost);
-  const int pieces = pieces_for(cost, threads);
-  const auto run = [&](std::int64_t item, std::int64_t first, std::int64_t last) {
-    for (std::int64_t index = first; index < last; ++index) {
-      const RowBlock block = blocks.block(pattern, index);
-      kernels.sample(&out.at<T>(item, 0, 0), block, entry_rows,
-                     {&u.at<T>(item, block.first_row, 0), u.row_stride},
-                     {&v.at<T>(item, 0, 0), v.row_stride}, u.cols);
-    }
-  };
-  parallel_balanced(threads, pieces, [&](int /*thread*/, int part) {
-    blocks.for_each_run(out.batch, part, threads * pieces, run);
+  const auto cost = static_cast<double>(2 + ceil_div(u.cols, kernels.lanes));
+  blocks.for_each_block(pattern, out.batch, cost, [&](std::int64_t item, const RowBlock& block) {
+    kernels.sample(&out.at<T>(item, 0, 0), block, entry_rows,
+                   {&u.at<T>(item, block.first_row, 0), u.row_stride},
+                   {&v.at<T>(item, 0, 0), v.row_stride}, u.cols);
   });
 }
 
@@ -37,7 +28,7 @@ void sddmm(const Matrices& out, const CsrView& pattern, const Matrices& u, const
   // Each entry is a dot product of two rows, which have to be contiguous.
   const Staged rows_of_u(u, u.dtype, !u.has_contiguous_rows());
   const Staged rows_of_v(v.transposed(), v.dtype, !v.transposed().has_contiguous_rows());
-  visit_math_dtype(out.dtype, [&]<class T>(T) {
+  visit_dtype_where<is_full_width>(out.dtype, [&]<class T>(T) {
     sample_rows<T>(out, pattern, rows_of_u.load(), rows_of_v.load());
   });
 }

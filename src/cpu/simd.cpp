@@ -9,8 +9,11 @@
 #include <hwy/highway.h>
 
 #if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+#include <hwy/contrib/math/math-inl.h>
+
 #include "src/cpu/simd/accumulate.inl"
 #include "src/cpu/simd/copy.inl"
+#include "src/cpu/simd/functions.inl"
 #include "src/cpu/simd/multiply.inl"
 #include "src/cpu/simd/sample.inl"
 #endif
@@ -19,8 +22,13 @@ namespace spgrad::detail::cpu::HWY_NAMESPACE {
 
 #if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
 template <class T>
-constexpr MicroKernels<T> table = {hn::MaxLanes(hn::ScalableTag<T>()), multiply<T>, sample<T>,
-                                   accumulate<T>, copy<T>};
+constexpr MicroKernels<T> table = {hn::MaxLanes(hn::ScalableTag<T>()),
+                                   multiply<T>,
+                                   sample<T>,
+                                   accumulate<T>,
+                                   copy<T>,
+                                   function<T>,
+                                   drop<T>};
 #else
 template <class T>
 constexpr MicroKernels<T> table = portable::kernels<T>();

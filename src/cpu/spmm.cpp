@@ -213,8 +213,8 @@ void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values, c
   if (out.batch == 0 || out.rows == 0 || out.cols == 0) return;
   if (pattern.nnz == 0) return fill_with_zeros(out);
   const Staged contiguous(values, values.dtype, !values.has_contiguous_rows());
-  visit_math_dtype(out.dtype,
-                   [&]<class T>(T) { Product<T>(out, pattern, contiguous.load(), x).run(); });
+  visit_dtype_where<is_full_width>(
+      out.dtype, [&]<class T>(T) { Product<T>(out, pattern, contiguous.load(), x).run(); });
 }
 
 }  // namespace spgrad::detail::cpu

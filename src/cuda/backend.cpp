@@ -4,6 +4,7 @@
 
 #include "src/cuda/indices.hpp"
 #include "src/cuda/products.hpp"
+#include "src/cuda/sparse_call.hpp"
 #include "src/cuda/staging.hpp"
 #include "src/error.hpp"
 #include "src/parallel.hpp"
@@ -12,6 +13,10 @@ namespace spgrad::detail {
 namespace {
 
 using cuda::Context;
+
+const cuda::DeviceCsr& csr_on(const Context& context, const CsrView& pattern) {
+  return cuda::DevicePattern::of(context, pattern).csr();
+}
 
 // Each round shortens the lines, with a thread for every few elements, until one thread can finish
 // a line. The shapes alone decide the order, so the result repeats.
@@ -67,6 +72,21 @@ class CudaBackend final : public Backend {
     }
   }
 
+  void dropout(const Lines& out, const Lines& x, const Dropout& dropout) const override {
+    cuda::kernels::dropout(Context(device_).stream(), out, x, dropout);
+  }
+
+  void softmax(const Lines& out, const Lines& x, const CsrView* rows,
+               bool logarithm) const override {
+    const Context context(device_);
+    cuda::kernels::softmax(context.stream(), out, x,
+                           rows != nullptr ? &csr_on(context, *rows) : nullptr, logarithm);
+  }
+
+  void argmax(const Lines& out, const Lines& x) const override {
+    cuda::kernels::argmax(Context(device_).stream(), out, x);
+  }
+
   void gemm(const Matrices& out, const Matrices& a, const Matrices& b) const override {
     cuda::gemm(Context(device_), out, a, b);
   }
@@ -79,6 +99,21 @@ class CudaBackend final : public Backend {
   void sddmm(const Matrices& out, const CsrView& pattern, const Matrices& u,
              const Matrices& v) const override {
     cuda::sddmm(Context(device_), out, pattern, u, v);
+  }
+
+  void spmm_extreme(const Extremes& out, const CsrView& pattern, const Matrices& values,
+                    const Matrices& x) const override {
+    const Context context(device_);
+    cuda::kernels::spmm_extreme(context.stream(), out, csr_on(context, pattern), values, x);
+  }
+
+  void spgemm(const Matrices& out, const SparseProduct<CsrView>& product, const Matrices& u,
+              const Matrices& w) const override {
+    const Context context(device_);
+    const auto& [a, b, c, adjoint] = product;
+    cuda::kernels::spgemm(context.stream(), out,
+                          {csr_on(context, a), csr_on(context, b), csr_on(context, c), adjoint}, u,
+                          w);
   }
 
  private:

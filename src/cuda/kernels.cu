@@ -2,6 +2,7 @@
 // is uniform, and the binary has a few dozen kernels instead of hundreds.
 #include "src/cuda/kernels.hpp"
 #include "src/cuda/launch.cuh"
+#include "src/per_element.hpp"
 
 namespace spgrad::detail::cuda::kernels {
 namespace {
@@ -110,6 +111,64 @@ struct ScatterSegments {
   }
 };
 
+template <class T>
+struct Drop {
+  Lines out, x;
+  Dropout dropout;
+
+  SPGRAD_HOST_DEVICE void operator()(std::int64_t j) const {
+    out.at<T>(0, j, 0) = dropout(x.at<T>(0, j, 0), j);
+  }
+};
+
+template <class T>
+struct Softmax {
+  Lines out, x;
+  std::int64_t segments;
+  DeviceIndices offsets;  // null if a line is one segment
+  bool logarithm;
+
+  SPGRAD_HOST_DEVICE void operator()(std::int64_t index) const {
+    const std::int64_t o = index / segments;
+    const std::int64_t begin = offsets.data != nullptr ? offsets[index % segments] : 0;
+    const std::int64_t end = offsets.data != nullptr ? offsets[index % segments + 1] : x.length;
+    softmax_line(&out.at<T>(o, begin, 0), &x.at<T>(o, begin, 0), end - begin, logarithm);
+  }
+};
+
+template <class T>
+struct Argmax {
+  Lines out, x;
+
+  SPGRAD_HOST_DEVICE void operator()(std::int64_t line) const {
+    reinterpret_cast<Int64*>(out.data)[line] = argmax_line<T>(x, line / x.inner, line % x.inner);
+  }
+};
+
+template <class T>
+struct SpmmExtreme {
+  Extremes out;
+  DeviceCsr pattern;
+  Matrices values, x;
+
+  SPGRAD_HOST_DEVICE void operator()(std::int64_t index) const {
+    const auto [item, row, col] = Point(index, pattern.rows, x.cols);
+    extreme_element<T>(out, pattern, values, x, item, row, col);
+  }
+};
+
+template <class T>
+struct Spgemm {
+  Matrices out;
+  SparseProduct<DeviceCsr> product;
+  Matrices u, w;
+
+  SPGRAD_HOST_DEVICE void operator()(std::int64_t index) const {
+    const std::int64_t item = index / out.cols;
+    out.at<T>(item, 0, index % out.cols) = spgemm_entry<T>(product, u, w, item, index % out.cols);
+  }
+};
+
 struct RepeatOnDiagonal {
   DeviceCsr out, block;
 
@@ -164,16 +223,16 @@ struct ExactSddmm {
   SPGRAD_HOST_DEVICE void operator()(std::int64_t index) const {
     const std::int64_t item = index / pattern.nnz;
     const std::int64_t e = index % pattern.nnz;
-    out.at<T>(item, 0, e) = dot<T>(u, v, item, pattern.row_of(e), pattern.columns[e]);
+    out.at<T>(item, 0, e) = dot<T>(u, v, item, row_of(pattern, e), pattern.columns[e]);
   }
 };
 
 // Launches Body<T>{arguments...} for the dtype's T.
-template <template <class> class Body, class... Arguments>
+template <template <class> class Body, bool (*InFamily)(DType) = is_any_dtype, class... Arguments>
 void launch_as(DType dtype, cudaStream_t stream, std::int64_t count,
                const Arguments&... arguments) {
-  visit_dtype(dtype,
-              [&](auto element) { launch(stream, count, Body<decltype(element)>{arguments...}); });
+  visit_dtype_where<InFamily>(
+      dtype, [&](auto element) { launch(stream, count, Body<decltype(element)>{arguments...}); });
 }
 
 // The same for int32 and int64 alone, with a thread for each element of `out`.
@@ -214,6 +273,33 @@ void scatter(cudaStream_t stream, const Lines& out, const Lines& x, DeviceIndice
 void scatter_segments(cudaStream_t stream, const Lines& out, const Lines& x,
                       const DeviceSegments& segments) {
   launch_as<ScatterSegments>(x.dtype, stream, x.outer * segments.count * x.inner, out, x, segments);
+}
+
+void dropout(cudaStream_t stream, const Lines& out, const Lines& x, const Dropout& dropout) {
+  launch_as<Drop, is_floating>(x.dtype, stream, x.length, out, x, dropout);
+}
+
+void softmax(cudaStream_t stream, const Lines& out, const Lines& x, const DeviceCsr* rows,
+             bool logarithm) {
+  const std::int64_t segments = rows != nullptr ? rows->rows : 1;
+  const DeviceIndices offsets = rows != nullptr ? rows->offsets : DeviceIndices{};
+  launch_as<Softmax, is_real_floating>(x.dtype, stream, x.outer * segments, out, x, segments,
+                                       offsets, logarithm);
+}
+
+void argmax(cudaStream_t stream, const Lines& out, const Lines& x) {
+  launch_as<Argmax, is_ordered>(x.dtype, stream, size_of(out), out, x);
+}
+
+void spmm_extreme(cudaStream_t stream, const Extremes& out, const DeviceCsr& pattern,
+                  const Matrices& values, const Matrices& x) {
+  launch_as<SpmmExtreme, is_ordered>(x.dtype, stream, x.batch * pattern.rows * x.cols, out, pattern,
+                                     values, x);
+}
+
+void spgemm(cudaStream_t stream, const Matrices& out, const SparseProduct<DeviceCsr>& product,
+            const Matrices& u, const Matrices& w) {
+  launch_as<Spgemm>(out.dtype, stream, out.batch * out.cols, out, product, u, w);
 }
 
 void repeat_on_diagonal(cudaStream_t stream, const DeviceCsr& out, const DeviceCsr& pattern) {

@@ -5,6 +5,7 @@
 
 #include "src/formula.hpp"
 #include "src/operands.hpp"
+#include "src/random.hpp"
 
 namespace spgrad::detail::cuda {
 
@@ -30,16 +31,6 @@ struct DeviceIndices {
 struct DeviceCsr {
   std::int64_t rows, cols, nnz;
   DeviceIndices offsets, columns;
-
-  // By bisection, which spares an array of nnz rows.
-  SPGRAD_HOST_DEVICE std::int64_t row_of(std::int64_t entry) const {
-    std::int64_t low = 0;
-    for (std::int64_t high = rows; high - low > 1;) {
-      const std::int64_t middle = (low + high) / 2;
-      (offsets[middle] <= entry ? low : high) = middle;
-    }
-    return low;
-  }
 };
 
 // An index map turned round: segment s adds entries order[starts[s] ... starts[s + 1]) to
@@ -66,6 +57,16 @@ void scatter(cudaStream_t stream, const Lines& out, const Lines& x, DeviceIndice
 // One thread adds up each target, in order, so the result is the CPU's. No atomics.
 void scatter_segments(cudaStream_t stream, const Lines& out, const Lines& x,
                       const DeviceSegments& segments);
+
+// As Backend's. For the last four a thread has a whole line, or a whole element of the output.
+void dropout(cudaStream_t stream, const Lines& out, const Lines& x, const Dropout& dropout);
+void softmax(cudaStream_t stream, const Lines& out, const Lines& x, const DeviceCsr* rows,
+             bool logarithm);
+void argmax(cudaStream_t stream, const Lines& out, const Lines& x);
+void spmm_extreme(cudaStream_t stream, const Extremes& out, const DeviceCsr& pattern,
+                  const Matrices& values, const Matrices& x);
+void spgemm(cudaStream_t stream, const Matrices& out, const SparseProduct<DeviceCsr>& product,
+            const Matrices& u, const Matrices& w);
 
 // Fills `out` with the pattern, repeated along the diagonal.
 void repeat_on_diagonal(cudaStream_t stream, const DeviceCsr& out, const DeviceCsr& pattern);

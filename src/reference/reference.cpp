@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "src/host_backend.hpp"
+#include "src/per_element.hpp"
 #include "src/strides.hpp"
 
 namespace spgrad::detail {
@@ -19,9 +20,9 @@ T& at(const View& view, std::int64_t index) {
 }
 
 // Calls body(T{}, a, b) for each pair of indices below the two extents.
-template <class Body>
+template <bool (*InFamily)(DType) = is_any_dtype, class Body>
 void for_each_pair(DType dtype, std::int64_t first, std::int64_t second, const Body& body) {
-  visit_dtype(dtype, [&](auto element) {
+  visit_dtype_where<InFamily>(dtype, [&](auto element) {
     for (std::int64_t a = 0; a < first; ++a) {
       for (std::int64_t b = 0; b < second; ++b) body(element, a, b);
     }
@@ -29,7 +30,7 @@ void for_each_pair(DType dtype, std::int64_t first, std::int64_t second, const B
 }
 
 template <class T>
-Total<T> product(T a, T b) {
+Total<T> term(T a, T b) {
   return convert<Total<T>>(a) * convert<Total<T>>(b);
 }
 
@@ -38,7 +39,7 @@ template <class T>
 T dot(const Matrices& a, const Matrices& b, std::int64_t item, std::int64_t row, std::int64_t col) {
   Total<T> total{};
   for (std::int64_t k = 0; k < a.cols; ++k) {
-    total = total + product(a.at<T>(item, row, k), b.at<T>(item, k, col));
+    total = total + term(a.at<T>(item, row, k), b.at<T>(item, k, col));
   }
   return convert<T>(total);
 }
@@ -95,6 +96,30 @@ class ReferenceBackend final : public HostBackend {
     });
   }
 
+  void dropout(const Lines& out, const Lines& x, const Dropout& dropout) const override {
+    visit_dtype_where<is_floating>(x.dtype, [&]<class T>(T) {
+      for (std::int64_t j = 0; j < x.length; ++j) out.at<T>(0, j, 0) = dropout(x.at<T>(0, j, 0), j);
+    });
+  }
+
+  void softmax(const Lines& out, const Lines& x, const CsrView* rows,
+               bool logarithm) const override {
+    const std::int64_t segments = rows != nullptr ? rows->rows : 1;
+    for_each_pair<is_real_floating>(
+        x.dtype, x.outer, segments, [&]<class T>(T, std::int64_t o, std::int64_t r) {
+          const std::int64_t begin = rows != nullptr ? rows->offsets[r] : 0;
+          const std::int64_t end = rows != nullptr ? rows->offsets[r + 1] : x.length;
+          softmax_line(&out.at<T>(o, begin, 0), &x.at<T>(o, begin, 0), end - begin, logarithm);
+        });
+  }
+
+  void argmax(const Lines& out, const Lines& x) const override {
+    for_each_pair<is_ordered>(x.dtype, x.outer, x.inner,
+                              [&]<class T>(T, std::int64_t o, std::int64_t i) {
+                                out.at<Int64>(o, 0, i) = argmax_line<T>(x, o, i);
+                              });
+  }
+
   void gemm(const Matrices& out, const Matrices& a, const Matrices& b) const override {
     for_each_pair(out.dtype, out.batch, out.rows,
                   [&]<class T>(T, std::int64_t item, std::int64_t row) {
@@ -112,7 +137,7 @@ class ReferenceBackend final : public HostBackend {
             Total<T> total{};
             for (std::int64_t e = pattern.offsets[row]; e < pattern.offsets[row + 1]; ++e) {
               total =
-                  total + product(values.at<T>(item, 0, e), x.at<T>(item, pattern.columns[e], col));
+                  total + term(values.at<T>(item, 0, e), x.at<T>(item, pattern.columns[e], col));
             }
             out.at<T>(item, row, col) = convert<T>(total);
           }
@@ -126,6 +151,24 @@ class ReferenceBackend final : public HostBackend {
                     for (std::int64_t e = pattern.offsets[row]; e < pattern.offsets[row + 1]; ++e) {
                       out.at<T>(item, 0, e) = dot<T>(u, v, item, row, pattern.columns[e]);
                     }
+                  });
+  }
+
+  void spmm_extreme(const Extremes& out, const CsrView& pattern, const Matrices& values,
+                    const Matrices& x) const override {
+    for_each_pair<is_ordered>(x.dtype, x.batch, pattern.rows,
+                              [&]<class T>(T, std::int64_t item, std::int64_t row) {
+                                for (std::int64_t col = 0; col < x.cols; ++col) {
+                                  extreme_element<T>(out, pattern, values, x, item, row, col);
+                                }
+                              });
+  }
+
+  void spgemm(const Matrices& out, const SparseProduct<CsrView>& product, const Matrices& u,
+              const Matrices& w) const override {
+    for_each_pair(out.dtype, out.batch, out.cols,
+                  [&]<class T>(T, std::int64_t item, std::int64_t e) {
+                    out.at<T>(item, 0, e) = spgemm_entry<T>(product, u, w, item, e);
                   });
   }
 };
