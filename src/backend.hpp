@@ -13,8 +13,9 @@ namespace spgrad::detail {
 // Every kernel of a device. A back end that lacks one doesn't compile.
 //
 // The ops above have checked shapes and dtypes, so a kernel raises no user's error. It takes every
-// dtype, any strides and extents of 0. It writes all of `out`, and reads it only where it says so.
-// `out` overlaps neither itself nor an input, but for `elementwise`, where it may be an input.
+// dtype unless it says otherwise, any strides, and extents of 0. It writes all of `out`, and reads
+// it only where it says so. `out` overlaps neither itself nor an input, but for `elementwise`,
+// where it may be an input.
 class Backend {
  public:
   Backend() = default;

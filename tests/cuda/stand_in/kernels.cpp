@@ -100,6 +100,42 @@ Operands operands_of(const kernels::ScatterSegments<T>& k) {
           operand("starts", s.starts, s.count + 1), operand("order", s.order, k.x.length)};
 }
 
+template <class T>
+Operands operands_of(const kernels::Drop<T>& k) {
+  return {operand("out", k.out), operand("x", k.x)};
+}
+
+template <class T>
+Operands operands_of(const kernels::Softmax<T>& k) {
+  return {operand("out", k.out), operand("x", k.x),
+          operand("offsets", k.offsets, k.offsets.data != nullptr ? k.segments + 1 : 0)};
+}
+
+template <class T>
+Operands operands_of(const kernels::Argmax<T>& k) {
+  return {operand("out", k.out), operand("x", k.x)};
+}
+
+template <class T>
+Operands operands_of(const kernels::SpmmExtreme<T>& k) {
+  return {operand("out", k.out.values), operand("entries", k.out.entries), offsets(k.pattern),
+          columns(k.pattern),           operand("values", k.values),       operand("x", k.x)};
+}
+
+template <class T>
+Operands operands_of(const kernels::Spgemm<T>& k) {
+  const auto& [a, b, c, adjoint] = k.product;
+  return {operand("out", k.out),
+          operand("u", k.u),
+          operand("w", k.w),
+          offsets(a),
+          columns(a),
+          offsets(b),
+          columns(b),
+          offsets(c),
+          columns(c)};
+}
+
 Operands operands_of(const kernels::RepeatOnDiagonal& k) {
   return {offsets(k.out), columns(k.out), offsets(k.block), columns(k.block)};
 }
