@@ -11,6 +11,7 @@ add_library(spgrad_test_support OBJECT
   support/harness.cpp
   support/op_checks.cpp
   support/op_table.cpp
+  support/op_table_sparse.cpp
   support/oracle.cpp)
 spgrad_configure_test_target(spgrad_test_support)
 target_include_directories(spgrad_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
@@ -22,10 +23,13 @@ set_source_files_properties(support/checks.cpp support/oracle.cpp PROPERTIES COM
 
 # The suites that hold on any device. Each executable that links them chooses one.
 add_library(spgrad_device_suites OBJECT
+  api/algebra_test.cpp
   api/autograd_test.cpp
   api/errors_test.cpp
+  api/functions_test.cpp
   api/known_faults_test.cpp
   api/op_table_test.cpp
+  api/optimizers_test.cpp
   api/products_test.cpp
   api/sparse_test.cpp
   api/tensor_test.cpp)

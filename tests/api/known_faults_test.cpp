@@ -29,6 +29,13 @@ void in_each_layout(const F& body) {
   subcase("COO", [&] { body(example_coo); });
 }
 
+// Gives `body` a function that converts CSR to each layout.
+template <class F>
+void as_each_layout(const F& body) {
+  subcase("CSR", [&] { body([](const CsrTensor& a) { return a; }); });
+  subcase("COO", [&] { body([](const CsrTensor& a) { return a.to_coo(); }); });
+}
+
 // Runs `product` in each mode, with a matrix from `make` that was built inside that mode, outside
 // it, and outside it with `requires_grad`.
 template <class Make, class Product>
@@ -301,6 +308,90 @@ BOOST_AUTO_TEST_CASE(a_bad_index_is_refused_at_construction) {
   expect_mentions(EXPECT_ERROR(IndexError, "coo", coo({0}, {2}, reals({1}), {1, 2})), {"[0]"});
   expect_mentions(EXPECT_ERROR(IndexError, "csr", csr({0, 2, 1}, {0}, reals({1}), {2, 2})),
                   {"row_offsets["});
+}
+
+// jax#8889
+BOOST_AUTO_TEST_CASE(an_elementwise_product_merges_duplicates_first) {
+  const CooTensor m = coo({0, 0, 0}, {1, 0, 1}, leaf({2, 7, 3}), {1, 2});
+  const CooTensor square = m * m;
+  sum(square).backward();
+  expect_indices(square.col_indices(), {0, 1});
+  expect_values(square.values(), {49, 25});
+  expect_grad(m.values(), {10, 14, 10});
+}
+
+// scipy#9318
+BOOST_AUTO_TEST_CASE(addition_keeps_stored_zeros) {
+  as_each_layout([](auto as) {
+    const Tensor v = leaf({0, 4});
+    const auto s = as(csr({0, 2}, {0, 1}, v, {1, 2}));
+    const Tensor y = matmul(s + s, reals({3, 5}));
+    y.backward();
+    expect_values(y, {40});
+    expect_grad(v, {6, 10});
+    const auto same = s.clone();
+    expect_values((s - same).values(), {0, 0});
+  });
+}
+
+// pytorch#102493
+BOOST_AUTO_TEST_CASE(sparse_times_sparse_has_gradients) {
+  as_each_layout([](auto as) {
+    const Tensor p = leaf({1, 2, 3});
+    const Tensor q = leaf({4, 5, 6});
+    const auto pq =
+        matmul(as(csr({0, 2, 3}, {0, 1, 1}, p, {2, 2})), as(csr({0, 1, 3}, {0, 0, 1}, q, {2, 2})));
+    sum(pq.values()).backward();
+    expect_tensor(pq.to_dense(), {2, 2}, {14, 12, 15, 18});
+    expect_grad(p, {4, 11, 11});
+    expect_grad(q, {1, 5, 5});
+  });
+}
+
+// pytorch#90836
+BOOST_AUTO_TEST_CASE(an_empty_product_has_valid_offsets) {
+  as_each_layout([](auto as) {
+    const CsrTensor product = matmul(as(csr({0, 1}, {0}, reals({4}), {1, 2})),
+                                     as(csr({0, 0, 1}, {0}, reals({9}), {2, 1})))
+                                  .to_csr();
+    expect_indices(product.row_offsets(), {0, 0});
+    expect_tensor(product.to_dense(), {1, 1}, {0});
+  });
+}
+
+// dgl#761
+BOOST_AUTO_TEST_CASE(an_empty_row_reduces_to_0) {
+  as_each_layout([](auto as) {
+    const auto a = as(csr({0, 2, 2}, {0, 1}, reals({1, 1}), {2, 2}));
+    const auto check = [&](Reduce reduce, double first, const std::vector<Complex>& dx) {
+      const Tensor x = leaf({-3, -5});
+      const Tensor y = spmm_reduce(a, x, reduce);
+      sum(y).backward();
+      expect_values(y, {first, 0});
+      expect_grad(x, dx);
+    };
+    check(Reduce::max, -3, {1, 0});
+    check(Reduce::min, -5, {0, 1});
+    check(Reduce::mean, -4, {0.5, 0.5});
+  });
+}
+
+// pytorch#104193
+BOOST_AUTO_TEST_CASE(the_items_of_a_batch_may_differ_in_nnz) {
+  as_each_layout([](auto as) {
+    const Tensor three = leaf({1, 2, 3});
+    const Tensor none = leaf({});
+    const Tensor one = leaf({4});
+    const auto batch = block_diag({as(csr({0, 2, 3}, {0, 1, 1}, three, {2, 2})),
+                                   as(csr({0, 0, 0}, std::vector<int>{}, none, {2, 2})),
+                                   as(csr({0, 0, 1}, {0}, one, {2, 2}))});
+    const Tensor y = matmul(batch, reals({1, 10, 1, 10, 1, 10}));
+    sum(y).backward();
+    expect_values(y, {21, 30, 0, 0, 0, 4});
+    expect_grad(three, {1, 10, 10});
+    expect_grad(none, {});
+    expect_grad(one, {1});
+  });
 }
 
 BOOST_AUTO_TEST_SUITE_END()

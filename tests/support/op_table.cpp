@@ -1,56 +1,28 @@
 #include "support/op_table.hpp"
 
-#include <complex>
 #include <cstdint>
 #include <spgrad/spgrad.hpp>
 
 #include "support/fixtures.hpp"
+#include "support/op_rows.hpp"
 
 namespace spgrad::test {
 namespace {
 
-using enum Takes;
-using enum Gives;
-using Rows = std::vector<Op>;
-
-// A row's function of its inputs, `x`.
-#define RUN(...) [](const Tensors& x) -> Tensor { return __VA_ARGS__; }
-
-template <DType Result>
-DType always(DType /*input*/) {
-  return Result;
-}
+using namespace op_rows;
 
 DType real_dtype(DType dtype) {
   if (dtype == DType::complex64) return DType::float32;
   return dtype == DType::complex128 ? DType::float64 : dtype;
 }
 
-Scaling scaled() { return {.alpha = 2, .beta = -3}; }
-constexpr std::complex<double> z(2, -1);
-
 // Indices into a [3, 4] tensor. Each list names one place twice.
 Tensors rows() { return {tensor<std::int32_t>({2, 0, -1})}; }
 Tensors places() { return {tensor<std::int64_t>({0, 2, 0}), tensor<std::int64_t>({1, -1, 1})}; }
 Tensors grid() { return {tensor<std::int64_t>({2, 0}, {2, 1}), tensor<std::int64_t>({3, 1, 3})}; }
 
-// `x` [..., 2, 3] with zeros in it.
-Tensor masked(const Tensor& x) {
-  return x * tensor<double>({1, 0, 1, 0, 0, 1}, {2, 3}).to(x.dtype()).to(x.device());
-}
-
-// 4 × 5 matrices of 6 entries, with an empty row and an empty column.
-CsrTensor as_csr(const Tensor& v) { return csr({0, 3, 3, 4, 6}, {0, 2, 4, 1, 0, 4}, v, {4, 5}); }
-CooTensor as_coo(const Tensor& v) { return coo({0, 0, 0, 2, 3, 3}, {0, 2, 4, 1, 0, 4}, v, {4, 5}); }
-// Out of order, with (3, 4) stored three times.
-CooTensor as_raw(const Tensor& v) { return coo({3, 0, 3, 2, 0, 3}, {4, 2, 4, 1, 0, 4}, v, {4, 5}); }
-Tensor blank(const Tensor& like) { return zeros({6}, {DType::int32, like.device()}); }
-
-template <class S>
-Tensor multiplied_into(const Tensor& out, const S& a, const Tensor& x) {
-  matmul_out(out, a, x);
-  return out;
-}
+// Within the domain of log, sqrt and pow. Complex inputs are well clear of the branch cut already.
+Tensor positive(const Tensor& x) { return is_complex(x.dtype()) ? x : abs(x); }
 
 // One row a line.
 // clang-format off
@@ -107,6 +79,38 @@ Rows arithmetic() {
   };
 }
 
+Rows functions() {
+  return {
+    {"exp", no_integers, {{2, 3}}, RUN(exp(x[0]))},
+    {"log", no_integers, {{2, 3}}, RUN(log(positive(x[0])))},
+    {"sqrt", no_integers, {{2, 3}}, RUN(sqrt(positive(x[0])))},
+    {"pow to 0", no_integers, {{2, 3}}, RUN(pow(x[0], 0))},
+    {"pow to 1", no_integers, {{2, 3}}, RUN(pow(x[0], 1))},
+    {"pow to 2", no_integers, {{2, 3}}, RUN(pow(x[0], 2))},
+    {"pow to a negative integer", no_integers, {{2, 3}}, RUN(pow(x[0], -3))},
+    {"pow to a fraction", no_integers, {{2, 3}}, RUN(pow(positive(x[0]), -0.5))},
+    {"pow to a complex exponent", only_complex, {{2, 3}}, RUN(pow(x[0], z))},
+    {"tanh", no_integers, {{2, 3}}, RUN(tanh(x[0]))},
+    {"sigmoid", no_integers, {{2, 3}}, RUN(sigmoid(x[0]))},
+    {"abs", all, {{2, 3}}, RUN(abs(x[0])), new_memory, real_dtype},
+    {"dropout", no_integers, {{3, 4}}, RUN(dropout(x[0], 0.4, 1))},
+    {"dropout of no element", no_integers, {{2, 3}}, RUN(dropout(x[0], 0, 1))},
+    {"dropout of every element", no_integers, {{2, 3}}, RUN(dropout(x[0], 1, 1))},
+    {"leaky_relu", real_floats, {{3, 4}}, RUN(leaky_relu(x[0], 0.2))},
+    {"gelu", real_floats, {{3, 4}}, RUN(gelu(x[0]))},
+    {"softmax", real_floats, {{2, 3}}, RUN(softmax(x[0]))},
+    {"softmax along an inner dimension", real_floats, {{2, 3, 2}}, RUN(softmax(x[0], 1))},
+    {"softmax of nothing", real_floats, {{2, 0}}, RUN(softmax(x[0]))},
+    {"log_softmax", real_floats, {{2, 3}}, RUN(log_softmax(x[0]))},
+    {"log_softmax along the first dimension", real_floats, {{3, 2, 2}}, RUN(log_softmax(x[0], 0))},
+    {"cross_entropy", real_floats, {{3, 4}}, RUN(cross_entropy(x[0], tensor<std::int64_t>({3, 0, 3})))},
+    {"cross_entropy of a batch", real_floats, {{2, 2, 3}}, RUN(cross_entropy(x[0], tensor<std::int32_t>({2, 0, 1, 1}, {2, 2})))},
+    {"cross_entropy of one row", real_floats, {{3}}, RUN(cross_entropy(x[0], tensor<std::int64_t>({1}, {})))},
+    {"argmax", no_complex, {{3, 4}}, RUN(argmax(x[0])), new_indices, always<DType::int64>},
+    {"argmax along an inner dimension", no_complex, {{2, 3, 2}}, RUN(argmax(x[0], 1)), new_indices, always<DType::int64>},
+  };
+}
+
 Rows reductions_and_indexing() {
   return {
     {"sum", all, {{2, 3}}, RUN(sum(x[0]))},
@@ -118,6 +122,14 @@ Rows reductions_and_indexing() {
     {"mean of nothing", no_integers, {{2, 0}}, RUN(mean(x[0], 1))},
     {"mean along a dimension", no_integers, {{2, 3, 2}}, RUN(mean(x[0], 1))},
     {"mean along a kept dimension", no_integers, {{2, 3}}, RUN(mean(x[0], 0, true))},
+    {"cat", all, {{2, 3}, {1, 3}}, RUN(cat(x))},
+    {"cat along the last dimension", all, {{2, 1}, {2, 0}, {2, 3}}, RUN(cat(x, -1))},
+    {"cat of one tensor", all, {{2, 3}}, RUN(cat(x))},
+    {"cat with itself", all, {{2, 3}}, RUN(cat({x[0], x[0]}, 1))},
+    {"index_select", all, {{3, 4}}, RUN(index_select(x[0], 0, rows()[0]))},
+    {"index_select along an inner dimension", all, {{2, 3, 2}}, RUN(index_select(x[0], 1, {2, 0, -1, 0}))},
+    {"index_select along the last dimension", all, {{2, 3}}, RUN(index_select(x[0], -1, {1, 1}))},
+    {"index_select of nothing", all, {{2, 3}}, RUN(index_select(x[0], 1, std::vector<int>{}))},
     {"index_put", all, {{3, 4}, {3}}, RUN(index_put(x[0], places(), x[1]))},
     {"index_put accumulating", all, {{3, 4}, {3}}, RUN(index_put(x[0], places(), x[1], true))},
     {"index_put of rows", all, {{3, 4}, {3, 4}}, RUN(index_put(x[0], rows(), x[1]))},
@@ -153,71 +165,15 @@ Rows dense_products() {
   };
 }
 
-Rows sparse_constructors() {
-  return {
-    {"csr_from_unsorted", all, {{2, 5}}, RUN(csr_from_unsorted({0, 3, 5}, {2, 0, 2, 1, 0}, x[0], {2, 3}).values())},
-    {"to_csr from dense", all, {{2, 2, 3}}, RUN(to_csr(masked(x[0])).values()), new_from_data},
-    {"to_coo from dense", all, {{2, 3}}, RUN(to_coo(masked(x[0])).values()), new_from_data},
-    {"coalesce of sorted COO", all, {{6}}, RUN(as_coo(x[0]).coalesce().values())},
-    {"coalesce of raw COO", all, {{2, 6}}, RUN(as_raw(x[0]).coalesce().values())},
-  };
-}
-
-// For each layout: `A` is `as_csr`, `as_coo` or `as_raw`.
-template <auto A>
-Rows sparse_ops() {
-  return {
-    {"to_dense", all, {{6}}, RUN(A(x[0]).to_dense())},
-    {"to_dense of a batch", all, {{2, 1, 6}}, RUN(A(x[0]).to_dense())},
-    {"to_csr", all, {{2, 6}}, RUN(A(x[0]).to_csr().values())},
-    {"to_coo", all, {{2, 6}}, RUN(A(x[0]).to_coo().values())},
-    {"transpose", all, {{2, 6}}, RUN(A(x[0]).transpose().values())},
-    {"with_values", all, {{2, 6}}, RUN(A(blank(x[0])).with_values(x[0]).to_dense())},
-    {"clone", all, {{6}}, RUN(A(x[0]).clone().values())},
-    {"detach", all, {{6}}, RUN(A(x[0]).detach().values()), detached_view},
-    {"to float64", no_complex, {{6}}, RUN(A(x[0]).to(DType::float64).values()), new_memory, always<DType::float64>},
-
-    {"matmul by a matrix", all, {{6}, {5, 3}}, RUN(matmul(A(x[0]), x[1]))},
-    {"matmul by a vector", all, {{6}, {5}}, RUN(matmul(A(x[0]), x[1]))},
-    {"matmul by no columns", all, {{6}, {5, 0}}, RUN(matmul(A(x[0]), x[1]))},
-    {"matmul by a batch", all, {{6}, {3, 5, 2}}, RUN(matmul(A(x[0]), x[1]))},
-    {"matmul with batched values", all, {{2, 6}, {5, 2}}, RUN(matmul(A(x[0]), x[1]))},
-    {"matmul with batched values, by a vector", all, {{2, 6}, {5}}, RUN(matmul(A(x[0]), x[1]))},
-    {"matmul of broadcast batches", all, {{2, 1, 6}, {2, 5, 2}}, RUN(matmul(A(x[0]), x[1]))},
-    {"matmul of a matrix", all, {{3, 4}, {6}}, RUN(matmul(x[0], A(x[1])))},
-    {"matmul of a vector", all, {{4}, {6}}, RUN(matmul(x[0], A(x[1])))},
-    {"matmul of a batch", all, {{2, 3, 4}, {6}}, RUN(matmul(x[0], A(x[1])))},
-    {"matmul of a batch, with batched values", all, {{2, 1, 2, 4}, {2, 6}}, RUN(matmul(x[0], A(x[1])))},
-    {"matmul_out", all, {{4, 3}, {6}, {5, 3}}, RUN(multiplied_into(x[0], A(x[1]), x[2])), in_place},
-    {"matmul_out of a vector", all, {{4}, {6}, {5}}, RUN(multiplied_into(x[0], A(x[1]), x[2])), in_place},
-    {"matmul_out of a batch", all, {{2, 4, 3}, {2, 6}, {5, 3}}, RUN(multiplied_into(x[0], A(x[1]), x[2])), in_place},
-    {"addmm", all, {{4, 2}, {6}, {5, 2}}, RUN(addmm(x[0], A(x[1]), x[2]))},
-    {"addmm scaled and broadcast", all, {{4, 1}, {6}, {2, 5, 2}}, RUN(addmm(x[0], A(x[1]), x[2], scaled()))},
-    {"addmm of a vector, at beta 0", all, {{4}, {6}, {5}}, RUN(addmm(x[0], A(x[1]), x[2], {.beta = 0}))},
-    {"addmm with complex factors", only_complex, {{2}, {6}, {5, 2}}, RUN(addmm(x[0], A(x[1]), x[2], {z, -z}))},
-    {"linear of a vector", all, {{5}, {6}}, RUN(linear(x[0], A(x[1])))},
-    {"linear with a bias", all, {{2, 2, 5}, {6}, {4}}, RUN(linear(x[0], A(x[1]), x[2]))},
-    {"sddmm", all, {{4, 3}, {3, 5}}, RUN(sddmm(A(blank(x[0])), x[0], x[1]).values())},
-    {"sddmm of broadcast batches", all, {{2, 1, 4, 2}, {2, 2, 5}}, RUN(sddmm(A(blank(x[0])), x[0], x[1]).values())},
-  };
-}
-
 // clang-format on
 
 Rows all_rows() {
   Rows table;
-  const auto append = [&](const Rows& group, const std::string& suffix = "") {
-    for (const Op& op : group) table.emplace_back(op).label += suffix;
-  };
-  append(views_and_copies());
-  append(arithmetic());
-  append(reductions_and_indexing());
-  append(in_place_ops());
-  append(dense_products());
-  append(sparse_constructors());
-  append(sparse_ops<as_csr>(), " (CSR)");
-  append(sparse_ops<as_coo>(), " (sorted COO)");
-  append(sparse_ops<as_raw>(), " (unsorted COO with duplicates)");
+  for (const Rows& group :
+       {views_and_copies(), arithmetic(), functions(), reductions_and_indexing(), in_place_ops(),
+        dense_products(), sparse_rows()}) {
+    table.insert(table.end(), group.begin(), group.end());
+  }
   return table;
 }
 
@@ -226,6 +182,7 @@ Rows all_rows() {
 bool Op::accepts(DType dtype) const {
   if (takes == no_integers) return !is_integer(dtype);
   if (takes == no_complex) return !is_complex(dtype);
+  if (takes == real_floats) return !is_integer(dtype) && !is_complex(dtype);
   return takes == all || is_complex(dtype);
 }
 

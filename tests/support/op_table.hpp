@@ -10,13 +10,14 @@ namespace spgrad::test {
 using Tensors = std::vector<Tensor>;
 
 /// The dtypes that an op takes. Any other is a DTypeError.
-enum class Takes { all, no_integers, no_complex, only_complex };
+enum class Takes { all, no_integers, no_complex, real_floats, only_complex };
 
 /// How an op's result relates to its inputs.
 enum class Gives {
   new_memory,
   new_if_complex,  ///< The input itself if its dtype is real.
   new_from_data,   ///< New memory whose shape depends on the elements, so not on `meta`.
+  new_indices,     ///< New integers, outside the graph.
   view,            ///< The first input's memory.
   detached_view,   ///< The same, outside the graph.
   in_place,        ///< The first input, overwritten.
@@ -37,7 +38,9 @@ struct Op {
 
   std::string name() const { return label.substr(0, label.find(' ')); }
   bool accepts(DType dtype) const;
-  bool differentiable() const { return gives != Gives::in_place && gives != Gives::detached_view; }
+  bool differentiable() const {
+    return gives != Gives::in_place && gives != Gives::detached_view && gives != Gives::new_indices;
+  }
   /// Seeded inputs: the same elements on every call and device, always in new memory.
   Tensors inputs(Options options) const;
 };
