@@ -4,6 +4,7 @@ project(spgrad VERSION 0.1.0 DESCRIPTION "Sparse linear algebra with gradients" 
 option(BUILD_SHARED_LIBS "Build spgrad as a shared library" ON)
 option(SPGRAD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SPGRAD_BUILD_BENCH "Build spgrad-bench" ${PROJECT_IS_TOP_LEVEL})
+option(SPGRAD_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(SPGRAD_WERROR "Treat compiler warnings as errors" OFF)
 set(SPGRAD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -54,6 +55,9 @@ if(SPGRAD_BUILD_TESTS)
 endif()
 if(SPGRAD_BUILD_BENCH)
   add_subdirectory(bench)
+endif()
+if(SPGRAD_BUILD_EXAMPLES)
+  add_subdirectory(examples)
 endif()
 
 include(cmake/Install.cmake)

@@ -1,0 +1,82 @@
+# Runs an example as a user would: cmake -DEXAMPLE=<program> -DTEST=<name> -P tests.cmake
+cmake_minimum_required(VERSION 3.25)
+
+# Sets `output`.
+function(expect expected_status pattern)
+  execute_process(COMMAND ${EXAMPLE} ${ARGN}
+    RESULT_VARIABLE status OUTPUT_VARIABLE output ERROR_VARIABLE output)
+  if(NOT status STREQUAL expected_status OR NOT output MATCHES "${pattern}")
+    message(FATAL_ERROR
+      "${ARGN}: expected status ${expected_status} and ${pattern}, but got ${status}:\n${output}")
+  endif()
+  set(output "${output}" PARENT_SCOPE)
+endfunction()
+
+function(expect_accuracy least most)
+  expect(0 "median training epoch: [0-9.]+ ms" ${ARGN})
+  string(REGEX MATCH "mean test accuracy: ([0-9.]+)%" line "${output}")
+  if(NOT line OR CMAKE_MATCH_1 LESS least OR CMAKE_MATCH_1 GREATER most)
+    message(FATAL_ERROR "expected a mean accuracy from ${least}% to ${most}%:\n${output}")
+  endif()
+endfunction()
+
+function(test_custom_op)
+  expect(0 "0\\.693.*1000.*first derivatives agree.*second derivatives agree")
+endfunction()
+
+# On the generated graph, chance is 25%.
+function(test_gat)
+  expect_accuracy(90 100)
+endfunction()
+
+function(test_gcn)
+  expect_accuracy(90 100)
+endfunction()
+
+# Kipf and Welling report 81.5%.
+function(test_gcn_cora)
+  if("$ENV{SPGRAD_DATA}" STREQUAL "")
+    message("Skipped: SPGRAD_DATA is not set")
+    return()
+  endif()
+  expect_accuracy(80.5 82.5 --seeds 5 "$ENV{SPGRAD_DATA}/cora")
+endfunction()
+
+set(folder ${CMAKE_CURRENT_BINARY_DIR}/tiny_graph)
+set(banner "%%MatrixMarket matrix coordinate pattern general\n")
+
+function(write_good_folder)
+  file(WRITE ${folder}/adjacency.mtx "${banner}3 3 2\n1 2\n2 1\n")
+  file(WRITE ${folder}/features.mtx "${banner}3 2 2\n1 1\n3 2\n")
+  file(WRITE ${folder}/labels.txt "0\n0\n1\n")
+  file(WRITE ${folder}/train.txt "0\n2\n")
+  file(WRITE ${folder}/test.txt "1")
+endfunction()
+
+function(expect_bad_file name content pattern)
+  write_good_folder()
+  file(WRITE ${folder}/${name} "${content}")
+  expect(1 "${name}.*${pattern}" ${folder})
+endfunction()
+
+function(test_refusals)
+  write_good_folder()
+  expect_accuracy(100 100 ${folder})
+  file(REMOVE ${folder}/test.txt)
+  expect(1 "test.txt: cannot be opened" ${folder})
+  expect(1 "absent: is not a folder" ${folder}/absent)
+
+  expect_bad_file(adjacency.mtx "not a matrix\n" "")
+  expect_bad_file(adjacency.mtx "${banner}3 4 0\n" "not square")
+  expect_bad_file(features.mtx "${banner}2 2 0\n" "2 rows for 3 nodes")
+  expect_bad_file(labels.txt "0\n1\n" "2 labels for 3 nodes")
+  expect_bad_file(labels.txt "0\ncat\n1\n" "entry 2 is not an integer")
+  expect_bad_file(train.txt "0\n3\n" "entry 2 is not an integer from 0 to 2")
+  expect_bad_file(test.txt "\n" "is empty")
+
+  expect(1 "--seeds takes an integer of at least 1" --seeds 0)
+  expect(1 "--threads takes an integer" --threads)
+  expect(1 "unexpected argument --fast" --fast)
+endfunction()
+
+cmake_language(CALL test_${TEST})
