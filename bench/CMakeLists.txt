@@ -46,3 +46,5 @@ if(SPGRAD_BUILD_TESTS)
   endforeach()
   set_tests_properties(bench_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ")
 endif()
+
+add_subdirectory(algebra)

@@ -1,0 +1,229 @@
+// Times sparse × sparse against Eigen's. See `usage`.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <functional>
+#include <limits>
+#include <span>
+#include <spgrad/spgrad.hpp>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "../machine.hpp"
+#include "../stopwatch.hpp"
+#include "eigen_spgemm.hpp"
+
+namespace spgrad::bench {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* usage = R"(Usage: spgrad-bench-spgemm FILE_OR_FOLDER...
+
+Times A x A in float64 against Eigen, on the pattern of each square Matrix Market file, with random
+values. A cold product has a new pattern, so its time includes the symbolic step; a warm one reuses
+that step. Eigen's product has one thread. Every timed result is checked.
+)";
+
+constexpr double turn_seconds = 0.005;
+// Rounds beyond the fewest go on only while a matrix is within its budget.
+constexpr int fewest_rounds = 3;
+constexpr int most_rounds = 15;
+constexpr double budget_seconds = 3;
+
+// One of spgrad's columns in the table.
+struct Variant {
+  bool cold;
+  int threads;
+
+  std::string name() const { return fmt::format("{}, {} thr", cold ? "cold" : "warm", threads); }
+};
+
+struct Row {
+  std::string matrix;
+  std::int64_t product_nnz;
+  double eigen_seconds;
+  std::vector<double> seconds;  // for each variant
+
+  double ratio(std::size_t variant) const { return eigen_seconds / seconds[variant]; }
+};
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+// The operands are positive, so nothing cancels and each entry has a small relative error.
+template <class Offset>
+void check(std::span<const Offset> row_offsets, std::span<const std::int32_t> cols,
+           std::span<const double> values, const peers::SparseMatrix& expected) {
+  const peers::Pattern& pattern = expected.pattern;
+  const std::size_t nnz = pattern.row_offsets[pattern.rows];
+  const auto close = [](double x, double y) { return std::abs(x - y) <= 1e-12 * y; };
+  if (!std::ranges::equal(row_offsets, std::span(pattern.row_offsets, pattern.rows + 1)) ||
+      !std::ranges::equal(cols, std::span(pattern.col_indices, nnz)) ||
+      !std::ranges::equal(values, std::span(expected.values, nnz), close)) {
+    throw std::runtime_error("a product differs from Eigen's first");
+  }
+}
+
+// These two time one product. Checking and freeing it are left out.
+
+double time_eigen(const peers::SparseMatrix& a, const peers::SparseMatrix& expected) {
+  const Stopwatch watch;
+  const peers::SparseMatrix product = peers::eigen_square(a);
+  const double seconds = watch.seconds();
+  const peers::Pattern& pattern = product.pattern;
+  const std::size_t nnz = pattern.row_offsets[pattern.rows];
+  check(std::span(pattern.row_offsets, pattern.rows + 1), {pattern.col_indices, nnz},
+        {product.values, nnz}, expected);
+  return seconds;
+}
+
+double time_spgrad(const CsrTensor& a, const peers::SparseMatrix& expected) {
+  const Stopwatch watch;
+  const CsrTensor product = matmul(a, a);
+  const double seconds = watch.seconds();
+  Tensor values = product.values();
+  check(product.row_offsets(), product.col_indices(), values.data<double>(), expected);
+  values.fill_(std::numeric_limits<double>::quiet_NaN());  // the next product may get this memory
+  return seconds;
+}
+
+// The mean time of a product over one turn.
+double take_turn(const std::function<double()>& time_product) {
+  let_workers_settle();
+  keep_workers_off_this_core();
+  // This wakes the threads and fills the caches, which matters only to a short product.
+  const double first = time_product();
+  if (first > turn_seconds) return first;
+  double total = 0;
+  int calls = 0;
+  for (; total < turn_seconds; ++calls) total += time_product();
+  return total / calls;
+}
+
+Row race(const std::string& name, const CsrTensor& matrix, const std::vector<Variant>& variants) {
+  const Tensor values = rand({matrix.nnz()}, 1, {.dtype = DType::float64}) + 0.5;
+  const CsrTensor a = matrix.with_values(values);
+  const std::int64_t product_nnz = matmul(a, a).nnz();  // also warms a's pattern
+  if (std::max(a.nnz(), product_nnz) > std::numeric_limits<std::int32_t>::max()) {
+    throw std::runtime_error("too many entries for Eigen's 32-bit offsets");
+  }
+  const auto n = static_cast<std::int32_t>(a.shape()[0]);
+  const std::vector<std::int32_t> offsets(a.row_offsets().begin(), a.row_offsets().end());
+  const peers::SparseMatrix eigen_a{
+      {n, n, offsets.data(), a.col_indices().data()}, values.data<double>().data(), nullptr};
+  const peers::SparseMatrix expected = peers::eigen_square(eigen_a);
+
+  std::vector<double> eigen_turns;
+  std::vector<std::vector<double>> turns(variants.size());
+  const Stopwatch watch;
+  for (int round = 0; round < most_rounds; ++round) {
+    if (round >= fewest_rounds && watch.seconds() > budget_seconds) break;
+    eigen_turns.push_back(take_turn([&] { return time_eigen(eigen_a, expected); }));
+    for (std::size_t i = 0; i < variants.size(); ++i) {
+      set_num_threads(variants[i].threads);
+      turns[i].push_back(take_turn([&] {
+        return time_spgrad(
+            variants[i].cold ? csr(a.row_offsets(), a.col_indices(), values, a.shape()) : a,
+            expected);
+      }));
+    }
+  }
+
+  Row row{name, product_nnz, median(eigen_turns), {}};
+  for (const auto& seconds : turns) row.seconds.push_back(median(seconds));
+  return row;
+}
+
+std::vector<fs::path> list_files(const std::vector<std::string>& arguments) {
+  std::vector<fs::path> files;
+  for (const std::string& argument : arguments) {
+    if (fs::is_directory(argument)) {
+      for (const auto& entry : fs::directory_iterator(argument)) {
+        const std::string file = entry.path().string();
+        if (file.ends_with(".mtx") || file.ends_with(".mtx.gz")) files.push_back(entry.path());
+      }
+    } else if (fs::exists(argument)) {
+      files.emplace_back(argument);
+    } else {
+      throw std::runtime_error(argument + " is not a file or a folder; see --help");
+    }
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+void print_header(const std::vector<Variant>& variants) {
+  fmt::print("A x A in float64 on {}: median ms (Eigen's time / spgrad's)\n\n", cpu_name());
+  fmt::print("{:<16}{:>12}{:>11}", "matrix", "product nnz", "Eigen");
+  for (const Variant& variant : variants) fmt::print("{:>19}", variant.name());
+  fmt::print("\n");
+}
+
+void print_row(const Row& row) {
+  fmt::print("{:<16}{:>12}{:>11.3f}", row.matrix, row.product_nnz, 1000 * row.eigen_seconds);
+  for (std::size_t i = 0; i < row.seconds.size(); ++i) {
+    fmt::print("{:>11.3f} ({:5.2f})", 1000 * row.seconds[i], row.ratio(i));
+  }
+  fmt::print("\n");
+  std::fflush(stdout);
+}
+
+void print_summary(const std::vector<Row>& rows, const std::vector<Variant>& variants) {
+  fmt::print("\n");
+  for (std::size_t i = 0; i < variants.size(); ++i) {
+    double log_sum = 0;
+    for (const Row& row : rows) log_sum += std::log(row.ratio(i));
+    const Row worst = std::ranges::min(rows, {}, [i](const Row& row) { return row.ratio(i); });
+    fmt::print("{}: geometric mean {:.2f}, worst {:.2f} ({})\n", variants[i].name(),
+               std::exp(log_sum / static_cast<double>(rows.size())), worst.ratio(i), worst.matrix);
+  }
+}
+
+void run(const std::vector<fs::path>& files) {
+  std::vector<Variant> variants{{.cold = true, .threads = 1}, {.cold = false, .threads = 1}};
+  if (const int all = num_threads(); all > 1) {
+    variants.push_back({.cold = true, .threads = all});
+    variants.push_back({.cold = false, .threads = all});
+  }
+
+  const InferenceMode inference;
+  std::vector<Row> rows;
+  for (const fs::path& file : files) {
+    const CsrTensor matrix = load_csr(file);
+    if (matrix.shape()[0] != matrix.shape()[1]) continue;
+    if (rows.empty()) print_header(variants);
+    const fs::path name = file.extension() == ".gz" ? file.stem().stem() : file.stem();
+    try {
+      rows.push_back(race(name.string(), matrix, variants));
+    } catch (const std::exception& error) {
+      throw std::runtime_error(fmt::format("{}: {}", file.string(), error.what()));
+    }
+    print_row(rows.back());
+  }
+  if (rows.empty()) throw std::runtime_error("no square matrix was given; see --help");
+  print_summary(rows, variants);
+}
+
+}  // namespace
+}  // namespace spgrad::bench
+
+int main(int argc, char** argv) try {
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (std::ranges::count(arguments, "--help") > 0) {
+    std::fputs(spgrad::bench::usage, stdout);
+  } else {
+    spgrad::bench::run(spgrad::bench::list_files(arguments));
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "spgrad-bench-spgemm: %s\n", error.what());
+  return 1;
+}
