@@ -6,11 +6,14 @@
 #include <atomic>
 #include <bit>
 #include <numeric>
+#include <spgrad/runtime.hpp>
 
 #include "src/parallel.hpp"
 
 namespace spgrad::detail {
 namespace {
+
+constexpr std::size_t max_uncounted_bytes = std::size_t{4} << 20;
 
 struct PackedRows {
   explicit PackedRows(const CsrView& b) : offsets(b.rows + 1), words(b.nnz), bits(b.nnz) {
@@ -58,11 +61,13 @@ class RowUnion {
     return total;
   }
 
-  void list(const CsrView& a, const PackedRows& b, std::int64_t row, std::int32_t* out) {
+  // Returns the end of what it wrote.
+  std::int32_t* list(const CsrView& a, const PackedRows& b, std::int64_t row, std::int32_t* out) {
     const std::int64_t words = gather(a, b, row);
     sort_touched(words);
     for (std::int64_t i = 0; i < words; ++i)
       out = list_bits(std::exchange(bits_[touched_[i]], 0), touched_[i], out);
+    return out;
   }
 
  private:
@@ -110,17 +115,23 @@ Pattern::Ptr product_pattern(const Pattern& a, const Pattern& b, std::size_t ite
   const CsrView right = b.view();
   const std::size_t entry_size = std::max(sizeof(std::int32_t), checked_bytes(items, value_size));
 
-  // A row is at least as long as the longest that goes into it, which stops the hopeless at once.
+  // A row is at least as long as the longest that goes into it, which stops the hopeless at once,
+  // and at most as long as all of them.
+  Pattern::Offsets room(left.rows + 1);
+  room[0] = 0;
   double terms = 0;
   std::int64_t at_least = 0;
   for (std::int64_t r = 0; r < left.rows; ++r) {
     std::int64_t longest = 0;
+    std::int64_t total = 0;
     for (std::int64_t e = left.offsets[r]; e < left.offsets[r + 1]; ++e) {
       const std::int64_t length =
           right.offsets[left.columns[e] + 1] - right.offsets[left.columns[e]];
       longest = std::max(longest, length);
-      terms += static_cast<double>(length);
+      total += length;
     }
+    room[r + 1] = total;
+    terms += static_cast<double>(total);
     at_least += longest;
   }
   checked_bytes(at_least, entry_size);
@@ -139,21 +150,35 @@ Pattern::Ptr product_pattern(const Pattern& a, const Pattern& b, std::size_t ite
     });
   };
 
+  // A small product can afford room for every term. Any other is counted first.
+  const auto limit = static_cast<double>(std::min(allocation_limit(), max_uncounted_bytes));
+  if (terms * static_cast<double>(entry_size) > limit) {
+    std::atomic<std::int64_t> counted = 0;
+    for_each_piece([&](RowUnion& set, std::int64_t begin, std::int64_t end) {
+      std::int64_t total = 0;
+      for (std::int64_t r = begin; r < end; ++r) total += room[r + 1] = set.count(left, packed, r);
+      checked_bytes(counted += total, entry_size);
+    });
+  }
+  std::partial_sum(room.begin(), room.end(), room.begin());
+
+  Pattern::Coordinates columns(room.back());
   Pattern::Offsets offsets(left.rows + 1);
   offsets[0] = 0;
-  std::atomic<std::int64_t> counted = 0;
   for_each_piece([&](RowUnion& set, std::int64_t begin, std::int64_t end) {
-    std::int64_t total = 0;
-    for (std::int64_t r = begin; r < end; ++r) total += offsets[r + 1] = set.count(left, packed, r);
-    checked_bytes(counted += total, entry_size);
+    for (std::int64_t r = begin; r < end; ++r) {
+      std::int32_t* row = columns.data() + room[r];
+      offsets[r + 1] = set.list(left, packed, r, row) - row;
+    }
   });
   std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
-
-  Pattern::Coordinates columns(offsets.back());
-  for_each_piece([&](RowUnion& set, std::int64_t begin, std::int64_t end) {
-    for (std::int64_t r = begin; r < end; ++r)
-      set.list(left, packed, r, columns.data() + offsets[r]);
-  });
+  if (offsets.back() < room.back()) {
+    Pattern::Coordinates tight(offsets.back());
+    for (std::int64_t r = 0; r < left.rows; ++r) {
+      std::copy_n(columns.data() + room[r], offsets[r + 1] - offsets[r], tight.data() + offsets[r]);
+    }
+    columns.swap(tight);
+  }
   return Pattern::compressed(left.rows, right.cols, std::move(offsets), std::move(columns));
 }
 

@@ -41,7 +41,13 @@ SPGRAD_HOST_DEVICE T exp(T x) {
 template <class T>
 SPGRAD_HOST_DEVICE T log(T x) {
   if constexpr (is_complex_v<T>) {
-    return {std::log(std::hypot(x.re, x.im)), std::atan2(x.im, x.re)};
+    // Near the unit circle the radius would round away what the logarithm is made of.
+    const auto radius = std::hypot(x.re, x.im);
+    const auto larger = std::fmax(std::fabs(x.re), std::fabs(x.im));
+    const auto smaller = std::fmin(std::fabs(x.re), std::fabs(x.im));
+    const auto excess = (larger - 1) * (larger + 1) + smaller * smaller;
+    return {radius > 0.5F && radius < 2 ? std::log1p(excess) / 2 : std::log(radius),
+            std::atan2(x.im, x.re)};
   } else {
     return std::log(x);
   }
