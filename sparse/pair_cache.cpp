@@ -74,7 +74,13 @@ Paired PairCache::get(Pairing pairing, const Pattern& left, const Pattern& right
     if (entry->same == nullptr && same_positions(*entry->result.pattern, *operand))
       entry->same = operand;
   }
-  if (entry->same != nullptr) entry->result.pattern.reset();
+  if (entry->same != nullptr) {
+    entry->result.pattern.reset();
+  } else {
+    const int chain = 1 + std::max(left.owner().pairs().chain_, right.owner().pairs().chain_);
+    if (chain > max_chain) return entry->get();
+    entry->result.pattern->pairs().chain_ = chain;
+  }
 
   std::array<EntryPtr, 2> evicted;
   const std::lock_guard lock(cache_mutex());

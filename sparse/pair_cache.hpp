@@ -23,8 +23,10 @@ struct Paired {
 // its two patterns is, or when one of them has had `capacity` others since.
 class PairCache {
  public:
-  // It bounds the chain of results that a loop like `p = matmul(p, a)` would keep alive.
   static constexpr std::size_t capacity = 32;
+  // A cached result keeps its own results alive. Every so many links one isn't cached, or a loop
+  // like `s = s + p[i]` would keep all its intermediate patterns.
+  static constexpr int max_chain = 8;
 
   PairCache() = default;
   PairCache(const PairCache&) = delete;
@@ -40,6 +42,7 @@ class PairCache {
   static void unlink(const EntryPtr& entry) noexcept;
 
   mutable std::vector<EntryPtr> entries_;  // the most recently used last
+  mutable int chain_ = 0;  // cached results that led to this pattern; set before anyone shares it
 };
 
 }  // namespace spgrad::detail

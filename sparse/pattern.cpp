@@ -11,9 +11,6 @@ namespace {
 
 using Span = std::span<const std::int32_t>;
 
-// Whether an array of `extent` elements would be out of proportion to the entries.
-bool is_hypersparse(std::int64_t extent, std::int64_t nnz) { return extent > 4 * nnz + 1024; }
-
 // Where each key's entries would start if they were sorted by key.
 Pattern::Offsets count_offsets(Span keys, std::int64_t extent) {
   Pattern::Offsets offsets(extent + 1, 0);

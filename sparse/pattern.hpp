@@ -34,6 +34,8 @@ class Pattern : public std::enable_shared_from_this<Pattern> {
 
   Pattern(Key, std::int64_t rows, std::int64_t cols, Coordinates columns);
 
+  // The pattern whose life this one shares: itself, or the one it is a transpose of.
+  const Pattern& owner() const { return *owner_; }
   // An owning pointer, for a pattern that was reached by reference.
   Ptr share() const { return {owner_->shared_from_this(), this}; }
 

@@ -112,7 +112,20 @@ class RowUnion {
 Pattern::Ptr product_pattern(const Pattern& a, const Pattern& b, std::size_t items,
                              std::size_t value_size) {
   const CsrView left = a.view();
-  const CsrView right = b.view();
+  CsrView right = b.view();
+  // Where few of b's columns are used, they go by their ranks, so that the sets stay small.
+  Pattern::Coordinates used;
+  Pattern::Coordinates ranks;
+  if (is_hypersparse(right.cols / 64, right.nnz)) {
+    used.assign(right.columns, right.columns + right.nnz);
+    std::ranges::sort(used);
+    for (const std::int32_t col : b.col_indices()) {
+      ranks.push_back(
+          static_cast<std::int32_t>(std::ranges::lower_bound(used, col) - used.begin()));
+    }
+    right.columns = ranks.data();
+    right.cols = right.nnz;
+  }
   const std::size_t entry_size = std::max(sizeof(std::int32_t), checked_bytes(items, value_size));
 
   // A row is at least as long as the longest that goes into it, which stops the hopeless at once,
@@ -179,7 +192,10 @@ Pattern::Ptr product_pattern(const Pattern& a, const Pattern& b, std::size_t ite
     }
     columns.swap(tight);
   }
-  return Pattern::compressed(left.rows, right.cols, std::move(offsets), std::move(columns));
+  if (!used.empty()) {
+    for (std::int32_t& col : columns) col = used[col];
+  }
+  return Pattern::compressed(left.rows, b.cols(), std::move(offsets), std::move(columns));
 }
 
 }  // namespace spgrad::detail

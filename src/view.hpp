@@ -31,4 +31,9 @@ struct CsrView {
   const Plans* plans;  // see Note [Plans]
 };
 
+// Whether an array of `extent` elements would be out of proportion to the entries.
+constexpr bool is_hypersparse(std::int64_t extent, std::int64_t nnz) {
+  return extent > 4 * nnz + 1024;
+}
+
 }  // namespace spgrad::detail

@@ -4,6 +4,7 @@
 #include "src/cpu/kernels.hpp"
 #include "src/cpu/scratch.hpp"
 #include "src/parallel.hpp"
+#include "src/per_element.hpp"
 
 namespace spgrad::detail::cpu {
 namespace {
@@ -43,6 +44,14 @@ void multiply_all(const Matrices& out, const SparseProduct<CsrView>& product, co
       3 * static_cast<double>(out.batch) * (terms + static_cast<double>(c.nnz + c.rows));
   const int threads = threads_for(cost);
   const int pieces = pieces_for(cost, threads);
+  if (is_hypersparse(c.cols, product.b.nnz + c.nnz)) {  // searching beats a dense row that long
+    return parallel_for(out.batch * out.cols, 50, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t i = begin; i < end; ++i) {
+        out.at<T>(i / out.cols, 0, i % out.cols) =
+            spgemm_entry<T>(product, u, w, i / out.cols, i % out.cols);
+      }
+    });
+  }
   const std::int64_t stride = round_up(c.cols, 16);
   const Scratch dense(stride * threads, sizeof(T));
   const auto first_row = [&](int part) {

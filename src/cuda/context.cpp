@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <utility>
 #include <vector>
 
@@ -20,6 +21,7 @@ thread_local constinit std::array<cudaStream_t, max_devices> thread_streams{};
 struct DeviceState {
   std::once_flag pool_created;
   cudaMemPool_t pool = nullptr;
+  std::atomic<int> threads_off_default = 0;
   // The handles of threads that have ended, under first_use_mutex().
   std::vector<cusparseHandle_t> idle_sparse;
   std::vector<cublasHandle_t> idle_blas;
@@ -142,7 +144,16 @@ int device_count() {
 }
 
 cudaStream_t current_stream(int device) noexcept { return thread_streams[device]; }
-void set_current_stream(int device, cudaStream_t stream) { thread_streams[device] = stream; }
+
+void set_current_stream(int device, cudaStream_t stream) {
+  const bool was_off = std::exchange(thread_streams[device], stream) != nullptr;
+  state_of(device).threads_off_default += (stream != nullptr ? 1 : 0) - (was_off ? 1 : 0);
+}
+
+StreamId current_stream_id(int device) noexcept {
+  cudaStream_t stream = current_stream(device);
+  return {stream, stream == cudaStreamPerThread ? std::this_thread::get_id() : std::thread::id()};
+}
 
 std::recursive_mutex& first_use_mutex() {
   static auto* const mutex = new std::recursive_mutex;  // threads may end after static destructors
@@ -232,6 +243,10 @@ void release(int device, void* data) noexcept {
 }
 
 void drain(int device) noexcept { quietly_on(device, cudaDeviceSynchronize); }
+
+void drain_other_streams(int device) noexcept {
+  if (state_of(device).threads_off_default > 0) drain(device);
+}
 
 Buffer::Buffer(const Context& context, std::int64_t count, std::size_t element_size)
     : device_(context.device()),

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <mutex>
 #include <spgrad/dtype.hpp>
+#include <thread>
+#include <utility>
 
 #include "src/cuda/vendor.hpp"
 
@@ -20,6 +22,10 @@ int device_count();
 // The stream that this thread's work on a device goes to; null is the default stream.
 cudaStream_t current_stream(int device) noexcept;
 void set_current_stream(int device, cudaStream_t stream);
+
+// A stream's identity. Its handle alone isn't one: cudaStreamPerThread is another in each thread.
+using StreamId = std::pair<cudaStream_t, std::thread::id>;
+StreamId current_stream_id(int device) noexcept;
 
 // cuSPARSE 12.6 races while it loads the driver's entry points, so a first use holds this.
 std::recursive_mutex& first_use_mutex();
@@ -61,6 +67,8 @@ class Context {
 void release(int device, void* data) noexcept;
 // Waits for every stream of the device.
 void drain(int device) noexcept;
+// The same, but only if some thread is off the default stream. Before freeing what threads share.
+void drain_other_streams(int device) noexcept;
 
 // Device memory with an owner.
 class Buffer {

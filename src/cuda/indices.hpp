@@ -15,6 +15,12 @@ namespace spgrad::detail::cuda {
 template <class T, class Build>
 const T& plan_on(const Context& context, const Plans& plans, const Build& build) {
   struct ForEachDevice final : Plan {
+    // A cache may drop the owner while another thread's stream still reads the indices.
+    ~ForEachDevice() override {
+      for (std::size_t device = 0; device < slots.size(); ++device)
+        drain_other_streams(static_cast<int>(device));
+    }
+
     std::vector<Lazy<T>> slots = std::vector<Lazy<T>>(device_count());
   };
   const Plan& all = plans.cuda.get([] { return std::make_shared<ForEachDevice>(); });

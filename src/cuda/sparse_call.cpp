@@ -34,7 +34,7 @@ SparseCall::SparseCall(const Context& context, const DeviceCsr& pattern, const C
 
 SparseCall::~SparseCall() {
   // The workspace is freed on the current stream, which doesn't wait for another thread's.
-  if (key_.stream != current_stream(device_)) drain(device_);
+  if (key_.stream != current_stream_id(device_)) drain(device_);
 }
 
 SparseCall::Dense SparseCall::describe(std::int64_t rows, void* data) const {

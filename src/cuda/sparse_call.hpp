@@ -21,7 +21,7 @@ struct CallKey {
   std::int64_t batch;   // of dense operands that share the matrix, one after another
   std::int64_t width;   // the dense operands are row-major, with this many columns
   std::int64_t leading_dimension;
-  cudaStream_t stream;
+  StreamId stream;
 
   bool operator==(const CallKey&) const = default;
 };

@@ -34,7 +34,7 @@ void multiply(const Context& context, const Matrices& out, const DevicePattern& 
                     .batch = folded ? 1 : out.batch / blocks,
                     .width = width,
                     .leading_dimension = y.row_stride,
-                    .stream = context.stream()};
+                    .stream = current_stream_id(context.device())};
   pattern.run(context, key, {entries.load(), y.data, input.load()}, [&] { output.clear(); });
   output.store();
 }
@@ -77,7 +77,7 @@ void sample(const Context& context, const Matrices& out, const DevicePattern& pa
                     .batch = 1,
                     .width = u.cols,
                     .leading_dimension = left.matrices().row_stride,
-                    .stream = context.stream()};
+                    .stream = current_stream_id(context.device())};
   pattern.run(context, key, {output.matrices().data, left.load(), right.load()},
               [&] { output.clear(); });
   output.store();

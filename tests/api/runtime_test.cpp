@@ -237,6 +237,15 @@ BOOST_AUTO_TEST_CASE(huge_shapes_without_data_cost_nothing) {
   EXPECT_ERROR(AutogradError, "backward", ones({1}).expand({std::int64_t{1} << 33}).backward());
 }
 
+BOOST_AUTO_TEST_CASE(a_product_with_few_of_many_columns_is_small) {
+  set_allocation_limit(1 << 20);
+  const CsrTensor a = csr({0, 2}, {0, 1}, reals({2, 3}), {1, 2});
+  const CsrTensor b = csr({0, 2, 3}, {5, INT32_MAX - 1, 5}, reals({1, 10, 100}), {2, INT32_MAX});
+  const CsrTensor c = matmul(a, b);
+  expect_indices(c.col_indices(), {5, INT32_MAX - 1});
+  expect_values(c.values(), {302, 20});
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace spgrad::test

@@ -3,6 +3,7 @@
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
 
+#include <algorithm>
 #include <atomic>
 #include <boost/test/unit_test.hpp>
 #include <cmath>
@@ -73,6 +74,21 @@ BOOST_AUTO_TEST_CASE(conversions_in_a_loop_reuse_their_patterns) {
   for (int turn = 0; turn < 4; ++turn) a = a.transpose().to_csr().to_coo();
   BOOST_TEST(parts_of(a).pattern.get() == first);
   expect_values(a.values(), {2, 4});
+}
+
+BOOST_AUTO_TEST_CASE(a_running_sum_keeps_few_of_its_intermediate_patterns) {
+  std::vector<CooTensor> terms;
+  terms.reserve(100);
+  for (std::int64_t i = 0; i < 100; ++i) terms.push_back(coo({0}, {i}, reals({1}), {1, 100}));
+  std::vector<std::weak_ptr<const detail::Pattern>> made;
+  CooTensor total = terms[0];
+  for (const CooTensor& term : terms) {
+    total = total + term;
+    made.emplace_back(parts_of(total).pattern);
+  }
+  const auto alive = std::ranges::count_if(made, [](const auto& weak) { return !weak.expired(); });
+  BOOST_TEST(alive <= 2 * detail::PairCache::max_chain + 2);
+  BOOST_TEST(sum(total).item<double>() == 101);
 }
 
 // ThreadSanitizer can't see into oneTBB, so its builds don't use it.
