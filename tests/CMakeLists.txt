@@ -23,6 +23,7 @@ set_source_files_properties(support/checks.cpp support/oracle.cpp PROPERTIES COM
 
 # The suites that hold on any device. Each executable that links them chooses one.
 add_library(spgrad_device_suites OBJECT
+  api/algebra_cases_test.cpp
   api/algebra_test.cpp
   api/autograd_test.cpp
   api/errors_test.cpp
