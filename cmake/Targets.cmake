@@ -25,3 +25,17 @@ function(spgrad_add_objects target)
   # A compiler that fuses multiply-adds in a loop but not in its tail makes bits follow the threads.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
 endfunction()
+
+# For a peer or a test that stands for a program built for its own machine. Never for the library.
+function(spgrad_compile_natively target)
+  include(CheckCXXCompilerFlag)
+  check_cxx_compiler_flag(-march=native SPGRAD_HAS_MARCH_NATIVE)
+  if(NOT SPGRAD_HAS_MARCH_NATIVE)
+    return()
+  endif()
+  target_compile_options(${target} PRIVATE -march=native)
+  # GCC bug 105593: its own AVX-512 intrinsics draw these warnings wherever Eigen inlines them.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12.3)
+    target_compile_options(${target} PRIVATE -Wno-uninitialized -Wno-maybe-uninitialized)
+  endif()
+endfunction()
