@@ -13,3 +13,4 @@ target_sources(spgrad_objects PRIVATE
   sparse_tensor.cpp
   spgemm.cpp)
 add_subdirectory(io)
+add_subdirectory(solvers)

@@ -73,6 +73,12 @@ class Pattern : public std::enable_shared_from_this<Pattern> {
   }
   const IndexMap& transpose_map() const { return *transposition().map; }
 
+  // What the direct solvers derive from it.
+  struct Analyses {
+    Lazy<Plan> cholesky, lu;
+  };
+  const Analyses& analyses() const { return analyses_; }
+
  private:
   struct Derived {
     const Pattern* pattern;
@@ -103,6 +109,7 @@ class Pattern : public std::enable_shared_from_this<Pattern> {
   Lazy<Pattern> swapped_;
   Lazy<IndexMap> row_map_, col_map_, dense_map_;
   Plans plans_;
+  Analyses analyses_;
   PairCache pairs_;
 };
 

@@ -4,6 +4,7 @@ target_sources(spgrad_objects PRIVATE
   host_memory.cpp
   parallel.cpp
   strides.cpp
+  vectors.cpp
   vocabulary.cpp
   cpu/backend.cpp
   cpu/caches.cpp
@@ -16,4 +17,5 @@ target_sources(spgrad_objects PRIVATE
   cpu/sddmm.cpp
   cpu/simd.cpp
   cpu/spgemm.cpp
-  cpu/spmm.cpp)
+  cpu/spmm.cpp
+  cpu/vectors.cpp)

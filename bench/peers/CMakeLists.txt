@@ -1,5 +1,4 @@
 # See Note [Native code stays apart] in peers.hpp.
-include(CheckCXXCompilerFlag)
 include(CheckLinkerFlag)
 include(mkl.cmake)
 
@@ -20,10 +19,7 @@ function(spgrad_add_peers target)
     set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})
   endif()
 
-  check_cxx_compiler_flag(-march=native SPGRAD_HAS_MARCH_NATIVE)
-  if(SPGRAD_HAS_MARCH_NATIVE)
-    target_compile_options(${target} PRIVATE -march=native)
-  endif()
+  spgrad_compile_natively(${target})
 endfunction()
 
 spgrad_add_peers(spgrad_bench_peers peers.cpp eigen.cpp)

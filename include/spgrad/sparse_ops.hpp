@@ -94,6 +94,12 @@ S operator-(const S& a) {
   return a.with_values(-a.values());
 }
 
+/// The complex conjugate, so `conj(a).transpose()` is Aᴴ.
+template <Sparse S>
+S conj(const S& a) {
+  return a.with_values(conj(a.values()));
+}
+
 // ---- Rows and columns
 
 /// Over each row's stored entries. For real floating dtypes.

@@ -18,6 +18,7 @@
 #include <spgrad/runtime.hpp>
 #include <spgrad/scalar.hpp>
 #include <spgrad/shape.hpp>
+#include <spgrad/solvers.hpp>
 #include <spgrad/sparse.hpp>
 #include <spgrad/sparse_ops.hpp>
 #include <spgrad/tensor.hpp>

@@ -37,7 +37,7 @@ struct Rows {
 
 // Consecutive rows of a pattern. Row numbers count from the block's first.
 struct RowBlock {
-  std::int64_t first_row, count;
+  std::int64_t index, first_row, count;
   const std::int64_t* offsets;
   const std::int32_t* columns;  // of the whole pattern, as is the next
   std::int64_t last_entry;
@@ -70,6 +70,13 @@ struct MicroKernels {
   // The vectorised form of an op that the compiler can't vectorise by itself; else null.
   VectorFunction<T> (*function)(Op op);
   void (*drop)(T* out, const T* x, std::int64_t begin, std::int64_t end, Dropout dropout);
+
+  // For real types, over `count` elements; src/vectors.hpp says what each does.
+  T (*dot)(const T* x, const T* y, std::int64_t count) = nullptr;
+  std::array<T, 2> (*descend)(T* r, T alpha, const T* q, const T* weights,
+                              std::int64_t count) = nullptr;
+  void (*advance)(T* x, T* p, T alpha, T beta, const T* weights, const T* z,
+                  std::int64_t count) = nullptr;
 };
 
 // Plain loops: for the types without vector kernels, and for the edges of those that have them.
@@ -134,9 +141,36 @@ void drop(T* out, const T* x, std::int64_t begin, std::int64_t end, Dropout drop
 }
 
 template <class T>
+T dot(const T* x, const T* y, std::int64_t count) {
+  T total{};
+  for (std::int64_t i = 0; i < count; ++i) total = total + x[i] * y[i];
+  return total;
+}
+
+template <class T>
+std::array<T, 2> descend(T* r, T alpha, const T* q, const T* weights, std::int64_t count) {
+  std::array<T, 2> squares{};
+  for (std::int64_t i = 0; i < count; ++i) {
+    r[i] = r[i] - alpha * q[i];
+    squares[0] = squares[0] + r[i] * r[i];
+    squares[1] = squares[1] + r[i] * (weights != nullptr ? weights[i] * r[i] : r[i]);
+  }
+  return squares;
+}
+
+template <class T>
+void advance(T* x, T* p, T alpha, T beta, const T* weights, const T* z, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    x[i] = x[i] + alpha * p[i];
+    p[i] = (weights != nullptr ? weights[i] * z[i] : z[i]) + beta * p[i];
+  }
+}
+
+template <class T>
 constexpr MicroKernels<T> kernels() {
   if constexpr (!is_half_v<T>) {
-    return {lanes, multiply<T>, sample<T>, accumulate<T>, copy<T>, function<T>, drop<T>};
+    return {lanes,       multiply<T>, sample<T>, accumulate<T>, copy<T>,
+            function<T>, drop<T>,     dot<T>,    descend<T>,    advance<T>};
   } else {
     return {lanes,   nullptr,     nullptr, nullptr,
             copy<T>, function<T>, drop<T>};  // half types are widened for products

@@ -14,6 +14,7 @@
 #include "src/cpu/simd/accumulate.inl"
 #include "src/cpu/simd/copy.inl"
 #include "src/cpu/simd/functions.inl"
+#include "src/cpu/simd/krylov.inl"
 #include "src/cpu/simd/multiply.inl"
 #include "src/cpu/simd/sample.inl"
 #endif
@@ -28,7 +29,10 @@ constexpr MicroKernels<T> table = {hn::MaxLanes(hn::ScalableTag<T>()),
                                    accumulate<T>,
                                    copy<T>,
                                    function<T>,
-                                   drop<T>};
+                                   drop<T>,
+                                   dot<T>,
+                                   descend<T>,
+                                   advance<T>};
 #else
 template <class T>
 constexpr MicroKernels<T> table = portable::kernels<T>();

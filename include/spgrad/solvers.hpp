@@ -1,0 +1,146 @@
+// Linear systems with a square sparse matrix, in float32, float64, complex64 or complex128.
+// A right-hand side is [n] or [batch..., n, k], and batches broadcast as in `matmul`. Gradients
+// take one solve with Aᴴ. A solve that can't vouch for its answer throws a SolveError.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <spgrad/layout.hpp>
+#include <spgrad/sparse.hpp>
+#include <spgrad/tensor.hpp>
+#include <utility>
+#include <variant>
+
+namespace spgrad {
+
+/// How to solve. `cholesky` and `lu` are direct, and run on the host whatever the device.
+enum class Method {
+  automatic,  ///< `cholesky` if that succeeds, else `lu`: right for any non-singular matrix.
+  cholesky,   ///< For Hermitian positive definite matrices.
+  lu,         ///< With partial pivoting.
+  cg,         ///< Conjugate gradients, for Hermitian positive definite matrices.
+  bicgstab,   ///< Two products an iteration, and constant memory.
+  gmres       ///< One product an iteration, and `restart` vectors of memory.
+};
+
+/// The built-in preconditioners of the iterative methods.
+enum class Preconditioner {
+  jacobi,      ///< Divides by the diagonal, where that isn't zero.
+  incomplete,  ///< Incomplete Cholesky for `cg`, else incomplete LU. Applied on the host.
+  none
+};
+
+/// Your own preconditioner. Each function maps a vector [n] to one of the same shape, dtype and
+/// device, linearly and unrecorded. They are kept for backward, so capture by value.
+struct CustomPreconditioner {
+  std::function<Tensor(const Tensor&)> apply;            ///< Approximates A⁻¹ r.
+  std::function<Tensor(const Tensor&)> apply_adjoint{};  ///< Approximates A⁻ᴴ r; `apply` if empty.
+};
+
+/// How a solve went. Each figure is the largest among its right-hand sides.
+struct SolveStats {
+  std::int64_t iterations = 0;  ///< For a direct method, the steps of iterative refinement.
+  double residual = 0;          ///< The true ‖b − A x‖ / ‖b‖, or 0 where b is 0.
+};
+
+/// Written by each solve that succeeds, so give each thread its own.
+struct SolveReport {
+  SolveStats forward;
+  std::optional<SolveStats> adjoint;  ///< Of the last backward pass since; empty until then.
+};
+
+struct SolveOptions {
+  Method method = Method::automatic;
+  /// The largest true relative residual to accept, forward and backward. Without one, iterations
+  /// aim at 1e-10 (1e-5 in single precision), a direct method aims at the limit of rounding, and
+  /// either settles for more only where rounding allows no less.
+  std::optional<double> tolerance = {};
+
+  // Direct methods ignore the next four.
+
+  /// For each right-hand side. The default is 10 n, and at least 1000.
+  std::optional<std::int64_t> max_iterations = {};
+  /// Where the forward solve starts; it broadcasts to the solution, and gets no gradient.
+  std::optional<Tensor> guess = {};
+  std::variant<Preconditioner, CustomPreconditioner> preconditioner = Preconditioner::jacobi;
+  /// The iterations of `gmres` between restarts.
+  std::int64_t restart = 50;
+
+  /// Filled in if not null.
+  std::shared_ptr<SolveReport> report = {};
+};
+
+struct TriangularOptions {
+  bool upper = false;          ///< Which triangle of the matrix, as stored, is read.
+  bool transpose = false;      ///< Solve with that triangle's transpose, without conjugating.
+  bool unit_diagonal = false;  ///< Take the diagonal as ones, whatever is stored.
+};
+
+namespace detail {
+struct Factored;
+SPGRAD_API Tensor solve(const SparseParts& a, const Tensor& b, const SolveOptions& options);
+SPGRAD_API Tensor solve_triangular(const SparseParts& a, const Tensor& b,
+                                   TriangularOptions options);
+SPGRAD_API Tensor logdet(const SparseParts& a);
+SPGRAD_API std::shared_ptr<const Factored> factorize(const SparseParts& a,
+                                                     const SolveOptions& options);
+}  // namespace detail
+
+/// The factors of a matrix, for many solves. A shared handle, which any thread may use.
+/// Once the matrix's values have been written to, using it is an AutogradError.
+class SPGRAD_API Factorization {
+ public:
+  explicit Factorization(std::shared_ptr<const detail::Factored> factored)
+      : factored_(std::move(factored)) {}
+  // No move operations, so that a handle is never empty.
+  Factorization(const Factorization&) = default;
+  Factorization& operator=(const Factorization&) & = default;
+  ~Factorization() = default;
+
+  /// A⁻¹ b, differentiable in the matrix and in `b`.
+  Tensor solve(const Tensor& b) const;
+  /// `logdet` of the matrix, from these factors. They must be Cholesky's.
+  Tensor logdet() const;
+  /// `cholesky`, or `lu` if any matrix of the batch took that.
+  Method method() const;
+
+ private:
+  std::shared_ptr<const detail::Factored> factored_;
+};
+
+/// The x with `a @ x = b`. A direct method's ordering and symbolic analysis are cached on the
+/// pattern, and backward reuses its factors.
+template <Sparse S>
+Tensor solve(const S& a, const Tensor& b, SolveOptions options = {}) {
+  return detail::solve(parts_of(a), b, options);
+}
+
+/// Factorises `a` by `automatic`, `cholesky` or `lu`.
+template <Sparse S>
+Factorization factorize(const S& a, Method method = Method::automatic) {
+  return Factorization(detail::factorize(parts_of(a), {.method = method}));
+}
+
+/// The same, with a tolerance or a report for its solves.
+template <Sparse S>
+Factorization factorize(const S& a, const SolveOptions& options) {
+  return Factorization(detail::factorize(parts_of(a), options));
+}
+
+/// Solves with one triangle of `a` by substitution, on the host, in O(nnz) a right-hand side.
+/// Entries that aren't read have a gradient of 0.
+template <Sparse S>
+Tensor solve_triangular(const S& a, const Tensor& b, TriangularOptions options = {}) {
+  return detail::solve_triangular(parts_of(a), b, options);
+}
+
+/// The logarithm of the determinant of each Hermitian positive definite matrix: real, [batch...].
+/// The gradient, A⁻¹ on the pattern, costs a few factorisations; a second derivative, 2 n solves.
+template <Sparse S>
+Tensor logdet(const S& spd) {
+  return detail::logdet(parts_of(spd));
+}
+
+}  // namespace spgrad

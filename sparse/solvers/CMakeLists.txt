@@ -1,0 +1,17 @@
+target_sources(spgrad_objects PRIVATE
+  cholesky.cpp
+  direct.cpp
+  incomplete.cpp
+  iterative.cpp
+  krylov.cpp
+  logdet.cpp
+  lu.cpp
+  selected_inverse.cpp
+  solve.cpp
+  square_matrix.cpp
+  system.cpp
+  triangular.cpp)
+
+# Only its headers are used, so nothing that links spgrad needs it.
+find_package(Eigen3 REQUIRED NO_MODULE)
+target_link_libraries(spgrad_objects PRIVATE Eigen3::Eigen)

@@ -1,0 +1,197 @@
+#include "sparse/solvers/krylov.hpp"
+
+#include <cmath>
+#include <spgrad/factories.hpp>
+
+#include "autograd/raw.hpp"
+
+namespace spgrad::detail {
+namespace {
+
+using Value = Vectors::Factor;
+
+bool is_usable(Value divisor) { return std::isnormal(std::abs(divisor)); }
+
+// GMRES's least-squares problem, min ‖e₁ − H y‖, kept triangular by Givens rotations.
+class LeastSquares {
+ public:
+  // Takes H's next column. Refuses one that depends on those before it.
+  bool add(std::vector<Value> column) {
+    const std::size_t k = columns_.size();
+    for (std::size_t i = 0; i < k; ++i) rotations_[i].apply(column[i], column[i + 1]);
+    const double length = std::hypot(std::abs(column[k]), std::abs(column[k + 1]));
+    if (!is_usable(length)) return false;
+    const Rotation& rotation =
+        rotations_.emplace_back(Rotation{column[k] / length, column[k + 1] / length});
+    column[k] = length;
+    columns_.push_back(std::move(column));
+    right_.emplace_back();
+    rotation.apply(right_[k], right_[k + 1]);
+    return true;
+  }
+
+  double residual() const { return std::abs(right_.back()); }
+
+  std::vector<Value> solution() const {
+    std::vector<Value> y(right_.begin(), right_.end() - 1);
+    for (std::size_t k = y.size(); k-- > 0;) {
+      y[k] /= columns_[k][k];
+      for (std::size_t i = 0; i < k; ++i) y[i] -= columns_[k][i] * y[k];
+    }
+    return y;
+  }
+
+ private:
+  struct Rotation {
+    Value c, s;
+    void apply(Value& a, Value& b) const {
+      const Value first = std::conj(c) * a + std::conj(s) * b;
+      b = c * b - s * a;
+      a = first;
+    }
+  };
+
+  std::vector<std::vector<Value>> columns_;
+  std::vector<Rotation> rotations_;
+  std::vector<Value> right_ = {1};
+};
+
+}  // namespace
+
+Krylov::Krylov(Vectors::Matrix a, Options options, Preconditioning preconditioning)
+    : a_(std::move(a)),
+      preconditioning_(std::move(preconditioning)),
+      spare_(raw::allocate({a_.pattern.rows}, options)),
+      scalar_(raw::allocate({1}, options)),
+      vectors_(Vectors::make(backend_of(spare_), view_of(spare_), view_of(scalar_))) {}
+
+Tensor Krylov::work(std::size_t index) {
+  while (work_.size() <= index) work_.push_back(raw::allocate(spare_.shape(), options_of(spare_)));
+  return work_[index];
+}
+
+const View& Krylov::precondition(const Tensor& spare, const Tensor& r) const {
+  if (preconditioning_.diagonal) {
+    vectors_->weigh(view_of(spare), view_of(*preconditioning_.diagonal), view_of(r));
+  } else if (preconditioning_.function) {
+    preconditioning_.function(spare, r);
+  } else {
+    return view_of(r);
+  }
+  return view_of(spare);
+}
+
+Krylov::Cycle Krylov::cg(const Tensor& x, const Tensor& r, Goal goal) {
+  Vectors& v = *vectors_;
+  const Tensor direction = work(0);
+  const Tensor product = work(1);
+  const View& p = view_of(direction);
+  const View& q = view_of(product);
+  // A diagonal is applied inside the passes that are made anyway.
+  const View* d = preconditioning_.diagonal ? &view_of(*preconditioning_.diagonal) : nullptr;
+
+  v.copy(p, precondition(product, r));
+  double rho = v.dot(view_of(r), p).real();
+  for (std::int64_t done = 1; done <= goal.max_iterations; ++done) {
+    if (rho <= 0) return {Ending::indefinite_preconditioner, done};
+    const double curvature = v.multiply_and_dot(q, a_, p);
+    if (curvature <= 0) return {Ending::indefinite, done};
+    const double alpha = rho / curvature;
+    if (!is_usable(alpha)) return {Ending::broke_down, done};
+
+    const auto squares = v.descend(view_of(r), alpha, q, d);
+    if (squares.plain <= goal.reduction * goal.reduction) {
+      v.combine(view_of(x), 1, view_of(x), alpha, p);
+      return {Ending::converged, done};
+    }
+    const View& z = preconditioning_.function ? precondition(product, r) : view_of(r);
+    const double next = preconditioning_.function ? v.dot(view_of(r), z).real() : squares.weighted;
+    v.advance(view_of(x), p, alpha, next / rho, d, z);
+    rho = next;
+  }
+  return {Ending::unfinished, goal.max_iterations};
+}
+
+Krylov::Cycle Krylov::bicgstab(const Tensor& x, const Tensor& r, Goal goal, std::uint64_t seed) {
+  Vectors& v = *vectors_;
+  const Tensor shadow = seed == 0 ? raw::copy(r, r.dtype()) : randn(r.shape(), seed, options_of(r));
+  const Tensor direction = work(0);
+  const Tensor spare = work(1);
+  const View& p = view_of(direction);
+  const View& ap = view_of(work(2));
+  const View& as = view_of(work(3));
+  const View& s = view_of(r);
+  // Moves x along `step`, whose product with A is `change`, and returns the residual's norm.
+  const auto move = [&](Value length, const View& step, const View& change) {
+    v.combine(view_of(x), 1, view_of(x), length, step);
+    v.combine(s, 1, s, -length, change);
+    return v.norm(s);
+  };
+
+  v.copy(p, s);
+  Value rho = v.dot(view_of(shadow), s);
+  for (std::int64_t done = 1; done <= goal.max_iterations; ++done) {
+    const View& first = precondition(spare, direction);
+    v.multiply(ap, a_, first);
+    const Value alpha = rho / v.dot(view_of(shadow), ap);
+    if (!is_usable(alpha)) return {Ending::broke_down, done};
+    const double halfway = move(alpha, first, ap);
+    if (halfway <= goal.reduction) return {Ending::converged, done};
+
+    const View& second = precondition(spare, r);
+    v.multiply(as, a_, second);
+    const double size = v.norm(as);
+    Value omega = v.dot(as, s) / size / size;
+    // The best step is 0 for a skew matrix, and would end the recurrence. Any other keeps it going.
+    if (std::abs(omega) < 1e-4 * halfway / size) omega = halfway / size;
+    if (!is_usable(omega)) return {Ending::broke_down, done};
+    if (move(omega, second, as) <= goal.reduction) return {Ending::converged, done};
+
+    const Value next = v.dot(view_of(shadow), s);
+    const Value beta = next / rho * (alpha / omega);
+    if (!is_usable(beta)) return {Ending::broke_down, done};
+    v.combine(p, 1, p, -omega, ap);
+    v.combine(p, 1, s, beta, p);
+    rho = next;
+  }
+  return {Ending::unfinished, goal.max_iterations};
+}
+
+// Preconditioned on the right, so that what it minimises is the true residual.
+Krylov::Cycle Krylov::gmres(const Tensor& x, const Tensor& r, Goal goal) {
+  Vectors& v = *vectors_;
+  const Tensor spare = work(0);
+  const auto basis = [&](std::size_t k) { return k == 0 ? r : work(k); };
+
+  LeastSquares problem;
+  Cycle cycle{Ending::unfinished, 0};
+  while (cycle.iterations < goal.max_iterations) {
+    const std::size_t k = cycle.iterations++;
+    const View& next = view_of(basis(k + 1));
+    v.multiply(next, a_, precondition(spare, basis(k)));
+    std::vector<Value> column(k + 2);
+    for (std::size_t i = 0; i <= k; ++i) {
+      column[i] = v.dot(view_of(basis(i)), next);
+      v.combine(next, 1, next, -column[i], view_of(basis(i)));
+    }
+    const double length = v.norm(next);
+    column[k + 1] = length;
+    if (!problem.add(std::move(column))) break;
+    if (problem.residual() <= goal.reduction) {
+      cycle.ending = Ending::converged;
+      break;
+    }
+    v.scale(next, 1 / length, next);
+  }
+
+  const std::vector<Value> y = problem.solution();
+  if (y.empty()) return cycle;
+  v.scale(view_of(r), y[0], view_of(r));
+  for (std::size_t k = 1; k < y.size(); ++k) {
+    v.combine(view_of(r), 1, view_of(r), y[k], view_of(basis(k)));
+  }
+  v.combine(view_of(x), 1, view_of(x), 1, precondition(spare, r));
+  return cycle;
+}
+
+}  // namespace spgrad::detail
