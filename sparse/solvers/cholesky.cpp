@@ -101,6 +101,7 @@ struct Analysed : Llt<W> {
   explicit Analysed(const Analysis& analysis) {
     const std::int64_t n = std::ssize(analysis.place);
     check_fits<W>(analysis.factor_starts.back());
+    this->analyzePattern(Csc<W>(1, 1));  // marks the solver as ready, in part privately
     this->m_matrix.resize(n, n);
     this->m_matrix.resizeNonZeros(analysis.factor_starts.back());
     std::copy_n(analysis.factor_starts.data(), n + 1, this->m_matrix.outerIndexPtr());
@@ -110,8 +111,6 @@ struct Analysed : Llt<W> {
 #else
     this->m_nonZerosPerCol.resize(n);
 #endif
-    this->m_analysisIsOk = true;
-    Eigen::SparseSolverBase<Llt<W>>::m_isInitialized = true;
   }
 
   const Csc<W>& lower() const { return this->m_matrix; }
