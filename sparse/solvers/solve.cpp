@@ -31,6 +31,10 @@ bool is_direct(Method method) {
 }
 
 void check_options(const SolveOptions& options) {
+  if (options.method < Method::automatic || options.method > Method::gmres) {
+    fail<SolveError>("there is no method {}; choose one of Method's",
+                     static_cast<int>(options.method));
+  }
   if (options.tolerance && !(*options.tolerance > 0)) {
     fail<SolveError>("the tolerance is {}; make it positive", *options.tolerance);
   }
