@@ -9,8 +9,10 @@ add_library(spgrad_test_support OBJECT
   support/checks.cpp
   support/fixtures.cpp
   support/harness.cpp
+  support/linear_systems.cpp
   support/op_checks.cpp
   support/op_table.cpp
+  support/op_table_solvers.cpp
   support/op_table_sparse.cpp
   support/oracle.cpp)
 spgrad_configure_test_target(spgrad_test_support)
@@ -33,15 +35,22 @@ add_library(spgrad_device_suites OBJECT
   api/optimizers_test.cpp
   api/products_test.cpp
   api/sparse_test.cpp
-  api/tensor_test.cpp)
+  api/tensor_test.cpp
+  solvers/factorization_test.cpp
+  solvers/failures_test.cpp
+  solvers/iterative_test.cpp
+  solvers/solve_test.cpp
+  solvers/triangular_test.cpp)
 spgrad_configure_test_target(spgrad_device_suites)
 target_link_libraries(spgrad_device_suites PRIVATE spgrad_test_support)
 
-add_executable(spgrad_tests api/modes_test.cpp api/runtime_test.cpp io/matrix_market_test.cpp)
+add_executable(spgrad_tests
+  api/modes_test.cpp api/runtime_test.cpp io/matrix_market_test.cpp solvers/data_test.cpp)
 spgrad_configure_test_target(spgrad_tests)
 target_link_libraries(spgrad_tests
   PRIVATE spgrad spgrad_device_suites spgrad_test_support ZLIB::ZLIB)
-spgrad_register_suites(spgrad_tests NEEDS_DATA data_files)
+spgrad_register_suites(spgrad_tests NEEDS_DATA data_files data_solves)
 
 add_subdirectory(cuda)
+add_subdirectory(eigen)
 add_subdirectory(kernels)

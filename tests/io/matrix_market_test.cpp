@@ -2,7 +2,6 @@
 #include <cmath>
 #include <complex>
 #include <cstdint>
-#include <cstdlib>
 #include <fstream>
 #include <limits>
 #include <map>
@@ -12,11 +11,14 @@
 #include <vector>
 
 #include "scratch_files.hpp"
+#include "support/data_folder.hpp"
 
 namespace {
 
 using namespace spgrad;
 using namespace spgrad::io_test;
+using spgrad::test::data_folder;
+using spgrad::test::has_data;
 using Complex = std::complex<double>;
 
 std::string mtx(std::string_view kind, std::string_view body) {
@@ -33,17 +35,6 @@ std::string counting(int size, int claimed) {
   std::string text = general(std::to_string(size) + " 1 " + std::to_string(claimed) + '\n');
   for (int i = 1; i <= size; ++i) text += std::to_string(i) + " 1 " + std::to_string(i) + '\n';
   return text;
-}
-
-fs::path data_folder() {
-  const char* folder = std::getenv("SPGRAD_DATA");
-  return folder != nullptr ? folder : "";
-}
-
-boost::test_tools::assertion_result has_data(boost::unit_test::test_unit_id /*unit*/) {
-  boost::test_tools::assertion_result result(!data_folder().empty());
-  result.message() << "SPGRAD_DATA is not set";
-  return result;
 }
 
 // The sum of value × (row + 1) × (2 × column + 1) over the finite entries.

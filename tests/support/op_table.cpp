@@ -11,11 +11,6 @@ namespace {
 
 using namespace op_rows;
 
-DType real_dtype(DType dtype) {
-  if (dtype == DType::complex64) return DType::float32;
-  return dtype == DType::complex128 ? DType::float64 : dtype;
-}
-
 // Indices into a [3, 4] tensor. Each list names one place twice.
 Tensors rows() { return {tensor<std::int32_t>({2, 0, -1})}; }
 Tensors places() { return {tensor<std::int64_t>({0, 2, 0}), tensor<std::int64_t>({1, -1, 1})}; }
@@ -171,7 +166,7 @@ Rows all_rows() {
   Rows table;
   for (const Rows& group :
        {views_and_copies(), arithmetic(), functions(), reductions_and_indexing(), in_place_ops(),
-        dense_products(), sparse_rows()}) {
+        dense_products(), sparse_rows(), solver_rows()}) {
     table.insert(table.end(), group.begin(), group.end());
   }
   return table;
@@ -183,6 +178,7 @@ bool Op::accepts(DType dtype) const {
   if (takes == no_integers) return !is_integer(dtype);
   if (takes == no_complex) return !is_complex(dtype);
   if (takes == real_floats) return !is_integer(dtype) && !is_complex(dtype);
+  if (takes == single_or_double) return !is_integer(dtype) && element_size(dtype) > 2;
   return takes == all || is_complex(dtype);
 }
 

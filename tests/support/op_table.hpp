@@ -10,7 +10,7 @@ namespace spgrad::test {
 using Tensors = std::vector<Tensor>;
 
 /// The dtypes that an op takes. Any other is a DTypeError.
-enum class Takes { all, no_integers, no_complex, real_floats, only_complex };
+enum class Takes { all, no_integers, no_complex, real_floats, only_complex, single_or_double };
 
 /// How an op's result relates to its inputs.
 enum class Gives {
