@@ -17,7 +17,7 @@ namespace spgrad {
 
 /// How to solve. `cholesky` and `lu` are direct, and run on the host whatever the device.
 enum class Method {
-  automatic,  ///< `cholesky` if that succeeds, else `lu`: right for any non-singular matrix.
+  automatic,  ///< `cholesky` if that suits to double precision, else `lu`. For any matrix.
   cholesky,   ///< For Hermitian positive definite matrices.
   lu,         ///< With partial pivoting.
   cg,         ///< Conjugate gradients, for Hermitian positive definite matrices.

@@ -4,6 +4,44 @@
 // Only after that; see Note [Private Eigen].
 #include <Eigen/SparseLU>
 
+#include <spgrad/runtime.hpp>
+
+namespace spgrad::detail {
+
+// Makes one of the factors' arrays, or makes it longer. `keeps_length` is for an array that follows
+// another one's length.
+template <class Vector>
+Eigen::Index grow_factor(Vector& array, Eigen::Index& length, bool keeps_length,
+                         Eigen::Index& expansions) {
+  using Element = typename Vector::Scalar;
+  if (!keeps_length) {
+    // The first length is only a guess, so it may be cut down to what is allowed.
+    const bool is_first = expansions == 0;
+    if (!is_first) check_fits<Element>(length + 1);
+    const auto most = std::min<std::size_t>(allocation_limit() / sizeof(Element), INT32_MAX);
+    length = std::clamp<Eigen::Index>(most, 1, is_first ? length : length + length / 2 + 1);
+  }
+  array.conservativeResize(length);
+  if (expansions > 0) ++expansions;
+  return 0;
+}
+
+}  // namespace spgrad::detail
+
+// Eigen's own frees an array twice if memory runs out, and knows neither of our limits.
+#define SPGRAD_GROW_FACTOR(W, Element)                                                  \
+  template <>                                                                           \
+  template <>                                                                           \
+  Eigen::Index Eigen::internal::SparseLUImpl<W, std::int32_t>::expand(                  \
+      spgrad::detail::DenseVector<Element>& vec, Index& length, Index, Index keep_prev, \
+      Index& num_expansions) {                                                          \
+    return spgrad::detail::grow_factor(vec, length, keep_prev != 0, num_expansions);    \
+  }
+SPGRAD_GROW_FACTOR(double, double)
+SPGRAD_GROW_FACTOR(double, std::int32_t)
+SPGRAD_GROW_FACTOR(std::complex<double>, std::complex<double>)
+SPGRAD_GROW_FACTOR(std::complex<double>, std::int32_t)
+
 namespace spgrad::detail {
 namespace {
 
@@ -47,7 +85,6 @@ class Lu final : public Factors {
     }
     solver_.analyse(matrix.pattern, a);
     solver_.factorize(a);
-    if (solver_.lastErrorMessage().find("MEMORY") != std::string::npos) throw std::bad_alloc();
   }
 
   bool succeeded() const { return solver_.succeeded(); }

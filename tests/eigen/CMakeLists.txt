@@ -1,6 +1,4 @@
 # Built as a solver author's program is: for this CPU, with its own Eigen beside the library's.
-include(CheckCXXCompilerFlag)
-
 # Only part of the support code: its oracle has Eigen compiled for any CPU, which would clash here.
 add_executable(spgrad_eigen_tests conversions_test.cpp solvers_test.cpp
   "$<FILTER:$<TARGET_OBJECTS:spgrad_test_support>,INCLUDE,/support/(checks|fixtures|harness)[.]>")
@@ -9,10 +7,6 @@ target_include_directories(spgrad_eigen_tests PRIVATE ..)
 target_compile_definitions(spgrad_eigen_tests PRIVATE BOOST_TEST_DYN_LINK)
 target_link_libraries(spgrad_eigen_tests
   PRIVATE spgrad Eigen3::Eigen Boost::unit_test_framework Threads::Threads)
-
-check_cxx_compiler_flag(-march=native SPGRAD_HAS_MARCH_NATIVE)
-if(SPGRAD_HAS_MARCH_NATIVE)
-  target_compile_options(spgrad_eigen_tests PRIVATE -march=native)
-endif()
+spgrad_compile_natively(spgrad_eigen_tests)
 
 spgrad_register_suites(spgrad_eigen_tests)

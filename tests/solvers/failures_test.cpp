@@ -324,8 +324,7 @@ BOOST_AUTO_TEST_CASE(factors_respect_the_allocation_limit) {
   const Tensor b = ones({1500}, doubles());
   const RestoreRuntime restore;
   set_allocation_limit(std::size_t{400} << 10);
-  // The size of LU's factors isn't known ahead, so the limit doesn't reach them.
-  for_methods({Method::automatic, Method::cholesky}, [&](Method method) {
+  for_methods({Method::automatic, Method::cholesky, Method::lu}, [&](Method method) {
     BOOST_CHECK_THROW(solve(a, b, {.method = method}), MemoryError);
   });
   BOOST_CHECK_THROW(logdet(a), MemoryError);
