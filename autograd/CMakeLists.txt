@@ -1,5 +1,6 @@
 target_sources(spgrad_objects PRIVATE
   arithmetic.cpp
+  borrowed.cpp
   checks.cpp
   classification.cpp
   conversions.cpp

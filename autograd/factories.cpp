@@ -1,10 +1,8 @@
 #include <cmath>
 #include <numbers>
 #include <spgrad/factories.hpp>
-#include <utility>
 
 #include "autograd/checks.hpp"
-#include "autograd/modes.hpp"
 #include "autograd/raw.hpp"
 #include "src/parallel.hpp"
 #include "src/random.hpp"
@@ -15,25 +13,6 @@ namespace spgrad {
 using namespace detail;
 
 namespace {
-
-// Keeps every later offset within 64 bits. A size-1 dimension's stride means nothing, so an absurd
-// one is dropped.
-void check_strides(const Shape& shape, Shape& strides, DType dtype) {
-  if (strides.size() != shape.size()) {
-    fail<ShapeError>("strides {} don't match shape {}; give one for each dimension", strides,
-                     shape);
-  }
-  auto reach = static_cast<double>(element_size(dtype));
-  for (std::size_t d = 0; d < shape.size(); ++d) {
-    if (shape[d] <= 1 && !std::in_range<std::int32_t>(strides[d])) strides[d] = 0;
-    reach += std::abs(static_cast<double>(strides[d])) * static_cast<double>(shape[d]) *
-             static_cast<double>(element_size(dtype));
-  }
-  if (reach > 0x1p60) {
-    fail<ShapeError>("strides {} with shape {} reach beyond any memory; count them in elements",
-                     strides, shape);
-  }
-}
 
 // Each element is sample(two uniform numbers); a real dtype keeps the real part. It is drawn on the
 // host, whose logarithm and sine a device would not match bit for bit.
@@ -66,22 +45,6 @@ Tensor detail::copy_elements(const void* data, std::size_t count, DType dtype, c
   backend_of(out).upload(view_of(out).data, static_cast<const std::byte*>(data),
                          count * element_size(dtype));
   return out;
-}
-
-Tensor detail::borrow_elements(const void* data, DType dtype, bool read_only, const Shape& shape,
-                               const Shape* strides) {
-  const OpScope scope("borrow");
-  check_shape(shape);
-  // The read-only mark on the storage stands in for the const.
-  View view{static_cast<std::byte*>(const_cast<void*>(data)), dtype, shape,
-            strides != nullptr ? *strides : row_major_strides(shape)};
-  check_strides(shape, view.strides, dtype);
-  if (data == nullptr && element_count(shape) > 0) {
-    fail<ShapeError>("the pointer is null, but shape {} has elements; pass their address", shape);
-  }
-  const auto kind = read_only ? Storage::Kind::borrowed_read_only : Storage::Kind::borrowed;
-  return Access::wrap({std::move(view), std::make_shared<Storage>(Device::cpu(), kind,
-                                                                  thread_mode == Mode::inference)});
 }
 
 Tensor empty(const Shape& shape, Options options) {

@@ -27,6 +27,7 @@ struct TensorImpl {
 // The library's way into the public classes.
 struct Access {
   static const std::shared_ptr<TensorImpl>& handle(const Tensor& tensor) { return tensor.impl_; }
+  static Tensor from_handle(std::shared_ptr<TensorImpl> impl) { return Tensor(std::move(impl)); }
   static Tensor wrap(TensorImpl impl) {
     return Tensor(std::make_shared<TensorImpl>(std::move(impl)));
   }

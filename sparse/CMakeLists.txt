@@ -2,6 +2,7 @@ target_sources(spgrad_objects PRIVATE
   arithmetic.cpp
   assembly.cpp
   constructors.cpp
+  frozen.cpp
   pair_cache.cpp
   parts.cpp
   pattern.cpp

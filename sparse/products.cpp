@@ -8,41 +8,11 @@
 #include "autograd/products.hpp"
 #include "autograd/raw.hpp"
 #include "autograd/recorder.hpp"
-#include "src/batch.hpp"
 #include "src/strides.hpp"
+#include "src/temporary.hpp"
 
 namespace spgrad::detail {
 namespace {
-
-// out = A @ x or Aᵀ @ x, unrecorded. Kernels take a canonical pattern, so the values are first
-// brought into the order of one.
-void run_spmm(const Operand& out, const Pattern& pattern, const Tensor& values, bool transposed,
-              const Operand& x) {
-  const std::size_t dim = entry_dim(values);
-  const Backend& backend = backend_of(values);
-  if (is_half(values.dtype()) && pattern.has_duplicates()) {
-    // Their sums are terms of the product, so they must not be rounded.
-    const Options wide{DType::float32, values.device()};
-    const Tensor wide_out = raw::allocate(out.view.shape, wide);
-    const Tensor wide_x = raw::allocate(x.view.shape, wide);
-    backend.copy(view_of(wide_x), x.view);
-    run_spmm({view_of(wide_out), out.form}, pattern, raw::copy(values, wide.dtype), transposed,
-             {view_of(wide_x), x.form});
-    return backend.copy(out.view, view_of(wide_out));
-  }
-  if (!pattern.is_canonical()) {
-    return run_spmm(out, pattern.canonical(), raw::scatter_add(values, dim, pattern.merge_map()),
-                    transposed, x);
-  }
-  if (transposed) {
-    return run_spmm(out, pattern.transposed(), raw::gather(values, dim, pattern.transpose_map()),
-                    false, x);
-  }
-  for_each_batch(out, {view_of(values), Form::row}, x,
-                 [&](const Matrices& y, const Matrices& entries, const Matrices& dense) {
-                   backend.spmm(y, pattern.view(), entries, dense);
-                 });
-}
 
 bool is_column_major(const Tensor& x) {
   const std::size_t row = x.shape().size() - 2;
@@ -73,6 +43,50 @@ Tensor multiply(const SparseParts& a, Side side, bool transposed, const Tensor& 
 
 }  // namespace
 
+// Kernels take a canonical pattern, so the values are first brought into the order of one.
+void run_spmm(Device device, const Operand& out, const Pattern& pattern, const View& values,
+              bool transposed, const Operand& x) {
+  const Backend& backend = backend_for(device);
+  if (pattern.is_canonical() && !transposed) {
+    return for_each_batch(out, {values, Form::row}, x,
+                          [&](const Matrices& y, const Matrices& entries, const Matrices& dense) {
+                            backend.spmm(y, pattern.view(), entries, dense);
+                          });
+  }
+  if (is_half(values.dtype) && pattern.has_duplicates()) {
+    // Their sums are terms of the product, so they must not be rounded.
+    const Options wide{DType::float32, device};
+    const Temporary wide_out(out.view.shape, wide);
+    run_spmm(device, {wide_out.view(), out.form}, pattern, Temporary(values, wide).view(),
+             transposed, {Temporary(x.view, wide).view(), x.form});
+    return backend.copy(out.view, wide_out.view());
+  }
+  const Options options{values.dtype, device};
+  if (!is_contiguous(values)) {
+    return run_spmm(device, out, pattern, Temporary(values, options).view(), transposed, x);
+  }
+
+  const std::size_t dim = values.shape.size() - 1;
+  const Temporary ordered(join(without_dim(values.shape, dim), {pattern.canonical().nnz()}),
+                          options);
+  const View& entries = ordered.view();
+  if (pattern.is_canonical()) {
+    backend.gather(lines_along(entries, dim), lines_along(values, dim), pattern.transpose_map());
+    return run_spmm(device, out, pattern.transposed(), entries, false, x);
+  }
+  const bool adds = pattern.has_duplicates();
+  if (adds) backend.elementwise({Op::constant}, entries, entries, entries);
+  backend.scatter(lines_along(entries, dim), lines_along(values, dim), pattern.merge_map(), adds);
+  run_spmm(device, out, pattern.canonical(), entries, transposed, x);
+}
+
+void check_output(const Tensor& out, const Shape& shape, const Tensor& like) {
+  check_alike(out, like);
+  if (view_of(out).shape != shape) {
+    fail<ShapeError>("the output has shape {}; give it the product's, {}", out.shape(), shape);
+  }
+}
+
 Tensor spmm(const Pattern& pattern, const Tensor& values, const Tensor& x, SpmmOptions options) {
   Recorder op(values, x);
   if (op.needs(0)) op.save_input(1);
@@ -86,8 +100,8 @@ Tensor spmm(const Pattern& pattern, const Tensor& values, const Tensor& x, SpmmO
       raw::allocate(join(batch, options.column_major ? Shape{cols, rows} : Shape{rows, cols}),
                     {dtype, x.device()});
   if (options.column_major) y = y.transpose();
-  run_spmm({view_of(y), Form::matrix}, pattern, raw::as_dtype(values, dtype), options.transposed,
-           {view_of(raw::as_dtype(x, dtype)), Form::matrix});
+  run_spmm(x.device(), {view_of(y), Form::matrix}, pattern, view_of(raw::as_dtype(values, dtype)),
+           options.transposed, {view_of(raw::as_dtype(x, dtype)), Form::matrix});
   if (!op.active()) return y;
 
   const SpmmOptions adjoint{!options.transposed, is_column_major(x)};
@@ -143,21 +157,19 @@ Tensor matmul(const Tensor& x, const SparseParts& a) {
 void matmul_out(const Tensor& out, const SparseParts& a, const Tensor& x) {
   const OpScope scope("matmul_out");
   const Shape shape = check_product(factor(a), x);
-  check_alike(out, x);
-  if (view_of(out).shape != shape) {
-    fail<ShapeError>("the output has shape {}; give it the product's, {}", out.shape(), shape);
-  }
+  check_output(out, shape, x);
   Write gate(out);
-  const Tensor& values = gate.read(a.values);
+  const View& values = view_of(gate.read(a.values));
   const View& dense = view_of(gate.read(x));
   const Form form = dense.shape.size() == 1 ? Form::column : Form::matrix;
-  if (takes_several_calls({view_of(out), form}, {view_of(values), Form::row}, {dense, form})) {
+  const Options options = options_of(out);
+  if (takes_several_calls({view_of(out), form}, {values, Form::row}, {dense, form})) {
     // A later call could run out of memory after an earlier one has written.
-    const Tensor whole = raw::allocate(shape, options_of(out));
-    run_spmm({view_of(whole), form}, *a.pattern, values, false, {dense, form});
-    backend_of(out).copy(view_of(out), view_of(whole));
+    const Temporary whole(shape, options);
+    run_spmm(options.device, {whole.view(), form}, *a.pattern, values, false, {dense, form});
+    backend_of(out).copy(view_of(out), whole.view());
   } else {
-    run_spmm({view_of(out), form}, *a.pattern, values, false, {dense, form});
+    run_spmm(options.device, {view_of(out), form}, *a.pattern, values, false, {dense, form});
   }
   gate.done();
 }

@@ -5,8 +5,16 @@
 #include <optional>
 
 #include "sparse/parts.hpp"
+#include "src/batch.hpp"
 
 namespace spgrad::detail {
+
+// out = A @ x or Aᵀ @ x, unchecked and unrecorded, for any pattern.
+void run_spmm(Device device, const Operand& out, const Pattern& pattern, const View& values,
+              bool transposed, const Operand& x);
+
+// For the target of a product of this shape, whose operands are like `like`.
+void check_output(const Tensor& out, const Shape& shape, const Tensor& like);
 
 struct SpmmOptions {
   bool transposed = false;       // Aᵀ @ x

@@ -11,7 +11,9 @@ target_sources(spgrad_objects PRIVATE
   cpu/elementwise.cpp
   cpu/gemm.cpp
   cpu/lines.cpp
+  cpu/packed_matrix.cpp
   cpu/row_blocks.cpp
+  cpu/row_slices.cpp
   cpu/rowwise.cpp
   cpu/scratch.cpp
   cpu/sddmm.cpp

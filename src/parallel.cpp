@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 #include <spgrad/runtime.hpp>
+#include <utility>
 
 #include "src/error.hpp"
 
@@ -25,6 +26,12 @@ constexpr double min_cost_per_thread = 12'000;
 std::atomic<int>& thread_cap() {
   static std::atomic<int> cap = std::max(1, tbb::info::default_concurrency());
   return cap;
+}
+
+int checked_count(const char* op, int count) {
+  const detail::OpScope scope(op);
+  if (count < 1) detail::fail<Error>("the count is {}; pass 1 or more", count);
+  return count;
 }
 
 #ifdef SPGRAD_THREAD_SANITIZER
@@ -52,13 +59,16 @@ void run_parts(int parts, detail::FunctionRef<void(int)> body) {
 
 }  // namespace
 
-void set_num_threads(int count) {
-  const detail::OpScope scope("set_num_threads");
-  if (count < 1) detail::fail<Error>("the count is {}; pass 1 or more", count);
-  thread_cap() = count;
+void set_num_threads(int count) { thread_cap() = checked_count("set_num_threads", count); }
+
+int num_threads() {
+  return std::min(thread_cap().load(std::memory_order_relaxed), detail::thread_limit);
 }
 
-int num_threads() { return thread_cap().load(std::memory_order_relaxed); }
+ThreadLimit::ThreadLimit(int count)
+    : previous_(std::exchange(detail::thread_limit, checked_count("ThreadLimit", count))) {}
+
+ThreadLimit::~ThreadLimit() { detail::thread_limit = previous_; }
 
 namespace detail {
 
@@ -75,8 +85,10 @@ int pieces_for(double cost, int threads) {
 void parallel(int parts, FunctionRef<void(int)> body) {
   if (parts == 1) return body(0);
   const char* op = OpScope::name();
+  const int share = std::max(1, num_threads() / parts);  // for a part that is parallel itself
   run_parts(parts, [&](int part) {
     const OpScope scope(op);
+    const ThreadLimit limit(share);
     body(part);
   });
 }

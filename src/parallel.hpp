@@ -1,6 +1,7 @@
 // All parallelism goes through here. A caller must get the same bits however its work is cut.
 #pragma once
 
+#include <climits>
 #include <cstdint>
 
 #include "src/function_ref.hpp"
@@ -14,6 +15,9 @@
 #endif
 
 namespace spgrad::detail {
+
+// The calling thread's own cap; see ThreadLimit.
+inline thread_local constinit int thread_limit = INT_MAX;
 
 // How many threads `cost` is worth, where 1 is about a cycle. Small jobs stay on the caller's.
 int threads_for(double cost);

@@ -3,7 +3,9 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <spgrad/device.hpp>
+#include <utility>
 
 #include "src/backend.hpp"
 
@@ -22,9 +24,9 @@ class Storage {
         kind_(Kind::owned),
         inference_(inference) {}
 
-  // The caller's memory.
-  Storage(Device device, Kind kind, bool inference)
-      : device_(device), kind_(kind), inference_(inference) {}
+  // The caller's memory, and whatever keeps it alive.
+  Storage(Device device, Kind kind, bool inference, std::shared_ptr<const void> lender = {})
+      : device_(device), lender_(std::move(lender)), kind_(kind), inference_(inference) {}
 
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
@@ -50,6 +52,7 @@ class Storage {
   const Backend* owner_ = nullptr;
   std::byte* data_ = nullptr;
   std::size_t bytes_ = 0;
+  std::shared_ptr<const void> lender_;
   Kind kind_;
   bool inference_;
   std::atomic<std::uint64_t> version_ = 0;  // atomic, as threads may write disjoint slices

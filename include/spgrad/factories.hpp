@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <spgrad/tensor.hpp>
 #include <type_traits>
 #include <vector>
@@ -11,8 +13,19 @@ namespace spgrad {
 namespace detail {
 SPGRAD_API Tensor copy_elements(const void* data, std::size_t count, DType dtype,
                                 const Shape& shape);
-SPGRAD_API Tensor borrow_elements(const void* data, DType dtype, bool read_only, const Shape& shape,
-                                  const Shape* strides);
+
+// Elements that the library shares with other code.
+struct Memory {
+  const void* data;
+  Options options;
+  Shape shape;
+  std::optional<Shape> strides;  // row-major if empty
+  bool read_only;
+  std::shared_ptr<const void> owner{};  // keeps them alive, if anything does
+};
+// `op` names the errors.
+SPGRAD_API Tensor adopt(const char* op, const Memory& memory);
+SPGRAD_API Memory expose(const char* op, const Tensor& tensor);
 }  // namespace detail
 
 /// A CPU tensor with a copy of `values`, taken in row-major order. The dtype is T's.
@@ -32,13 +45,14 @@ Tensor tensor(const std::vector<T>& values) {
 /// elements for backward saves a copy.
 template <class T>
 Tensor borrow(T* data, const Shape& shape) {
-  return detail::borrow_elements(data, dtype_of<T>(), std::is_const_v<T>, shape, nullptr);
+  return detail::adopt("borrow", {data, {dtype_of<T>()}, shape, {}, std::is_const_v<T>});
 }
 
-/// The same with strides, in elements. They may be zero or negative.
+/// The same with strides, in elements, and on any device. Strides may be zero or negative.
 template <class T>
-Tensor borrow(T* data, const Shape& shape, const Shape& strides) {
-  return detail::borrow_elements(data, dtype_of<T>(), std::is_const_v<T>, shape, &strides);
+Tensor borrow(T* data, const Shape& shape, const Shape& strides, Device device = Device::cpu()) {
+  return detail::adopt("borrow",
+                       {data, {dtype_of<T>(), device}, shape, strides, std::is_const_v<T>});
 }
 
 /// A tensor whose elements are not initialised.

@@ -8,7 +8,24 @@ namespace spgrad {
 /// Caps the threads that one op may use, for the whole process. Results don't depend on it.
 /// The default is the number of cores that the process may run on.
 SPGRAD_API void set_num_threads(int count);
+/// The threads that an op called from this thread may use.
 SPGRAD_API int num_threads();
+
+/// While it lives, this thread's ops use at most `count` threads, within the process's cap.
+class SPGRAD_API ThreadLimit {
+ public:
+  [[nodiscard]] explicit ThreadLimit(int count);
+  ThreadLimit(const ThreadLimit&) = delete;
+  ThreadLimit& operator=(const ThreadLimit&) = delete;
+  ~ThreadLimit();
+
+ private:
+  int previous_;
+};
+
+/// Frees the working memory that threads keep between calls, and returns its size in bytes. It may
+/// be called at any time: memory that a running op is using stays.
+SPGRAD_API std::size_t release_scratch();
 
 /// Makes any one allocation above `bytes` a MemoryError, raised before the memory is touched.
 /// The default is the memory available to the process.

@@ -8,6 +8,7 @@
 #include <spgrad/dtype.hpp>
 #include <spgrad/error.hpp>
 #include <spgrad/factories.hpp>
+#include <spgrad/frozen.hpp>
 #include <spgrad/functions.hpp>
 #include <spgrad/indices.hpp>
 #include <spgrad/io.hpp>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/backend.hpp"
+#include "src/cpu/micro_kernels.hpp"
 
 namespace spgrad::detail::cpu {
 
@@ -20,7 +21,8 @@ void spmm_extreme(const Extremes& out, const CsrView& pattern, const Matrices& v
 
 // The products take no half types: the back end widens those first.
 void gemm(const Matrices& out, const Matrices& a, const Matrices& b);
-void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values, const Matrices& x);
+void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values, const Matrices& x,
+          const Epilogue& epilogue = {});
 void sddmm(const Matrices& out, const CsrView& pattern, const Matrices& u, const Matrices& v);
 void spgemm(const Matrices& out, const SparseProduct<CsrView>& product, const Matrices& u,
             const Matrices& w);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <span>
 #include <type_traits>
 
 #include "src/formula.hpp"
@@ -49,6 +50,38 @@ struct Traffic {
   bool stream_y = false;  // write past the cache, so that the lines aren't fetched first
 };
 
+// Rows side by side: `length` steps, each with one entry for each lane. See RowSlices.
+struct RowSlice {
+  static constexpr int height = 8;
+  std::int32_t length;
+  std::array<std::uint8_t, height> rows;  // where each lane's sum is added
+};
+
+struct SliceRun {
+  const RowSlice* slices;
+  std::int64_t count;
+  const std::uint16_t* narrow_columns;  // this or the next is null
+  const std::uint32_t* wide_columns;
+};
+
+template <class T>
+struct Finish {
+  const T* bias;  // one for each row, or null
+  bool relu;
+};
+
+// What follows a product while its result is in cache, for any dtype.
+struct Epilogue {
+  const std::byte* bias = nullptr;
+  bool relu = false;
+
+  explicit operator bool() const { return bias != nullptr || relu; }
+  template <class T>
+  Finish<T> from(std::int64_t row) const {
+    return {bias != nullptr ? reinterpret_cast<const T*>(bias) + row : nullptr, relu};
+  }
+};
+
 template <class T>
 using VectorFunction = void (*)(T* out, const T* x, std::int64_t count);
 
@@ -70,6 +103,11 @@ struct MicroKernels {
   // The vectorised form of an op that the compiler can't vectorise by itself; else null.
   VectorFunction<T> (*function)(Op op);
   void (*drop)(T* out, const T* x, std::int64_t begin, std::int64_t end, Dropout dropout);
+
+  // y = relu(y + bias), or the part of that which is asked for.
+  void (*finish)(Rows<T> y, std::int64_t rows, std::int64_t width, const Finish<T>& how) = nullptr;
+  // Adds each lane's sum to its row of `totals`.
+  void (*multiply_slices)(T* totals, const SliceRun& run, const T* values, const T* x) = nullptr;
 
   // For real types, over `count` elements; src/vectors.hpp says what each does.
   T (*dot)(const T* x, const T* y, std::int64_t count) = nullptr;
@@ -141,6 +179,39 @@ void drop(T* out, const T* x, std::int64_t begin, std::int64_t end, Dropout drop
 }
 
 template <class T>
+void finish(Rows<T> y, std::int64_t rows, std::int64_t width, const Finish<T>& how) {
+  // Rows that follow each other make one long loop.
+  const bool is_dense = y.stride == width;
+  if (how.bias != nullptr && is_dense && width == 1) {
+    for (std::int64_t r = 0; r < rows; ++r) y.data[r] = y.data[r] + how.bias[r];
+  } else if (how.bias != nullptr) {
+    for (std::int64_t r = 0; r < rows; ++r) {
+      const T bias = how.bias[r];
+      for (std::int64_t c = 0; c < width; ++c) y[r][c] = y[r][c] + bias;
+    }
+  }
+  if constexpr (!is_complex_v<T>) {
+    const std::int64_t length = is_dense ? rows * width : width;
+    for (std::int64_t r = 0; how.relu && r < (is_dense ? 1 : rows); ++r) {
+      for (std::int64_t c = 0; c < length; ++c) y[r][c] = y[r][c] <= T{} ? T{} : y[r][c];
+    }
+  }
+}
+
+template <class T>
+void multiply_slices(T* totals, const SliceRun& run, const T* values, const T* x) {
+  std::int64_t e = 0;
+  for (const RowSlice& slice : std::span(run.slices, run.count)) {
+    for (std::int64_t i = 0; i < std::int64_t{slice.length} * RowSlice::height; ++i, ++e) {
+      T& total = totals[slice.rows[i % RowSlice::height]];
+      total =
+          total +
+          values[e] * x[run.wide_columns != nullptr ? run.wide_columns[e] : run.narrow_columns[e]];
+    }
+  }
+}
+
+template <class T>
 T dot(const T* x, const T* y, std::int64_t count) {
   T total{};
   for (std::int64_t i = 0; i < count; ++i) total = total + x[i] * y[i];
@@ -169,8 +240,8 @@ void advance(T* x, T* p, T alpha, T beta, const T* weights, const T* z, std::int
 template <class T>
 constexpr MicroKernels<T> kernels() {
   if constexpr (!is_half_v<T>) {
-    return {lanes,       multiply<T>, sample<T>, accumulate<T>, copy<T>,
-            function<T>, drop<T>,     dot<T>,    descend<T>,    advance<T>};
+    return {lanes,   multiply<T>, sample<T>,          accumulate<T>, copy<T>,    function<T>,
+            drop<T>, finish<T>,   multiply_slices<T>, dot<T>,        descend<T>, advance<T>};
   } else {
     return {lanes,   nullptr,     nullptr, nullptr,
             copy<T>, function<T>, drop<T>};  // half types are widened for products

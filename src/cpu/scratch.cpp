@@ -1,6 +1,8 @@
 #include "src/cpu/scratch.hpp"
 
 #include <array>
+#include <mutex>
+#include <spgrad/runtime.hpp>
 #include <utility>
 
 #include "src/cpu/kernels.hpp"
@@ -10,30 +12,70 @@ namespace spgrad::detail::cpu {
 namespace {
 
 constexpr std::size_t max_kept_bytes = std::size_t{16} << 20;
+constexpr std::size_t header_bytes = 64;  // holds the block's size, and keeps the alignment
 
-// Set when the thread's pool is gone: a destructor that runs later may still call an op.
-thread_local constinit bool pool_destroyed = false;
+std::size_t& capacity(void* block) { return *static_cast<std::size_t*>(block); }
 
-// Scratch nests, so the block at each depth serves the same purpose from call to call.
-struct Pool {
-  struct Block {
-    void* data = nullptr;
-    std::size_t bytes = 0;
-  };
-
-  Pool() = default;
+// Scratch nests, so the block at each depth serves the same purpose from call to call. A block that
+// is in use is out of its slot, so another thread may empty the slots at any time.
+class Pool {
+ public:
+  Pool() {
+    const std::lock_guard lock(registry_mutex());
+    next_ = std::exchange(first_, this);
+  }
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool() {
-    for (const Block& block : blocks) host_free(block.data);
-    pool_destroyed = true;
+    destroyed_ = true;
+    const std::lock_guard lock(registry_mutex());
+    Pool** link = &first_;
+    while (*link != this) link = &(*link)->next_;
+    *link = next_;
+    empty();
   }
 
-  std::array<Block, 8> blocks;
-  std::size_t kept = 0;
-};
+  // The thread's, or null once that is gone: a destructor that runs later may still call an op.
+  static Pool* own() {
+    if (destroyed_) return nullptr;
+    thread_local Pool pool;
+    return &pool;
+  }
 
-thread_local Pool pool;
+  static std::size_t empty_all() {
+    const std::lock_guard lock(registry_mutex());
+    std::size_t bytes = 0;
+    for (Pool* pool = first_; pool != nullptr; pool = pool->next_) bytes += pool->empty();
+    return bytes;
+  }
+
+  // The slot for the next depth, if there is one; `pop` must then follow.
+  std::atomic<void*>* push() { return depth_ < slots_.size() ? &slots_[depth_++] : nullptr; }
+  void pop() { --depth_; }
+
+ private:
+  static std::mutex& registry_mutex() {
+    static constinit std::mutex mutex;
+    return mutex;
+  }
+
+  std::size_t empty() {
+    std::size_t bytes = 0;
+    for (auto& slot : slots_) {
+      void* block = slot.exchange(nullptr, std::memory_order_acquire);
+      if (block != nullptr) bytes += capacity(block);
+      host_free(block);
+    }
+    return bytes;
+  }
+
+  static inline constinit Pool* first_ = nullptr;
+  static inline thread_local constinit bool destroyed_ = false;
+
+  Pool* next_;
+  std::array<std::atomic<void*>, 12> slots_{};
+  std::size_t depth_ = 0;
+};
 
 // A batch that repeats one item is staged once.
 std::int64_t distinct_items(const Matrices& matrices) {
@@ -47,29 +89,29 @@ View distinct_view(Matrices matrices) {
 
 }  // namespace
 
-Scratch::Scratch(std::int64_t count, std::size_t element_size) {
-  if (count == 0) return;
-  const std::size_t bytes = checked_bytes(count, element_size);
-  if (bytes <= max_kept_bytes && !pool_destroyed && pool.kept > 0) {
-    const Pool::Block block = std::exchange(pool.blocks[--pool.kept], {});
-    if (block.bytes >= bytes) {
-      data_ = block.data;
-      bytes_ = block.bytes;
-      return;
+void Scratch::take(std::size_t bytes) {
+  Pool* pool = bytes <= max_kept_bytes ? Pool::own() : nullptr;
+  std::atomic<void*>* slot = pool != nullptr ? pool->push() : nullptr;
+  void* block = slot != nullptr ? slot->exchange(nullptr, std::memory_order_relaxed) : nullptr;
+  if (block == nullptr || capacity(block) < bytes) {
+    host_free(block);
+    try {
+      block = host_allocate(header_bytes + bytes);
+    } catch (...) {
+      if (slot != nullptr) pool->pop();
+      throw;
     }
-    host_free(block.data);
+    capacity(block) = bytes;
   }
-  data_ = host_allocate(bytes);
-  bytes_ = bytes;
+  slot_ = slot;
+  data_ = static_cast<std::byte*>(block) + header_bytes;
 }
 
-Scratch::~Scratch() {
-  if (data_ == nullptr) return;
-  if (bytes_ <= max_kept_bytes && !pool_destroyed && pool.kept < pool.blocks.size()) {
-    pool.blocks[pool.kept++] = {data_, bytes_};
-  } else {
-    host_free(data_);
-  }
+void Scratch::give_back() noexcept {
+  void* block = static_cast<std::byte*>(data_) - header_bytes;
+  if (slot_ == nullptr) return host_free(block);
+  slot_->store(block, std::memory_order_release);
+  Pool::own()->pop();
 }
 
 Staged::Staged(const Matrices& like, DType dtype, bool needed)
@@ -91,3 +133,5 @@ void Staged::store() const {
 }
 
 }  // namespace spgrad::detail::cpu
+
+std::size_t spgrad::release_scratch() { return detail::cpu::Pool::empty_all(); }

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
+#include "src/host_memory.hpp"
 #include "src/view.hpp"
 
 namespace spgrad::detail::cpu {
@@ -11,10 +13,14 @@ namespace spgrad::detail::cpu {
 // so that a warm call neither allocates nor takes a lock.
 class Scratch {
  public:
-  Scratch(std::int64_t count, std::size_t element_size);
+  Scratch(std::int64_t count, std::size_t element_size) {
+    if (count > 0) take(checked_bytes(count, element_size));
+  }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
-  ~Scratch();
+  ~Scratch() {
+    if (data_ != nullptr) give_back();
+  }
 
   template <class T = std::byte>
   T* data() const {
@@ -22,8 +28,11 @@ class Scratch {
   }
 
  private:
+  void take(std::size_t bytes);
+  void give_back() noexcept;
+
   void* data_ = nullptr;
-  std::size_t bytes_ = 0;
+  std::atomic<void*>* slot_ = nullptr;  // where the block is kept afterwards, if anywhere
 };
 
 // Row-major matrices of the given dtype in scratch memory, shaped like others.

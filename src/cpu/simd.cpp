@@ -1,4 +1,7 @@
 // Compiles the vector micro-kernels once for each instruction set, and picks one at run time.
+#include <bit>
+#include <cstring>
+
 #include "src/cpu/micro_kernels.hpp"
 #include "src/cpu/simd_targets.hpp"
 
@@ -17,6 +20,7 @@
 #include "src/cpu/simd/krylov.inl"
 #include "src/cpu/simd/multiply.inl"
 #include "src/cpu/simd/sample.inl"
+#include "src/cpu/simd/spmv.inl"
 #endif
 
 namespace spgrad::detail::cpu::HWY_NAMESPACE {
@@ -30,6 +34,8 @@ constexpr MicroKernels<T> table = {hn::MaxLanes(hn::ScalableTag<T>()),
                                    copy<T>,
                                    function<T>,
                                    drop<T>,
+                                   finish<T>,
+                                   multiply_slices<T>,
                                    dot<T>,
                                    descend<T>,
                                    advance<T>};

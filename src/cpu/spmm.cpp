@@ -60,11 +60,13 @@ struct Columns {
 template <class T>
 class Product {
  public:
-  Product(const Matrices& out, const CsrView& pattern, const Matrices& values, const Matrices& x)
+  Product(const Matrices& out, const CsrView& pattern, const Matrices& values, const Matrices& x,
+          const Epilogue& epilogue)
       : kernels_(micro_kernels<T>()),
         pattern_(pattern),
         blocks_(RowBlocks::of(pattern)),
         values_(values),
+        epilogue_(epilogue),
         folded_(should_fold(out, x)),
         groups_(folded_ ? 1 : out.batch),
         x_(x, folded_),
@@ -160,7 +162,8 @@ class Product {
     const bool long_rows = pattern_.nnz >= 32 * pattern_.rows;
     const std::int64_t x_limit = long_rows ? cache.second_level / 4 : cache.second_level * 3 / 2;
     const bool x_misses = bytes(pattern_.cols * width_) >= x_limit || (from_memory && !packs_x_);
-    return {.prefetch_x = x_misses && !blocks_.is_local(), .stream_y = from_memory && !stages_y_};
+    return {.prefetch_x = x_misses && !blocks_.is_local(),
+            .stream_y = from_memory && !stages_y_ && !epilogue_};
   }
 
   void run_blocks(std::int64_t pass, std::int64_t first, std::int64_t last, Rows<T> panel,
@@ -173,6 +176,7 @@ class Product {
       const RowBlock block = blocks_.block(pattern_, index);
       const Rows<T> y = stages_y_ ? tile : y_.rows_at(at.group, block.first_row, at.col);
       kernels_.multiply(y, block, values, x, at.width, traffic_);
+      if (epilogue_) kernels_.finish(y, block.count, at.width, epilogue_.from<T>(block.first_row));
       if (!stages_y_) continue;
       y_.for_each_piece(
           at.group, block.first_row, at.col, at.width,
@@ -198,6 +202,7 @@ class Product {
   const CsrView& pattern_;
   const RowBlocks& blocks_;
   const Matrices& values_;
+  const Epilogue& epilogue_;
   bool folded_;
   std::int64_t groups_;
   Columns<const T> x_;
@@ -209,12 +214,21 @@ class Product {
 
 }  // namespace
 
-void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values, const Matrices& x) {
+void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values, const Matrices& x,
+          const Epilogue& epilogue) {
   if (out.batch == 0 || out.rows == 0 || out.cols == 0) return;
-  if (pattern.nnz == 0) return fill_with_zeros(out);
+  if (pattern.nnz == 0) {
+    fill_with_zeros(out);
+    const View y = as_view(out);
+    const View bias{const_cast<std::byte*>(epilogue.bias), out.dtype, y.shape, {0, 1, 0}};
+    if (bias.data != nullptr) elementwise({Op::add}, y, y, bias);
+    if (epilogue.relu) elementwise({Op::relu}, y, y, y);
+    return;
+  }
   const Staged contiguous(values, values.dtype, !values.has_contiguous_rows());
-  visit_dtype_where<is_full_width>(
-      out.dtype, [&]<class T>(T) { Product<T>(out, pattern, contiguous.load(), x).run(); });
+  visit_dtype_where<is_full_width>(out.dtype, [&]<class T>(T) {
+    Product<T>(out, pattern, contiguous.load(), x, epilogue).run();
+  });
 }
 
 }  // namespace spgrad::detail::cpu

@@ -1,0 +1,73 @@
+// Products with one vector. Included by simd.cpp once for each instruction set.
+//
+// x is gathered by plain loads into 128-bit vectors, which is about twice as fast as a gather
+// instruction, and several times where microcode has slowed those. Highway can't say that, so these
+// are the compiler's own vector types.
+
+HWY_BEFORE_NAMESPACE();
+namespace spgrad::detail::cpu::HWY_NAMESPACE {
+
+template <class T>
+struct Quad {
+  using Vector [[gnu::vector_size(16)]] = T;
+  static constexpr int lanes = 16 / sizeof(T);
+
+  // values[0...] * x[columns[0...]]. Loads are scarcer than shifts, so columns come 64 bits a time.
+  template <class Column>
+  static HWY_INLINE Vector products(const T* values, const Column* columns, const T* x) {
+    static_assert(std::endian::native == std::endian::little);
+    constexpr int bits = 8 * sizeof(Column);
+    std::uint64_t words[2] = {};
+    std::memcpy(&words[0], columns, std::min<std::size_t>(lanes * sizeof(Column), 8));
+    if constexpr (lanes * bits > 64) std::memcpy(&words[1], columns + 2, 8);
+    const auto column = [&](int lane) {
+      return static_cast<std::make_unsigned_t<Column>>(words[lane * bits / 64] >> lane * bits % 64);
+    };
+    Vector factors;
+    std::memcpy(&factors, values, sizeof factors);
+    if constexpr (lanes == 4) {
+      return factors * Vector{x[column(0)], x[column(1)], x[column(2)], x[column(3)]};
+    } else {
+      return factors * Vector{x[column(0)], x[column(1)]};
+    }
+  }
+};
+
+template <class T, class Column>
+void multiply_slices_with(T* totals, const SliceRun& run, const T* values, const Column* columns,
+                          const T* x) {
+  constexpr int lanes = Quad<T>::lanes;
+  for (const RowSlice& slice : std::span(run.slices, run.count)) {
+    typename Quad<T>::Vector sums[RowSlice::height / lanes] = {};
+    for (std::int32_t step = slice.length; step > 0; --step) {
+      SPGRAD_UNROLL
+      for (auto& sum : sums) {
+        sum += Quad<T>::products(values, columns, x);
+        values += lanes;
+        columns += lanes;
+      }
+    }
+    SPGRAD_UNROLL
+    for (int lane = 0; lane < RowSlice::height; ++lane) {
+      totals[slice.rows[lane]] += sums[lane / lanes][lane % lanes];
+    }
+  }
+}
+
+template <class T>
+void multiply_slices(T* totals, const SliceRun& run, const T* values, const T* x) {
+  if (run.narrow_columns != nullptr) {
+    multiply_slices_with(totals, run, values, run.narrow_columns, x);
+  } else {
+    multiply_slices_with(totals, run, values, run.wide_columns, x);
+  }
+}
+
+// The plain loop, for the compiler to vectorise at this instruction set's width.
+template <class T>
+HWY_FLATTEN void finish(Rows<T> y, std::int64_t rows, std::int64_t width, const Finish<T>& how) {
+  portable::finish(y, rows, width, how);
+}
+
+}  // namespace spgrad::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
