@@ -28,6 +28,7 @@ add_subdirectory(src)
 add_subdirectory(src/cuda)
 add_subdirectory(autograd)
 add_subdirectory(sparse)
+add_subdirectory(capi)
 
 add_library(spgrad $<TARGET_OBJECTS:spgrad_objects>)
 add_library(spgrad::spgrad ALIAS spgrad)

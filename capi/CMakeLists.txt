@@ -1,0 +1,1 @@
+# The C API. Its sources join the one library.
