@@ -3,11 +3,15 @@ add_subdirectory(peers)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
+# What all the programs here share.
+add_library(spgrad_bench_support STATIC machine.cpp matrix_files.cpp turns.cpp)
+
 add_library(spgrad_bench_common OBJECT
-  cases.cpp cpu_platform.cpp json_report.cpp machine.cpp main.cpp problem.cpp race.cpp
+  cases.cpp cpu_platform.cpp json_report.cpp main.cpp problem.cpp race.cpp
   reference.cpp results.cpp settings.cpp spgrad_contender.cpp table_report.cpp workloads.cpp)
 target_compile_definitions(spgrad_bench_common PRIVATE SPGRAD_VERSION="${PROJECT_VERSION}")
-target_link_libraries(spgrad_bench_common PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(spgrad_bench_common
+  PUBLIC spgrad_bench_support PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 # A target of its own, so that the rest compiles alike with CUDA and without.
 if(SPGRAD_WITH_CUDA)
@@ -29,11 +33,12 @@ set_target_properties(spgrad_bench_portable PROPERTIES
   OUTPUT_NAME spgrad-bench RUNTIME_OUTPUT_DIRECTORY portable)
 
 add_executable(spgrad-bench-memory memory.cpp)
+target_link_libraries(spgrad-bench-memory PRIVATE spgrad_bench_support)
 set_target_properties(spgrad-bench spgrad-bench-memory PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-foreach(target spgrad_bench_common spgrad_bench_cuda spgrad_bench_portable spgrad-bench
-    spgrad-bench-memory)
+foreach(target spgrad_bench_support spgrad_bench_common spgrad_bench_cuda spgrad_bench_portable
+    spgrad-bench spgrad-bench-memory)
   spgrad_configure_target(${target})
   target_link_libraries(${target} PRIVATE spgrad::spgrad fmt::fmt)
 endforeach()
@@ -48,3 +53,4 @@ if(SPGRAD_BUILD_TESTS)
 endif()
 
 add_subdirectory(algebra)
+add_subdirectory(solvers)

@@ -1,6 +1,5 @@
 // spgrad-bench-memory: the peak memory of forward and backward through a large matrix.
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <cmath>
 #include <cstdio>
@@ -11,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "machine.hpp"
 #include "random.hpp"
 #include "stopwatch.hpp"
 
@@ -96,17 +96,6 @@ double dot(const Tensor& a, const Tensor& b) {
 // thousands, and a single wrong term moves one by about 1.
 bool gradient_is_right(const Tensor& input, const Tensor& y, const Tensor& grad_y) {
   return std::abs(dot(input, input.grad().value()) - dot(y, grad_y)) < 0.05;
-}
-
-double peak_megabytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-#ifdef __APPLE__
-  constexpr double unit = 1;
-#else
-  constexpr double unit = 1024;
-#endif
-  return static_cast<double>(usage.ru_maxrss) * unit / 1e6;
 }
 
 void print_stage(std::string_view stage, const Stopwatch& watch) {

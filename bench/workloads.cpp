@@ -14,6 +14,7 @@
 #include <string_view>
 #include <utility>
 
+#include "matrix_files.hpp"
 #include "random.hpp"
 
 namespace spgrad::bench {
@@ -98,12 +99,6 @@ constexpr std::array generators{
 
 // ---- Files
 
-// The file's name without .mtx or .mtx.gz; empty if it has neither.
-std::string matrix_stem(const fs::path& path) {
-  const fs::path plain = path.extension() == ".gz" ? path.stem() : path.filename();
-  return plain.extension() == ".mtx" ? plain.stem().string() : std::string();
-}
-
 // Equal values, as in a pattern file, would hide a kernel that reads the wrong one; values that
 // overflow float32 would leave nothing to compare.
 bool can_be_checked(const std::vector<double>& values) {
@@ -119,8 +114,7 @@ Matrix read_file(const fs::path& path) {
         fmt::format("{} has {} entries; a workload needs at least 1 and below 2^31", path.string(),
                     file.nnz()));
   }
-  const std::string stem = matrix_stem(path);
-  Matrix a{stem.empty() ? path.filename().string() : stem,
+  Matrix a{matrix_name(path),
            static_cast<std::int32_t>(file.shape()[0]),
            static_cast<std::int32_t>(file.shape()[1]),
            {file.row_offsets().begin(), file.row_offsets().end()},
@@ -131,18 +125,6 @@ Matrix read_file(const fs::path& path) {
     for (double& value : a.values) value = random.value();
   }
   return a;
-}
-
-std::vector<fs::path> files_in(const fs::path& folder) {
-  std::vector<fs::path> files;
-  for (const auto& entry : fs::directory_iterator(folder)) {
-    if (!entry.is_directory() && !matrix_stem(entry.path()).empty()) files.push_back(entry.path());
-  }
-  if (files.empty()) {
-    throw std::runtime_error(fmt::format("{} holds no .mtx or .mtx.gz file", folder.string()));
-  }
-  std::sort(files.begin(), files.end());
-  return files;
 }
 
 }  // namespace
@@ -177,10 +159,8 @@ std::vector<Matrix> load_workloads(const std::vector<std::string>& sources) {
     if (generator != generators.end()) {
       matrices.push_back(generator->make());
       matrices.back().name = source;
-    } else if (fs::is_directory(source)) {
-      for (const fs::path& file : files_in(source)) matrices.push_back(read_file(file));
     } else if (fs::exists(source)) {
-      matrices.push_back(read_file(source));
+      for (const fs::path& file : matrix_files(source)) matrices.push_back(read_file(file));
     } else {
       throw std::runtime_error(
           fmt::format("{} is not a file, a folder or a generated workload ({})", source,

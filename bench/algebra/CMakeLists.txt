@@ -1,9 +1,10 @@
 # See Note [Native code stays apart] in ../peers/peers.hpp.
 target_sources(spgrad_bench_peers PRIVATE eigen_spgemm.cpp)
 
-add_executable(spgrad-bench-spgemm spgemm.cpp ../machine.cpp)
+add_executable(spgrad-bench-spgemm spgemm.cpp)
 spgrad_configure_target(spgrad-bench-spgemm)
-target_link_libraries(spgrad-bench-spgemm PRIVATE spgrad::spgrad spgrad_bench_peers fmt::fmt)
+target_link_libraries(spgrad-bench-spgemm
+  PRIVATE spgrad::spgrad spgrad_bench_support spgrad_bench_peers fmt::fmt)
 set_target_properties(spgrad-bench-spgemm PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 if(SPGRAD_BUILD_TESTS)

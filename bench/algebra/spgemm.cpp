@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
-#include <functional>
 #include <limits>
 #include <span>
 #include <spgrad/spgrad.hpp>
@@ -15,7 +14,9 @@
 #include <vector>
 
 #include "../machine.hpp"
+#include "../matrix_files.hpp"
 #include "../stopwatch.hpp"
+#include "../turns.hpp"
 #include "eigen_spgemm.hpp"
 
 namespace spgrad::bench {
@@ -29,12 +30,6 @@ Times A x A in float64 against Eigen, on the pattern of each square Matrix Marke
 values. A cold product has a new pattern, so its time includes the symbolic step; a warm one reuses
 that step. Eigen's product has one thread. Every timed result is checked.
 )";
-
-constexpr double turn_seconds = 0.005;
-// Rounds beyond the fewest go on only while a matrix is within its budget.
-constexpr int fewest_rounds = 3;
-constexpr int most_rounds = 15;
-constexpr double budget_seconds = 3;
 
 // One of spgrad's columns in the table.
 struct Variant {
@@ -52,11 +47,6 @@ struct Row {
 
   double ratio(std::size_t variant) const { return eigen_seconds / seconds[variant]; }
 };
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
 
 // The operands are positive, so nothing cancels and each entry has a small relative error.
 template <class Offset>
@@ -95,19 +85,6 @@ double time_spgrad(const CsrTensor& a, const peers::SparseMatrix& expected) {
   return seconds;
 }
 
-// The mean time of a product over one turn.
-double take_turn(const std::function<double()>& time_product) {
-  let_workers_settle();
-  keep_workers_off_this_core();
-  // This wakes the threads and fills the caches, which matters only to a short product.
-  const double first = time_product();
-  if (first > turn_seconds) return first;
-  double total = 0;
-  int calls = 0;
-  for (; total < turn_seconds; ++calls) total += time_product();
-  return total / calls;
-}
-
 Row race(const std::string& name, const CsrTensor& matrix, const std::vector<Variant>& variants) {
   const Tensor values = rand({matrix.nnz()}, 1, {.dtype = DType::float64}) + 0.5;
   const CsrTensor a = matrix.with_values(values);
@@ -121,42 +98,24 @@ Row race(const std::string& name, const CsrTensor& matrix, const std::vector<Var
       {n, n, offsets.data(), a.col_indices().data()}, values.data<double>().data(), nullptr};
   const peers::SparseMatrix expected = peers::eigen_square(eigen_a);
 
-  std::vector<double> eigen_turns;
-  std::vector<std::vector<double>> turns(variants.size());
-  const Stopwatch watch;
-  for (int round = 0; round < most_rounds; ++round) {
-    if (round >= fewest_rounds && watch.seconds() > budget_seconds) break;
-    eigen_turns.push_back(take_turn([&] { return time_eigen(eigen_a, expected); }));
-    for (std::size_t i = 0; i < variants.size(); ++i) {
-      set_num_threads(variants[i].threads);
-      turns[i].push_back(take_turn([&] {
-        return time_spgrad(
-            variants[i].cold ? csr(a.row_offsets(), a.col_indices(), values, a.shape()) : a,
-            expected);
-      }));
-    }
+  std::vector<Runner> runners{{1, [&] { return time_eigen(eigen_a, expected); }}};
+  for (const Variant& variant : variants) {
+    const auto time = [&, cold = variant.cold] {
+      return time_spgrad(cold ? csr(a.row_offsets(), a.col_indices(), values, a.shape()) : a,
+                         expected);
+    };
+    runners.push_back({variant.threads, time});
   }
-
-  Row row{name, product_nnz, median(eigen_turns), {}};
-  for (const auto& seconds : turns) row.seconds.push_back(median(seconds));
-  return row;
+  const std::vector<double> seconds = median_seconds(runners);
+  return {name, product_nnz, seconds[0], {seconds.begin() + 1, seconds.end()}};
 }
 
 std::vector<fs::path> list_files(const std::vector<std::string>& arguments) {
   std::vector<fs::path> files;
   for (const std::string& argument : arguments) {
-    if (fs::is_directory(argument)) {
-      for (const auto& entry : fs::directory_iterator(argument)) {
-        const std::string file = entry.path().string();
-        if (file.ends_with(".mtx") || file.ends_with(".mtx.gz")) files.push_back(entry.path());
-      }
-    } else if (fs::exists(argument)) {
-      files.emplace_back(argument);
-    } else {
-      throw std::runtime_error(argument + " is not a file or a folder; see --help");
-    }
+    const std::vector<fs::path> found = matrix_files(argument);
+    files.insert(files.end(), found.begin(), found.end());
   }
-  std::ranges::sort(files);
   return files;
 }
 
@@ -176,14 +135,13 @@ void print_row(const Row& row) {
   std::fflush(stdout);
 }
 
-void print_summary(const std::vector<Row>& rows, const std::vector<Variant>& variants) {
+void print_summaries(const std::vector<Row>& rows, const std::vector<Variant>& variants) {
   fmt::print("\n");
   for (std::size_t i = 0; i < variants.size(); ++i) {
-    double log_sum = 0;
-    for (const Row& row : rows) log_sum += std::log(row.ratio(i));
-    const Row worst = std::ranges::min(rows, {}, [i](const Row& row) { return row.ratio(i); });
-    fmt::print("{}: geometric mean {:.2f}, worst {:.2f} ({})\n", variants[i].name(),
-               std::exp(log_sum / static_cast<double>(rows.size())), worst.ratio(i), worst.matrix);
+    std::vector<Ratio> ratios;
+    ratios.reserve(rows.size());
+    for (const Row& row : rows) ratios.push_back({row.matrix, row.ratio(i)});
+    print_summary(variants[i].name(), ratios, Better::higher);
   }
 }
 
@@ -200,16 +158,15 @@ void run(const std::vector<fs::path>& files) {
     const CsrTensor matrix = load_csr(file);
     if (matrix.shape()[0] != matrix.shape()[1]) continue;
     if (rows.empty()) print_header(variants);
-    const fs::path name = file.extension() == ".gz" ? file.stem().stem() : file.stem();
     try {
-      rows.push_back(race(name.string(), matrix, variants));
+      rows.push_back(race(matrix_name(file), matrix, variants));
     } catch (const std::exception& error) {
       throw std::runtime_error(fmt::format("{}: {}", file.string(), error.what()));
     }
     print_row(rows.back());
   }
   if (rows.empty()) throw std::runtime_error("no square matrix was given; see --help");
-  print_summary(rows, variants);
+  print_summaries(rows, variants);
 }
 
 }  // namespace
