@@ -33,6 +33,7 @@ endif()
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/spgrad)
 get_target_property(library_type spgrad TYPE)
 configure_file(cmake/spgrad-config.cmake.in package/spgrad-config.cmake @ONLY)
+configure_file(cmake/FindLibZip.cmake package/ COPYONLY)
 write_basic_package_version_file(package/spgrad-config-version.cmake
   COMPATIBILITY SameMajorVersion)
 install(EXPORT spgrad-targets NAMESPACE spgrad:: DESTINATION ${package_dir})

@@ -1,22 +1,75 @@
-// Reading Matrix Market files, plain or gzipped. A file is recognised by its content.
-// Without a dtype the result has the file's own: float64 for real and pattern, int64 for integer
-// and complex128 for complex. Malformed or ambiguous content, and a value that the dtype can't
-// hold, is a FileError that names the line. Symmetric storage is mirrored.
+// Files are loaded by content and saved by extension. docs/files.md has the details.
+//   Read:    Matrix Market, NumPy .npy, NumPy and SciPy .npz, safetensors. Never a pickle.
+//   Written: .mtx and .mtx.gz (sparse or dense), .npy (dense), .npz (sparse).
+// Without a dtype a result has the file's own: Matrix Market's real and pattern give float64, and
+// bool and integers that have no dtype here widen exactly. Malformed or ambiguous content, and a
+// value that the dtype can't hold, is a FileError. Results are on the CPU.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <spgrad/sparse.hpp>
 #include <spgrad/tensor.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
 
 namespace spgrad {
 
-/// Sorts the entries and sums duplicates. Of an `array` file it stores the nonzeros.
-SPGRAD_API CsrTensor load_csr(const std::filesystem::path& path, std::optional<DType> dtype = {});
-/// Keeps the file's order and its duplicates; mirror images follow the file's own entries.
-/// Of an `array` file it stores the nonzeros, row by row.
-SPGRAD_API CooTensor load_coo(const std::filesystem::path& path, std::optional<DType> dtype = {});
-/// A contiguous [rows, columns] tensor. A `vector` is one column.
-SPGRAD_API Tensor load_dense(const std::filesystem::path& path, std::optional<DType> dtype = {});
+/// What one file may ask of a loader. Past a limit, loading is a FileError that names it.
+struct FileLimits {
+  /// A line of Matrix Market text.
+  std::size_t line_bytes = std::size_t{1} << 20;
+  /// The header of a NumPy array or of a safetensors file.
+  std::size_t header_bytes = std::size_t{32} << 20;
+  /// Objects and arrays inside one another in a safetensors header. The format itself needs 3.
+  std::size_t nesting = 16;
+  /// The dimensions of a tensor.
+  std::size_t rank = 64;
+  /// All that gzip or zip data inflates to in one call.
+  std::uint64_t decompressed_bytes = std::uint64_t{64} << 30;
+  /// Memory that follows from a declared shape rather than from data: the row offsets of
+  /// `load_csr`, and the elements when `load_dense` reads a sparse matrix.
+  std::uint64_t shape_bytes = std::uint64_t{8} << 30;
+};
+
+/// Sorts the entries and sums duplicates. Of a dense matrix it stores the nonzeros.
+SPGRAD_API CsrTensor load_csr(const std::filesystem::path& path, std::optional<DType> dtype = {},
+                              const FileLimits& limits = {});
+/// Keeps the file's order and its duplicates; the mirror images of symmetric storage follow.
+/// Of a dense matrix it stores the nonzeros, row by row.
+SPGRAD_API CooTensor load_coo(const std::filesystem::path& path, std::optional<DType> dtype = {},
+                              const FileLimits& limits = {});
+/// A contiguous tensor of the file's shape. A Matrix Market `vector` is one column.
+SPGRAD_API Tensor load_dense(const std::filesystem::path& path, std::optional<DType> dtype = {},
+                             const FileLimits& limits = {});
+
+/// The same for one tensor of a safetensors file or an .npz archive. The others aren't loaded.
+SPGRAD_API CsrTensor load_csr(const std::filesystem::path& path, std::string_view name,
+                              std::optional<DType> dtype = {}, const FileLimits& limits = {});
+SPGRAD_API CooTensor load_coo(const std::filesystem::path& path, std::string_view name,
+                              std::optional<DType> dtype = {}, const FileLimits& limits = {});
+SPGRAD_API Tensor load_dense(const std::filesystem::path& path, std::string_view name,
+                             std::optional<DType> dtype = {}, const FileLimits& limits = {});
+
+/// The names in a safetensors file or an .npz archive, sorted.
+SPGRAD_API std::vector<std::string> tensor_names(const std::filesystem::path& path,
+                                                 const FileLimits& limits = {});
+
+namespace detail {
+SPGRAD_API void save(const std::filesystem::path& path, const SparseParts& matrix);
+}
+
+/// Writes .npy, .mtx or .mtx.gz, from any device that holds data. The file is replaced whole or
+/// not at all. What the format can't hold is a FileError.
+SPGRAD_API void save(const std::filesystem::path& path, const Tensor& dense);
+
+/// The same for .npz, .mtx or .mtx.gz. Stored zeros, duplicates and the entries' order are kept.
+template <Sparse S>
+void save(const std::filesystem::path& path, const S& matrix) {
+  detail::save(path, parts_of(matrix));
+}
 
 }  // namespace spgrad

@@ -71,21 +71,24 @@ Stored read_file(const std::filesystem::path& path, std::optional<DType> dtype) 
 }  // namespace
 }  // namespace detail::io
 
-CsrTensor load_csr(const std::filesystem::path& path, std::optional<DType> dtype) {
+CsrTensor load_csr(const std::filesystem::path& path, std::optional<DType> dtype,
+                   const FileLimits& /*limits*/) {
   const detail::OpScope scope("load_csr");
   const auto stored = detail::io::read_file(path, dtype);
   const auto* dense = std::get_if<Tensor>(&stored);
   return dense != nullptr ? to_csr(*dense) : std::get<CooTensor>(stored).to_csr();
 }
 
-CooTensor load_coo(const std::filesystem::path& path, std::optional<DType> dtype) {
+CooTensor load_coo(const std::filesystem::path& path, std::optional<DType> dtype,
+                   const FileLimits& /*limits*/) {
   const detail::OpScope scope("load_coo");
   const auto stored = detail::io::read_file(path, dtype);
   const auto* dense = std::get_if<Tensor>(&stored);
   return dense != nullptr ? to_coo(*dense) : std::get<CooTensor>(stored);
 }
 
-Tensor load_dense(const std::filesystem::path& path, std::optional<DType> dtype) {
+Tensor load_dense(const std::filesystem::path& path, std::optional<DType> dtype,
+                  const FileLimits& /*limits*/) {
   const detail::OpScope scope("load_dense");
   const auto stored = detail::io::read_file(path, dtype);
   const auto* dense = std::get_if<Tensor>(&stored);
