@@ -1,8 +1,5 @@
 # Apart from the other peers, so that spgrad-bench doesn't wait for Eigen's solvers to compile.
 spgrad_add_peers(spgrad_bench_solver_peers eigen_solvers.cpp)
-# GCC 12 warns about its own AVX-512 intrinsics.
-target_compile_options(spgrad_bench_solver_peers PRIVATE
-  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
 add_executable(spgrad-bench-solvers main.cpp measurements.cpp system.cpp)
 spgrad_configure_target(spgrad-bench-solvers)
