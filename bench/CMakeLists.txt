@@ -53,4 +53,5 @@ if(SPGRAD_BUILD_TESTS)
 endif()
 
 add_subdirectory(algebra)
+add_subdirectory(serving)
 add_subdirectory(solvers)
