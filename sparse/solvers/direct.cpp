@@ -26,8 +26,32 @@ Scales symmetric_scales(const SquareMatrix& matrix) {
   return {scales, scales};
 }
 
-// Rows first and then columns, each to a largest entry near 1.
-Scales equilibrating_scales(const SquareMatrix& matrix) {
+// Column scales that would bring a symmetric matrix's diagonal to 1, and then its constraints,
+// which have none.
+HostVector<double> diagonal_scales(const SquareMatrix& matrix) {
+  const CsrView a = matrix.pattern.view();
+  const auto pivots = matrix.diagonal();
+  const auto of_pivot = [&](std::int64_t i) {
+    return pivots[i] == 0.0 ? 0 : scale_for(std::sqrt(magnitude(pivots[i])));
+  };
+  HostVector<double> scales(a.rows);
+  matrix.visit([&](const auto* values) {
+    for (std::int64_t row = 0; row < a.rows; ++row) {
+      scales[row] = of_pivot(row);
+      if (scales[row] != 0) continue;
+      double largest = 0;
+      for (std::int64_t e = a.offsets[row]; e < a.offsets[row + 1]; ++e) {
+        largest = std::max(largest, magnitude(values[e]) * of_pivot(a.columns[e]));
+      }
+      scales[row] = std::isnormal(largest) ? scale_for(largest) : 1;
+    }
+  });
+  return scales;
+}
+
+// Rows first and then columns, each to a largest entry near 1. The rows are measured as if the
+// columns had been scaled by `first_cols`.
+Scales equilibrating_scales(const SquareMatrix& matrix, ConstColumn first_cols) {
   const CsrView a = matrix.pattern.view();
   const auto invert = [&](double& largest, const char* line, std::int64_t index) {
     if (largest == 0) {
@@ -41,7 +65,7 @@ Scales equilibrating_scales(const SquareMatrix& matrix) {
     for (std::int64_t row = 0; row < a.rows; ++row) {
       double& scale = scales.rows[row];
       for (std::int64_t e = a.offsets[row]; e < a.offsets[row + 1]; ++e) {
-        scale = std::max(scale, magnitude(values[e]));
+        scale = std::max(scale, magnitude(values[e]) * first_cols[a.columns[e]]);
       }
       invert(scale, "row", row);
       for (std::int64_t e = a.offsets[row]; e < a.offsets[row + 1]; ++e) {
@@ -74,7 +98,11 @@ void DirectSolver::try_cholesky(bool required) {
   auto obstacle = matrix().why_not_positive_definite(required ? matrix().dtype() : DType::float64);
   if (!obstacle) {
     factors_ = cholesky(matrix());
-    if (factors_) return check_conditioning(symmetric_scales(matrix()));
+    if (factors_) {
+      scales_ = symmetric_scales(matrix());
+      if (const auto why = why_singular()) fail<SolveError>("{}", *why);
+      return;
+    }
     obstacle = fmt::format(
         "{} is not positive definite: it is indefinite or singular, as a pivot among its {} rows "
         "came out at 0 or less",
@@ -86,21 +114,28 @@ void DirectSolver::try_cholesky(bool required) {
   }
 }
 
+// A matrix that is far from singular on any one scale isn't singular. The first scale suits most;
+// the second suits a saddle point whose stiffness is tiny beside its constraints.
 void DirectSolver::factorise_lu() {
-  const Scales scales = equilibrating_scales(matrix());
-  factors_ = lu(matrix(), scales);
-  if (!factors_) {
-    fail<SolveError>(
-        "{} is singular: one of its {} columns depends on the others; remove its null space, as a "
-        "boundary condition would",
-        matrix().name, matrix().size());
-  }
-  check_conditioning(scales);
+  const auto why = try_lu(HostVector<double>(matrix().size(), 1.0));
+  if (why && try_lu(diagonal_scales(matrix()))) fail<SolveError>("{}", *why);
+}
+
+// Returns why the matrix seems singular, if it does.
+std::optional<std::string> DirectSolver::try_lu(ConstColumn first_cols) {
+  factors_.reset();
+  scales_ = equilibrating_scales(matrix(), first_cols);
+  factors_ = lu(matrix(), scales_);
+  if (factors_) return why_singular();
+  return fmt::format(
+      "{} is singular: one of its {} columns depends on the others; remove its null space, as a "
+      "boundary condition would",
+      matrix().name, matrix().size());
 }
 
 // Rounding turns the zero pivot of a singular matrix into a tiny one, and whether the residual
 // shows that depends on b. Inverse iteration on the scaled matrix shows it whatever b is.
-void DirectSolver::check_conditioning(const Scales& scales) const {
+std::optional<std::string> DirectSolver::why_singular() const {
   const DType dtype = matrix().dtype();
   // A double-precision matrix suffers the factorisation's rounding besides its own.
   const double limit = 1 / (epsilon_of(dtype) * (real_dtype(dtype) == DType::float32 ? 2 : 8));
@@ -110,16 +145,16 @@ void DirectSolver::check_conditioning(const Scales& scales) const {
   for (double& part : probe) part = static_cast<double>(random()) * 0x1p-30 - 1;
   const auto growth = [&](bool adjoint) {
     const double before = norm(probe);
-    divide(probe, adjoint ? scales.cols : scales.rows);
+    divide(probe, adjoint ? scales_.cols : scales_.rows);
     factors_->solve(probe, adjoint);
-    divide(probe, adjoint ? scales.rows : scales.cols);
+    divide(probe, adjoint ? scales_.rows : scales_.cols);
     return norm(probe) / before;
   };
   // A random vector has about 1 / √n of any direction, and very seldom 10⁻⁴ of that.
-  if (growth(false) * 1e4 * std::sqrt(static_cast<double>(probe.size())) < limit) return;
+  if (growth(false) * 1e4 * std::sqrt(static_cast<double>(probe.size())) < limit) return {};
   const double condition = growth(true);
-  if (condition < limit) return;
-  fail<SolveError>(
+  if (condition < limit) return {};
+  return fmt::format(
       "{} is singular to {} precision: scaled, its condition number is {:.1e} or more, against a "
       "limit of {:.1e}; remove its null space, as a boundary condition would{}",
       matrix().name, dtype, std::isnan(condition) ? HUGE_VAL : condition, limit,
@@ -144,8 +179,12 @@ SolveStats DirectSolver::solve(Column x, ConstColumn b, Task task) const {
     fit = matrix().fit(r, b, x, task.adjoint);
   }
 
-  // Rounding to single precision raises the residual, but nothing could do better.
+  // Rounding in rows far heavier than the rest says nothing about the answer.
   double judged = fit.residual;
+  if (!tolerance_ && judged > tolerance) {
+    judged = std::min(judged, weighted_ratio(r, b, task.adjoint ? scales_.cols : scales_.rows));
+  }
+  // Rounding to single precision raises the residual, but nothing could do better.
   if (matrix().dtype() != wide_dtype(matrix().dtype())) {
     matrix().round(x);
     if (find_not_finite(x)) return {};

@@ -22,9 +22,11 @@ class DirectSolver final : public Solver {
  private:
   void try_cholesky(bool required);
   void factorise_lu();
-  void check_conditioning(const Scales& scales) const;
+  std::optional<std::string> try_lu(ConstColumn first_cols);
+  std::optional<std::string> why_singular() const;
 
   std::optional<double> tolerance_;
+  Scales scales_;
   std::unique_ptr<const Factors> factors_;
 };
 

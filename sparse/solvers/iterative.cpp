@@ -5,6 +5,7 @@
 #include <cmath>
 #include <spgrad/factories.hpp>
 #include <spgrad/modes.hpp>
+#include <utility>
 
 #include "autograd/checks.hpp"
 #include "autograd/raw.hpp"
@@ -16,6 +17,21 @@ namespace spgrad::detail {
 namespace {
 
 using Ending = Krylov::Ending;
+
+// Note [Heavy rows]. Where a penalty makes some rows of A and b 10³⁰ times the others, getting only
+// those right meets any tolerance. So an answer must also come within this factor of the tolerance
+// with every row scaled to one size. What rounding leaves in a row is disregarded for that, and
+// kept out of further cycles, where it would swamp the light rows.
+constexpr double balanced_slack = 100;
+
+// What brings the rows to one size; empty if they are too alike for that to matter.
+HostVector<double> balancing_weights(const SquareMatrix& matrix, bool adjoint) {
+  HostVector<double> weights = matrix.row_sizes(adjoint);
+  const auto [least, most] = std::ranges::minmax(weights);
+  if (most <= balanced_slack * least) return {};
+  for (double& weight : weights) weight = std::isnormal(weight) ? 1 / weight : 0;
+  return weights;
+}
 
 Tensor widened_on_host(const Tensor& x) {
   return raw::as_dtype(raw::on_device(x, Device::cpu()), wide_dtype(x.dtype()));
@@ -77,27 +93,45 @@ class IterativeSolver final : public Solver {
                   options_of(values), preconditioning(task.adjoint));
 
     const Tensor residual = raw::allocate({a.size()}, options_of(a.wide_values));
-    Fit fit = a.fit(column_of(residual), b, x, task.adjoint);
+    const HostVector<double> weights = balancing_weights(a, task.adjoint);
+    const auto measure = [&] {
+      const Column r = column_of(residual);
+      Progress now{a.fit(r, b, x, task.adjoint)};
+      if (!weights.empty() && is_good(now.fit)) {
+        a.fit(r, b, x, task.adjoint, 4 * epsilon_of(a.dtype()));
+        now.balanced = weighted_ratio(r, b, weights);
+      }
+      now.remaining = norm(r);
+      return now;
+    };
+
+    Progress now = measure();
     std::int64_t iterations = 0;
-    for (bool stalled = false; !is_good(fit);) {
-      if (stalled || iterations >= max_iterations_ || !std::isfinite(fit.residual)) {
-        give_up(task, fit, iterations);
+    for (bool stalled = false; !is_good(now.fit) || now.balanced > balanced_slack * target();) {
+      if (stalled || iterations >= max_iterations_ || !std::isfinite(now.fit.residual)) {
+        give_up(task, now, iterations);
       }
       // A later cycle aims lower, to allow for the drift that has made it necessary.
-      const double reduction = target() / fit.residual / (iterations == 0 ? 1 : 2);
+      const double excess = is_good(now.fit) ? now.balanced : now.fit.residual;
+      const double reduction = target() / excess / (iterations == 0 ? 1 : 2);
       const auto cycle = correct(x, residual, krylov, reduction, iterations);
       iterations += cycle.iterations;
       a.round(x);
-      const double before = fit.residual;
-      fit = a.fit(column_of(residual), b, x, task.adjoint);
+      const Progress before = std::exchange(now, measure());
       // Only BiCGSTAB has another way to start after a breakdown.
       const bool retries = cycle.ending == Ending::broke_down && method_ == Method::bicgstab;
-      stalled = !retries && fit.residual >= before;
+      stalled = !retries && now.remaining >= before.remaining && now.balanced >= before.balanced;
     }
-    return {iterations, fit.residual};
+    return {iterations, now.fit.residual};
   }
 
  private:
+  struct Progress {
+    Fit fit;
+    double balanced = 0;   // see Note [Heavy rows]; taken only once `fit` is good
+    double remaining = 0;  // the norm of what the next cycle would work on
+  };
+
   bool uses(Preconditioner kind) const {
     const auto* chosen = std::get_if<Preconditioner>(&preconditioner_);
     return chosen != nullptr && *chosen == kind;
@@ -174,16 +208,19 @@ class IterativeSolver final : public Solver {
     fail<SolveError>("{}; CG needs a symmetric positive definite one, and GMRES doesn't", why);
   }
 
-  [[noreturn]] void give_up(Task task, const Fit& fit, std::int64_t iterations) const {
+  [[noreturn]] void give_up(Task task, const Progress& now, std::int64_t iterations) const {
+    const Fit& fit = now.fit;
     const bool ran_out = iterations >= max_iterations_ && std::isfinite(fit.residual);
     fail<SolveError>(
-        "{} with {} did not converge: after {} iterations of {} the relative residual {} {:.2e}, "
+        "{} with {} did not converge: after {} iterations of {} the relative residual{} {} {:.2e}, "
         "against a tolerance of {:.2e}; raise {}, or use a better preconditioner or a direct "
         "method",
         task.name(), matrix().name, iterations,
         method_ == Method::cg ? "CG" : (method_ == Method::gmres ? "GMRES" : "BiCGSTAB"),
-        ran_out ? "is" : "is stuck at", fit.residual, target(),
-        ran_out ? "max_iterations" : "the tolerance");
+        is_good(fit) ? ", with the rows scaled to one size," : "", ran_out ? "is" : "is stuck at",
+        is_good(fit) ? now.balanced : fit.residual, target(),
+        ran_out ? "max_iterations"
+                : (method_ == Method::gmres ? "restart or the tolerance" : "the tolerance"));
   }
 
   Method method_;

@@ -87,6 +87,17 @@ double norm(ConstColumn column) {
   return largest * std::sqrt(squares);
 }
 
+double weighted_ratio(ConstColumn r, ConstColumn b, ConstColumn weights) {
+  const int shift = r.size() > weights.size() ? 1 : 0;
+  HostVector<double> weighted(r.size());
+  const auto weighted_norm = [&](ConstColumn x) {
+    for (std::size_t i = 0; i < x.size(); ++i) weighted[i] = x[i] * weights[i >> shift];
+    return norm(weighted);
+  };
+  const double numerator = weighted_norm(r);
+  return numerator == 0 ? 0 : numerator / weighted_norm(b);
+}
+
 std::optional<std::int64_t> find_not_finite(ConstColumn column) {
   const auto found =
       std::find_if(column.begin(), column.end(), [](double x) { return !std::isfinite(x); });
@@ -145,21 +156,38 @@ std::optional<std::string> SquareMatrix::why_not_positive_definite(DType precisi
       margins[row] * margins[col]);
 }
 
-Fit SquareMatrix::fit(Column r, ConstColumn b, ConstColumn x, bool adjoint) const {
+Fit SquareMatrix::fit(Column r, ConstColumn b, ConstColumn x, bool adjoint, double noise) const {
   std::copy(b.begin(), b.end(), r.begin());
   HostVector<double> bound(size());
   double backward_error = 0;
+  double r_norm = 0;
   visit([&]<class W>(const W* entries) {
     for (std::int64_t i = 0; i < size(); ++i) bound[i] = magnitude(elements<W>(b)[i]);
     subtract_product(elements<W>(r), bound.data(), pattern.view(), entries, elements<W>(x),
                      adjoint);
+    r_norm = norm(r);
     for (std::int64_t i = 0; i < size(); ++i) {
       const double error = magnitude(elements<W>(r)[i]);
       if (error > backward_error * bound[i]) backward_error = error / bound[i];
+      if (error < noise * bound[i]) elements<W>(r)[i] = 0;
     }
   });
   const double b_norm = norm(b);
-  return {norm(r) / b_norm, norm(bound) / b_norm, backward_error};
+  return {r_norm / b_norm, norm(bound) / b_norm, backward_error};
+}
+
+HostVector<double> SquareMatrix::row_sizes(bool adjoint) const {
+  HostVector<double> sizes(size(), 0.0);
+  const CsrView a = pattern.view();
+  visit([&](const auto* entries) {
+    for (std::int64_t row = 0; row < a.rows; ++row) {
+      for (std::int64_t e = a.offsets[row]; e < a.offsets[row + 1]; ++e) {
+        double& largest = sizes[adjoint ? a.columns[e] : row];
+        largest = std::max(largest, magnitude(entries[e]));
+      }
+    }
+  });
+  return sizes;
 }
 
 void SquareMatrix::round(Column x) const {

@@ -45,6 +45,8 @@ inline double magnitude(std::complex<double> x) { return std::abs(x.real()) + st
 
 // The Euclidean norm, which overflows only if it must.
 double norm(ConstColumn column);
+// ‖W r‖ / ‖W b‖, where W holds a weight for each element.
+double weighted_ratio(ConstColumn r, ConstColumn b, ConstColumn weights);
 // The place of the first NaN or infinity.
 std::optional<std::int64_t> find_not_finite(ConstColumn column);
 
@@ -83,8 +85,11 @@ struct SquareMatrix {
   // differ by what rounding in `precision` does to a sum.
   std::optional<std::string> why_not_positive_definite(DType precision) const;
 
-  // Sets r = b − A x, or b − Aᴴ x. `b` is not zero.
-  Fit fit(Column r, ConstColumn b, ConstColumn x, bool adjoint) const;
+  // Sets r = b − A x, or b − Aᴴ x. `b` is not zero. An element of r is set to 0 if it is below
+  // `noise` times that of |A| |x| + |b|; the figures are from before that.
+  Fit fit(Column r, ConstColumn b, ConstColumn x, bool adjoint, double noise = 0) const;
+  // The largest magnitude in each row of A, or of Aᴴ.
+  HostVector<double> row_sizes(bool adjoint) const;
   // Rounds x to the caller's precision.
   void round(Column x) const;
 };

@@ -66,6 +66,29 @@ BOOST_AUTO_TEST_CASE(preconditioners_cope_with_zeros_on_the_diagonal) {
   });
 }
 
+// Getting the penalised row right is enough for a tiny residual.
+BOOST_AUTO_TEST_CASE(a_penalty_does_not_hide_the_other_rows) {
+  for_methods(iterative_methods, [](Method method) {
+    for_solver_dtypes([&](Options options) {
+      for (const double penalty : {1e12, 1e30}) {
+        const CsrTensor a = square(4, {penalty, -1, 0, 0, -1, 2, -1, 0, 0, -1, 2, -1, 0, 0, -1, 1})
+                                .to(options.dtype);
+        const Tensor load = reals({0.7 * penalty, 0, 0, 1}).to(options.dtype);
+        const Tensor expected = reals({0.7, 1.7, 2.7, 3.7});
+        for (const auto kind : {Preconditioner::jacobi, Preconditioner::incomplete}) {
+          const Tensor b = load.detach().requires_grad_();
+          const Tensor x = solve(a, b, {.method = method, .preconditioner = kind});
+          expect_near(x, expected, accuracy(options.dtype, method));
+          expect_near(grad(x, {b}, load)[0], expected, accuracy(options.dtype, method));
+        }
+        expect_mentions(EXPECT_ERROR(SolveError, "solve",
+                                     solve(a, load, {.method = method, .max_iterations = 1})),
+                        {"rows scaled"});
+      }
+    });
+  });
+}
+
 // Kershaw's matrix is positive definite, yet plain incomplete Cholesky meets a negative pivot.
 BOOST_AUTO_TEST_CASE(incomplete_cholesky_survives_a_breakdown) {
   const CsrTensor a = square(4, {3, -2, 0, 2, -2, 3, -2, 0, 0, -2, 3, -2, 2, 0, -2, 3});

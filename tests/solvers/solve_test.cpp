@@ -226,6 +226,29 @@ BOOST_AUTO_TEST_CASE(a_badly_scaled_matrix_is_not_singular) {
   });
 }
 
+// The heavy rows' rounding alone is as large as b.
+BOOST_AUTO_TEST_CASE(unknowns_in_very_different_units) {
+  const CooTensor plain = laplacian(3, 2, doubles(), 0.3);
+  const Tensor units = reals({1e-8, 3e7, 0.7, 1e8, 3e-7, 11});
+  const CooTensor a = plain * units * units.unsqueeze(1);
+  const Tensor expected = solve(plain, ones({6}, doubles()) / units);
+  for_methods(direct_methods, [&](Method method) {
+    const Tensor b = ones({6}, doubles()).requires_grad_();
+    const Tensor x = solve(a, b, {.method = method});
+    expect_near(x * units, expected, 1e-12);
+    expect_near(grad(sum(x), {b})[0] * units, expected, 1e-12);
+  });
+}
+
+BOOST_AUTO_TEST_CASE(a_saddle_point_with_a_tiny_stiffness) {
+  constexpr double k = 1e-20;
+  for_solver_dtypes([](Options options) {
+    const CsrTensor a = square(3, {2 * k, 0, 1, 0, 2 * k, 1, 1, 1, 0}).to(options.dtype);
+    const Tensor x = solve(a, reals({5 * k, 7 * k, 3}).to(options.dtype));
+    expect_near(widened(x) / widened(reals({1, 1, k})), reals({1, 2, 3}), accuracy(options.dtype));
+  });
+}
+
 BOOST_AUTO_TEST_CASE(asymmetry_from_rounding_is_admitted) {
   for_solver_dtypes([](Options options) {
     const CsrTensor exact = laplacian(4, 4, options, 1).to_csr();
