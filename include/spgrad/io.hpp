@@ -26,8 +26,6 @@ struct FileLimits {
   std::size_t header_bytes = std::size_t{32} << 20;
   /// Objects and arrays inside one another in a safetensors header. The format itself needs 3.
   std::size_t nesting = 16;
-  /// The dimensions of a tensor.
-  std::size_t rank = 64;
   /// All that gzip or zip data inflates to in one call.
   std::uint64_t decompressed_bytes = std::uint64_t{64} << 30;
   /// Memory that follows from a declared shape rather than from data: the row offsets of
