@@ -5,6 +5,7 @@
 
 #include <boost/test/unit_test.hpp>
 #include <deque>
+#include <limits>
 
 #include "src/cpu/micro_kernels.hpp"
 #include "src/reference/reference.hpp"
@@ -118,6 +119,27 @@ void check_spmm() {
 }
 
 template <class T>
+void check_frozen() {
+  Operands<T> make;
+  const auto check = [&](const FrozenMatrix& a, std::int64_t n) {
+    const Tensor x = make.dense({a.shape()[1], n});
+    const Tensor rows = make.dense({n, a.shape()[1]});
+    const Tensor bias = make.dense({a.shape()[0]});
+    // Only a row that stores this column may see it.
+    rows.select(1, 0).fill_(std::numeric_limits<double>::quiet_NaN());
+    const std::string label = text(a.shape(), " by ", n);
+    expect_like_reference("matmul of " + label, [&] { return matmul(a, x); });
+    expect_like_reference("linear of " + label,
+                          [&] { return linear(rows, a, bias, Activation::relu); });
+  };
+  const FrozenMatrix small = freeze(make.matrix(150, 37));
+  for (const std::int64_t n : widths()) check(small, n);
+  // One vector has a layout of its own, which splits long rows and has two widths of index.
+  check(freeze(make.matrix(301, 300)), 1);
+  check(freeze(make.matrix(5, 65'600)), 1);
+}
+
+template <class T>
 void check_sddmm() {
   Operands<T> make;
   const CsrTensor a = make.matrix(150, 67);
@@ -198,6 +220,11 @@ BOOST_AUTO_TEST_CASE(every_op_matches_the_reference) {
 BOOST_AUTO_TEST_CASE(spmm_matches_the_reference) {
   check_spmm<float>();
   check_spmm<double>();
+}
+
+BOOST_AUTO_TEST_CASE(frozen_products_match_the_reference) {
+  check_frozen<float>();
+  check_frozen<double>();
 }
 
 BOOST_AUTO_TEST_CASE(sddmm_matches_the_reference) {

@@ -2,6 +2,7 @@
 #include <spgrad/spgrad.hpp>
 #include <string>
 
+#include "support/fixtures.hpp"
 #include "support/op_rows.hpp"
 
 namespace spgrad::test::op_rows {
@@ -35,6 +36,19 @@ Tensor times_identity(const Tensor& x) {
   return matmul(sparse_eye<S>(3, {x.dtype(), x.device()}), x);
 }
 
+// A constant with the dtype and device of `like`. Every dtype holds its values exactly.
+FrozenMatrix frozen(const Tensor& like, const Shape& values_shape = {6}) {
+  const Options options{like.dtype(), like.device()};
+  const Tensor whole = Random(3).tensor(values_shape, {DType::int32});
+  const Tensor values = whole.to(options.dtype).to(options.device);
+  return freeze(as_raw(is_complex(options.dtype) ? values * z : values));
+}
+
+Tensor layer_into(const Tensors& x, Activation activation) {
+  linear_out(x[0], x[1], frozen(x[1]), x[2], activation);
+  return x[0];
+}
+
 // One row a line.
 // clang-format off
 
@@ -49,6 +63,26 @@ Rows constructors() {
     {"sparse_eye as COO", all, {{3, 2}}, RUN(times_identity<CooTensor>(x[0]))},
     {"coalesce of sorted COO", all, {{6}}, RUN(as_coo(x[0]).coalesce().values())},
     {"coalesce of raw COO", all, {{2, 6}}, RUN(as_raw(x[0]).coalesce().values())},
+  };
+}
+
+Rows frozen_products() {
+  return {
+    {"matmul by a matrix (frozen)", all, {{5, 3}}, RUN(matmul(frozen(x[0]), x[0]))},
+    {"matmul by a vector (frozen)", all, {{5}}, RUN(matmul(frozen(x[0]), x[0]))},
+    {"matmul by a batch (frozen)", all, {{3, 5, 2}}, RUN(matmul(frozen(x[0]), x[0]))},
+    {"matmul with batched values, by a vector (frozen)", all, {{5}}, RUN(matmul(frozen(x[0], {2, 6}), x[0]))},
+    {"matmul of broadcast batches (frozen)", all, {{2, 5, 2}}, RUN(matmul(frozen(x[0], {2, 1, 6}), x[0]))},
+    {"matmul_out (frozen)", all, {{4, 3}, {5, 3}}, RUN(multiplied_into(x[0], frozen(x[1]), x[1])), in_place},
+    {"matmul_out of a vector (frozen)", all, {{4}, {5}}, RUN(multiplied_into(x[0], frozen(x[1]), x[1])), in_place},
+    {"linear (frozen)", all, {{3, 5}}, RUN(linear(x[0], frozen(x[0])))},
+    {"linear with a bias (frozen)", all, {{2, 2, 5}, {4}}, RUN(linear(x[0], frozen(x[0]), x[1]))},
+    {"linear with a bias for each row (frozen)", all, {{3, 5}, {3, 1}}, RUN(linear(x[0], frozen(x[0]), x[1]))},
+    {"linear with a ReLU (frozen)", no_complex, {{3, 5}, {4}}, RUN(linear(x[0], frozen(x[0]), x[1], Activation::relu))},
+    {"linear of a vector, with a ReLU (frozen)", no_complex, {{5}, {4}}, RUN(linear(x[0], frozen(x[0]), x[1], Activation::relu))},
+    {"linear with batched values and a ReLU (frozen)", no_complex, {{3, 5}, {4}}, RUN(linear(x[0], frozen(x[0], {2, 6}), x[1], Activation::relu))},
+    {"linear_out of a vector (frozen)", all, {{4}, {5}, {4}}, RUN(layer_into(x, Activation::none)), in_place},
+    {"linear_out with a ReLU (frozen)", no_complex, {{2, 3, 4}, {2, 3, 5}, {4}}, RUN(layer_into(x, Activation::relu)), in_place},
   };
 }
 
@@ -166,6 +200,7 @@ void append_layout(Rows& table, const std::string& suffix) {
 
 Rows sparse_rows() {
   Rows table = constructors();
+  for (const Op& op : frozen_products()) table.push_back(op);
   append_layout<as_csr, other_csr>(table, " (CSR)");
   append_layout<as_coo, other_coo>(table, " (sorted COO)");
   append_layout<as_raw, other_raw>(table, " (unsorted COO with duplicates)");

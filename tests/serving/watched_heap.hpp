@@ -1,0 +1,34 @@
+// A replacement of the global operator new that counts, and fails on request.
+#pragma once
+
+#include <cstdint>
+
+namespace spgrad::test {
+
+/// The blocks that the process has from operator new, and has not given back.
+std::int64_t live_allocations();
+
+struct Failure {
+  std::int64_t at = INT64_MAX;  ///< The allocation that fails, from 0.
+  bool lasts = false;           ///< So does each one after it.
+};
+
+/// While it lives, it counts this thread's allocations and makes them fail.
+class HeapWatch {
+ public:
+  explicit HeapWatch(Failure failure = {});
+  HeapWatch(const HeapWatch&) = delete;
+  HeapWatch& operator=(const HeapWatch&) = delete;
+  ~HeapWatch();
+
+  /// Those that failed included.
+  std::int64_t allocations() const { return allocations_; }
+  /// For operator new: counts one more, and says whether it may succeed.
+  bool admit();
+
+ private:
+  Failure failure_;
+  std::int64_t allocations_ = 0;
+};
+
+}  // namespace spgrad::test
