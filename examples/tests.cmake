@@ -58,6 +58,10 @@ function(test_gcn_cora)
   expect_accuracy(80.5 82.5 --seeds 5 "$ENV{SPGRAD_DATA}/cora")
 endfunction()
 
+function(test_serve_mlp)
+  expect(0 "all correct.*throughput: [0-9]+ requests/s.*p50 [0-9]+ us, p99 [0-9]+ us")
+endfunction()
+
 set(folder ${CMAKE_CURRENT_BINARY_DIR}/tiny_graph)
 set(banner "%%MatrixMarket matrix coordinate pattern general\n")
 
