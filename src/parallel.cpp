@@ -8,7 +8,6 @@
 #include <array>
 #include <atomic>
 #include <spgrad/runtime.hpp>
-#include <utility>
 
 #include "src/error.hpp"
 
@@ -65,8 +64,9 @@ int num_threads() {
   return std::min(thread_cap().load(std::memory_order_relaxed), detail::thread_limit);
 }
 
-ThreadLimit::ThreadLimit(int count)
-    : previous_(std::exchange(detail::thread_limit, checked_count("ThreadLimit", count))) {}
+ThreadLimit::ThreadLimit(int count) : previous_(detail::thread_limit) {
+  detail::thread_limit = std::min(previous_, checked_count("ThreadLimit", count));
+}
 
 ThreadLimit::~ThreadLimit() { detail::thread_limit = previous_; }
 

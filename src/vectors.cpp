@@ -10,12 +10,10 @@ Number number(Vectors::Factor factor) { return {{factor.real(), factor.imag()}};
 
 }  // namespace
 
-std::unique_ptr<Vectors> Vectors::make(const Backend& backend, const View& spare,
+std::unique_ptr<Vectors> Vectors::make(const Backend& backend, const Matrix& a, const View& spare,
                                        const View& scalar) {
-  if (&backend == &cpu_backend() && !is_complex(spare.dtype)) {
-    return cpu::fused_vectors(spare, scalar);
-  }
-  return std::make_unique<Vectors>(backend, spare, scalar);
+  if (&backend == &cpu_backend()) return cpu::fused_vectors(a, spare, scalar);
+  return std::make_unique<Vectors>(backend, a, spare, scalar);
 }
 
 void Vectors::combine(const View& out, Factor p, const View& x, Factor q, const View& y) const {
@@ -30,10 +28,10 @@ void Vectors::weigh(const View& out, const View& d, const View& x) const {
   backend_.elementwise({Op::multiply}, out, d, x);
 }
 
-void Vectors::multiply(const View& out, const Matrix& a, const View& x) const {
-  for_each_batch({out, Form::column}, {a.values, Form::row}, {x, Form::column},
+void Vectors::multiply(const View& out, const View& x) {
+  for_each_batch({out, Form::column}, {a_.values, Form::row}, {x, Form::column},
                  [&](const Matrices& y, const Matrices& values, const Matrices& column) {
-                   backend_.spmm(y, a.pattern, values, column);
+                   backend_.spmm(y, a_.pattern, values, column);
                  });
 }
 
@@ -51,9 +49,9 @@ Vectors::Factor Vectors::dot(const View& x, const View& y) {
   return {result.re, result.im};
 }
 
-double Vectors::multiply_and_dot(const View& q, const Matrix& a, const View& p) {
-  multiply(q, a, p);
-  return dot(p, q).real();
+double Vectors::multiply_and_dot(const View& q, const View& p) {
+  multiply(q, p);
+  return real_dot(p, q);
 }
 
 Vectors::Squares Vectors::descend(const View& r, double alpha, const View& q, const View* d) {

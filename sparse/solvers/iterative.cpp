@@ -107,7 +107,7 @@ class IterativeSolver final : public Solver {
 
     Progress now = measure();
     std::int64_t iterations = 0;
-    for (bool stalled = false; !is_good(now.fit) || now.balanced > balanced_slack * target();) {
+    for (bool stalled = false; !is_good(now.fit) || now.balanced > balanced_limit();) {
       if (stalled || iterations >= max_iterations_ || !std::isfinite(now.fit.residual)) {
         give_up(task, now, iterations);
       }
@@ -139,6 +139,11 @@ class IterativeSolver final : public Solver {
 
   bool is_single() const { return real_dtype(matrix().dtype()) == DType::float32; }
   double target() const { return tolerance_.value_or(is_single() ? 1e-5 : 1e-10); }
+
+  // A tolerance that the caller chose means the plain residual, so this is then only a safety net.
+  double balanced_limit() const {
+    return std::max(balanced_slack * target(), std::sqrt(tolerance_.value_or(0)));
+  }
 
   bool is_good(const Fit& fit) const {
     if (fit.residual <= target()) return true;

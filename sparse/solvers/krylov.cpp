@@ -58,12 +58,11 @@ class LeastSquares {
 
 }  // namespace
 
-Krylov::Krylov(Vectors::Matrix a, Options options, Preconditioning preconditioning)
-    : a_(std::move(a)),
-      preconditioning_(std::move(preconditioning)),
-      spare_(raw::allocate({a_.pattern.rows}, options)),
+Krylov::Krylov(const Vectors::Matrix& a, Options options, Preconditioning preconditioning)
+    : preconditioning_(std::move(preconditioning)),
+      spare_(raw::allocate({a.pattern.rows}, options)),
       scalar_(raw::allocate({1}, options)),
-      vectors_(Vectors::make(backend_of(spare_), view_of(spare_), view_of(scalar_))) {}
+      vectors_(Vectors::make(backend_of(spare_), a, view_of(spare_), view_of(scalar_))) {}
 
 Tensor Krylov::work(std::size_t index) {
   while (work_.size() <= index) work_.push_back(raw::allocate(spare_.shape(), options_of(spare_)));
@@ -91,10 +90,10 @@ Krylov::Cycle Krylov::cg(const Tensor& x, const Tensor& r, Goal goal) {
   const View* d = preconditioning_.diagonal ? &view_of(*preconditioning_.diagonal) : nullptr;
 
   v.copy(p, precondition(product, r));
-  double rho = v.dot(view_of(r), p).real();
+  double rho = v.real_dot(view_of(r), p);
   for (std::int64_t done = 1; done <= goal.max_iterations; ++done) {
     if (rho <= 0) return {Ending::indefinite_preconditioner, done};
-    const double curvature = v.multiply_and_dot(q, a_, p);
+    const double curvature = v.multiply_and_dot(q, p);
     if (curvature <= 0) return {Ending::indefinite, done};
     const double alpha = rho / curvature;
     if (!is_usable(alpha)) return {Ending::broke_down, done};
@@ -105,7 +104,7 @@ Krylov::Cycle Krylov::cg(const Tensor& x, const Tensor& r, Goal goal) {
       return {Ending::converged, done};
     }
     const View& z = preconditioning_.function ? precondition(product, r) : view_of(r);
-    const double next = preconditioning_.function ? v.dot(view_of(r), z).real() : squares.weighted;
+    const double next = preconditioning_.function ? v.real_dot(view_of(r), z) : squares.weighted;
     v.advance(view_of(x), p, alpha, next / rho, d, z);
     rho = next;
   }
@@ -132,14 +131,14 @@ Krylov::Cycle Krylov::bicgstab(const Tensor& x, const Tensor& r, Goal goal, std:
   Value rho = v.dot(view_of(shadow), s);
   for (std::int64_t done = 1; done <= goal.max_iterations; ++done) {
     const View& first = precondition(spare, direction);
-    v.multiply(ap, a_, first);
+    v.multiply(ap, first);
     const Value alpha = rho / v.dot(view_of(shadow), ap);
     if (!is_usable(alpha)) return {Ending::broke_down, done};
     const double halfway = move(alpha, first, ap);
     if (halfway <= goal.reduction) return {Ending::converged, done};
 
     const View& second = precondition(spare, r);
-    v.multiply(as, a_, second);
+    v.multiply(as, second);
     const double size = v.norm(as);
     Value omega = v.dot(as, s) / size / size;
     // The best step is 0 for a skew matrix, and would end the recurrence. Any other keeps it going.
@@ -168,7 +167,7 @@ Krylov::Cycle Krylov::gmres(const Tensor& x, const Tensor& r, Goal goal) {
   while (cycle.iterations < goal.max_iterations) {
     const std::size_t k = cycle.iterations++;
     const View& next = view_of(basis(k + 1));
-    v.multiply(next, a_, precondition(spare, basis(k)));
+    v.multiply(next, precondition(spare, basis(k)));
     std::vector<Value> column(k + 2);
     for (std::size_t i = 0; i <= k; ++i) {
       column[i] = v.dot(view_of(basis(i)), next);

@@ -38,7 +38,7 @@ class Krylov {
     std::int64_t iterations;
   };
 
-  Krylov(Vectors::Matrix a, Options options, Preconditioning preconditioning);
+  Krylov(const Vectors::Matrix& a, Options options, Preconditioning preconditioning);
 
   // Each adds to `x` an approximation of A⁻¹ r, and overwrites `r`, whose norm is 1.
   Cycle cg(const Tensor& x, const Tensor& r, Goal goal);
@@ -52,7 +52,6 @@ class Krylov {
   // M⁻¹ r: in `spare`, or `r` itself.
   const View& precondition(const Tensor& spare, const Tensor& r) const;
 
-  Vectors::Matrix a_;
   Preconditioning preconditioning_;
   Tensor spare_, scalar_;
   std::unique_ptr<Vectors> vectors_;

@@ -38,7 +38,7 @@ struct Rows {
 
 // Consecutive rows of a pattern. Row numbers count from the block's first.
 struct RowBlock {
-  std::int64_t index, first_row, count;
+  std::int64_t first_row, count;
   const std::int64_t* offsets;
   const std::int32_t* columns;  // of the whole pattern, as is the next
   std::int64_t last_entry;
@@ -58,9 +58,9 @@ struct RowSlice {
 };
 
 struct SliceRun {
-  const RowSlice* slices;
-  std::int64_t count;
-  const std::uint16_t* narrow_columns;  // this or the next is null
+  std::span<const RowSlice> slices;
+  std::span<const std::uint8_t> leftover_rows;  // of the entries after theirs
+  const std::uint16_t* narrow_columns;          // this or the next is null
   const std::uint32_t* wide_columns;
 };
 
@@ -106,7 +106,7 @@ struct MicroKernels {
 
   // y = relu(y + bias), or the part of that which is asked for.
   void (*finish)(Rows<T> y, std::int64_t rows, std::int64_t width, const Finish<T>& how) = nullptr;
-  // Adds each lane's sum to its row of `totals`.
+  // Adds each entry's term to its row of `totals`.
   void (*multiply_slices)(T* totals, const SliceRun& run, const T* values, const T* x) = nullptr;
 
   // For real types, over `count` elements; src/vectors.hpp says what each does.
@@ -127,6 +127,14 @@ void multiply(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x
               std::int64_t width, Traffic /*traffic*/) {
   for (std::int64_t r = 0; r < block.count; ++r) {
     T* out = y[r];
+    if (width == 1) {  // a sum in a register, which the stores below would prevent
+      T total{};
+      for (std::int64_t e = block.offsets[r]; e < block.offsets[r + 1]; ++e) {
+        total = total + values[e] * *x[block.columns[e]];
+      }
+      *out = total;
+      continue;
+    }
     std::fill_n(out, width, T{});
     for (std::int64_t e = block.offsets[r]; e < block.offsets[r + 1]; ++e) {
       const T value = values[e];
@@ -201,14 +209,16 @@ void finish(Rows<T> y, std::int64_t rows, std::int64_t width, const Finish<T>& h
 template <class T>
 void multiply_slices(T* totals, const SliceRun& run, const T* values, const T* x) {
   std::int64_t e = 0;
-  for (const RowSlice& slice : std::span(run.slices, run.count)) {
-    for (std::int64_t i = 0; i < std::int64_t{slice.length} * RowSlice::height; ++i, ++e) {
-      T& total = totals[slice.rows[i % RowSlice::height]];
-      total =
-          total +
-          values[e] * x[run.wide_columns != nullptr ? run.wide_columns[e] : run.narrow_columns[e]];
+  const auto add_to = [&](T& total) {
+    const auto column = run.wide_columns != nullptr ? run.wide_columns[e] : run.narrow_columns[e];
+    total = total + values[e++] * x[column];
+  };
+  for (const RowSlice& slice : run.slices) {
+    for (std::int32_t step = 0; step < slice.length; ++step) {
+      for (const std::uint8_t row : slice.rows) add_to(totals[row]);
     }
   }
+  for (const std::uint8_t row : run.leftover_rows) add_to(totals[row]);
 }
 
 template <class T>

@@ -24,8 +24,8 @@ class RowBlocks final : public Plan {
   std::int64_t size() const { return static_cast<std::int64_t>(first_row_.size()) - 1; }
   RowBlock block(const CsrView& pattern, std::int64_t index) const {
     const std::int64_t first = first_row_[index];
-    return {index,           first,          first_row_[index + 1] - first, pattern.offsets + first,
-            pattern.columns, pattern.nnz - 1};
+    return {first, first_row_[index + 1] - first, pattern.offsets + first, pattern.columns,
+            pattern.nnz - 1};
   }
 
   // The work of one pass over the pattern, in entries; a row counts as a few.

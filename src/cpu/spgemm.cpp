@@ -57,7 +57,7 @@ void multiply_all(const Matrices& out, const SparseProduct<CsrView>& product, co
   const auto first_row = [&](int part) {
     if (part == threads * pieces) return c.rows;
     return std::lower_bound(c.offsets, c.offsets + c.rows,
-                            share_begin(c.nnz, part, threads * pieces)) -
+                            share_begin(c.nnz, part, std::int64_t{threads} * pieces)) -
            c.offsets;
   };
   parallel_balanced(threads, pieces, [&](int thread, int part) {

@@ -37,7 +37,7 @@ template <class T, class Column>
 void multiply_slices_with(T* totals, const SliceRun& run, const T* values, const Column* columns,
                           const T* x) {
   constexpr int lanes = Quad<T>::lanes;
-  for (const RowSlice& slice : std::span(run.slices, run.count)) {
+  for (const RowSlice& slice : run.slices) {
     typename Quad<T>::Vector sums[RowSlice::height / lanes] = {};
     for (std::int32_t step = slice.length; step > 0; --step) {
       SPGRAD_UNROLL
@@ -52,6 +52,7 @@ void multiply_slices_with(T* totals, const SliceRun& run, const T* values, const
       totals[slice.rows[lane]] += sums[lane / lanes][lane % lanes];
     }
   }
+  for (const std::uint8_t row : run.leftover_rows) totals[row] += *values++ * x[*columns++];
 }
 
 template <class T>
