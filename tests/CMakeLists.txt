@@ -36,6 +36,7 @@ add_library(spgrad_device_suites OBJECT
   api/products_test.cpp
   api/sparse_test.cpp
   api/tensor_test.cpp
+  io/devices_test.cpp
   solvers/factorization_test.cpp
   solvers/failures_test.cpp
   solvers/iterative_test.cpp
@@ -45,13 +46,15 @@ spgrad_configure_test_target(spgrad_device_suites)
 target_link_libraries(spgrad_device_suites PRIVATE spgrad_test_support)
 
 add_executable(spgrad_tests
-  api/modes_test.cpp api/runtime_test.cpp io/matrix_market_test.cpp solvers/data_test.cpp)
+  api/modes_test.cpp api/runtime_test.cpp solvers/data_test.cpp)
 spgrad_configure_test_target(spgrad_tests)
 target_link_libraries(spgrad_tests
-  PRIVATE spgrad spgrad_device_suites spgrad_test_support ZLIB::ZLIB)
-spgrad_register_suites(spgrad_tests NEEDS_DATA data_files data_solves)
+  PRIVATE spgrad spgrad_device_suites spgrad_test_support)
+spgrad_register_suites(spgrad_tests NEEDS_DATA data_solves)
 
 add_subdirectory(cuda)
+add_subdirectory(capi)  # after cuda, whose suites it adds to
 add_subdirectory(eigen)
+add_subdirectory(io)
 add_subdirectory(kernels)
 add_subdirectory(serving)

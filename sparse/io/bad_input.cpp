@@ -1,11 +1,13 @@
 #include "sparse/io/bad_input.hpp"
 
-#include <cstddef>
+#include <cerrno>
+#include <system_error>
+
+#include "src/error.hpp"
 
 namespace spgrad::detail::io {
 
-std::string excerpt(std::string_view text) {
-  constexpr std::size_t longest = 40;
+std::string excerpt(std::string_view text, std::size_t longest) {
   std::string shown = "'";
   for (const char c : text.substr(0, longest)) {
     if (c >= ' ' && c <= '~') {
@@ -15,6 +17,13 @@ std::string excerpt(std::string_view text) {
     }
   }
   return shown + (text.size() > longest ? "...'" : "'");
+}
+
+std::string system_reason() { return std::generic_category().message(errno); }
+
+void throw_file_error(const std::filesystem::path& path, const BadInput& bad) {
+  if (bad.line == whole_file) fail<FileError>("'{}': {}", path.string(), bad.what());
+  fail<FileError>("'{}', line {}: {}", path.string(), bad.line, bad.what());
 }
 
 }  // namespace spgrad::detail::io

@@ -2,15 +2,17 @@
 
 #include <fmt/core.h>
 
+#include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 
 namespace spgrad::detail::io {
 
-// What every stage of a reader throws. The stages know neither the op nor the path, and some run
-// on worker threads; load.cpp adds both and makes it a FileError.
+// What every stage of a reader or writer throws. The stages know neither the op nor the path, and
+// some run on worker threads; about_file adds both and makes it a FileError.
 struct BadInput : std::runtime_error {
   BadInput(std::int64_t at_line, const std::string& what) : runtime_error(what), line(at_line) {}
 
@@ -28,6 +30,24 @@ template <class... Args>
 }
 
 // A piece of a file made fit for a message: in quotes, short, and printable ASCII.
-std::string excerpt(std::string_view text);
+std::string excerpt(std::string_view text, std::size_t longest = 40);
+
+// errno, in words.
+std::string system_reason();
+
+// Not std::tolower, which follows the locale.
+constexpr char lower_case(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c + 32) : c; }
+
+[[noreturn]] void throw_file_error(const std::filesystem::path& path, const BadInput& bad);
+
+// Runs `work`, and makes what it rejects a FileError.
+template <class Work>
+auto about_file(const std::filesystem::path& path, const Work& work) {
+  try {
+    return work();
+  } catch (const BadInput& bad) {
+    throw_file_error(path, bad);
+  }
+}
 
 }  // namespace spgrad::detail::io

@@ -1,14 +1,13 @@
 #include "sparse/io/byte_source.hpp"
 
+#include <sys/stat.h>
 #include <zlib.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <climits>
 #include <cstring>
 #include <spgrad/error.hpp>
 #include <string>
-#include <system_error>
 
 #include "sparse/io/bad_input.hpp"
 #include "src/error.hpp"
@@ -17,8 +16,7 @@ namespace spgrad::detail::io {
 namespace {
 
 constexpr std::size_t buffer_bytes = std::size_t{1} << 16;
-
-std::string system_reason() { return std::generic_category().message(errno); }
+constexpr std::size_t peek_bytes = 15;
 
 [[noreturn]] void out_of_memory() { fail<MemoryError>("no memory is left to inflate gzip data"); }
 
@@ -31,18 +29,60 @@ void ByteSource::Closer::operator()(z_stream_s* stream) const {
   delete stream;
 }
 
-ByteSource::ByteSource(const std::filesystem::path& path) : buffer_(buffer_bytes) {
+ByteSource::ByteSource(const std::filesystem::path& path, const FileLimits& limits)
+    : buffer_(buffer_bytes), limits_(limits) {
   file_.reset(std::fopen(path.c_str(), "rbe"));
   if (!file_) reject(whole_file, "cannot open it: {}", system_reason());
 
-  if (has_input() && input_.size() >= 2 && input_[0] == 0x1f && input_[1] == 0x8b) {
+  struct stat status {};
+  if (has_input() &&
+      content_of({reinterpret_cast<const char*>(input_.data()), input_.size()}) == Content::gzip) {
     constexpr int gzip_wrapper = 16;
     gzip_.reset(new z_stream{});
     if (inflateInit2(gzip_.get(), MAX_WBITS + gzip_wrapper) != Z_OK) out_of_memory();
+  } else if (fstat(descriptor(), &status) == 0 && S_ISREG(status.st_mode)) {
+    size_ = status.st_size;
   }
+
+  peeked_.resize(peek_bytes);
+  peeked_.resize(fill(peeked_));
+  content_ = content_of(peeked_);
 }
 
 std::size_t ByteSource::read(std::span<char> out) {
+  std::size_t count = peeked_.copy(out.data(), out.size());
+  peeked_.erase(0, count);
+  count += fill(out.subspan(count));
+  position_ += count;
+  return count;
+}
+
+std::optional<std::uint64_t> ByteSource::remaining() const {
+  if (!size_) return std::nullopt;
+  return *size_ - std::min(position_, *size_);
+}
+
+bool ByteSource::skip(std::uint64_t count) {
+  if (const auto left = remaining()) {
+    if (count > *left) return false;
+    position_ += count;
+    peeked_.clear();
+    input_ = {};
+    if (fseeko(file_.get(), static_cast<off_t>(position_), SEEK_SET) != 0) {
+      reject(whole_file, "cannot read it: {}", system_reason());
+    }
+    return true;
+  }
+  std::vector<char> discarded(buffer_bytes);
+  while (count > 0) {
+    const std::size_t step = std::min<std::uint64_t>(count, discarded.size());
+    if (read({discarded.data(), step}) < step) return false;
+    count -= step;
+  }
+  return true;
+}
+
+std::size_t ByteSource::fill(std::span<char> out) {
   std::size_t filled = 0;
   while (filled < out.size() && (has_input() || inside_member_)) {
     filled += gzip_ ? inflate_some(out.subspan(filled)) : copy_some(out.subspan(filled));
@@ -91,7 +131,10 @@ std::size_t ByteSource::inflate_some(std::span<char> out) {
   }
   inside_member_ = status != Z_STREAM_END;
   input_ = input_.last(gzip_->avail_in);
-  return room - gzip_->avail_out;
+  const std::size_t count = room - gzip_->avail_out;
+  inflated_ += count;
+  if (inflated_ > limits_.decompressed_bytes) reject_inflated(limits_);
+  return count;
 }
 
 }  // namespace spgrad::detail::io

@@ -1,23 +1,35 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <cstdio>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
+
+#include "sparse/io/content.hpp"
+#include "sparse/io/stream.hpp"
 
 struct z_stream_s;
 
 namespace spgrad::detail::io {
 
-// The bytes of a file, inflated if its content is gzip. It never seeks, so a pipe will do.
-class ByteSource {
+// The bytes of a file, inflated if its content is gzip. A pipe will do.
+class ByteSource final : public Stream {
  public:
-  explicit ByteSource(const std::filesystem::path& path);
+  ByteSource(const std::filesystem::path& path, const FileLimits& limits);
 
-  // Fills `out`, and returns less than its size only at the end of the data.
-  std::size_t read(std::span<char> out);
+  // What the bytes are, once inflated.
+  Content content() const { return content_; }
+  std::size_t read(std::span<char> out) override;
+  // Known for a plain, regular file.
+  std::optional<std::uint64_t> remaining() const override;
+  // Seeks where it can. False if there are fewer bytes.
+  bool skip(std::uint64_t count);
+  int descriptor() const { return fileno(file_.get()); }
 
  private:
   struct Closer {
@@ -25,6 +37,7 @@ class ByteSource {
     void operator()(z_stream_s* stream) const;
   };
 
+  std::size_t fill(std::span<char> out);
   bool has_input();
   std::size_t copy_some(std::span<char> out);
   std::size_t inflate_some(std::span<char> out);
@@ -34,6 +47,12 @@ class ByteSource {
   std::span<unsigned char> input_;            // the part of buffer_ not yet used
   std::unique_ptr<z_stream_s, Closer> gzip_;  // null for a plain file
   bool inside_member_ = false;                // a gzip file is a series of members
+  FileLimits limits_;
+  std::uint64_t inflated_ = 0;
+  Content content_ = Content::text;
+  std::string peeked_;                 // read to tell the content, and not yet handed out
+  std::optional<std::uint64_t> size_;  // of a plain, regular file
+  std::uint64_t position_ = 0;
 };
 
 }  // namespace spgrad::detail::io

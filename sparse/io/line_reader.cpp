@@ -11,9 +11,8 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// Fits the L2 cache, and is small enough that only a block's first line can be above the cap.
+// Fits the L2 cache.
 constexpr std::size_t chunk_bytes = std::size_t{1} << 18;
-static_assert(3 * chunk_bytes <= LineReader::max_line_bytes);
 
 struct Encoding {
   std::string_view mark;
@@ -35,9 +34,8 @@ struct Container {
 };
 
 // What matrices are often shipped in.
-constexpr std::array<Container, 6> containers{{{"a tar archive", 257, "ustar\0"sv},
+constexpr std::array<Container, 5> containers{{{"a tar archive", 257, "ustar\0"sv},
                                                {"a tar archive", 257, "ustar  \0"sv},
-                                               {"a zip archive", 0, "PK\x03\x04"sv},
                                                {"bzip2 data", 0, "BZh"sv},
                                                {"xz data", 0, "\xfd\x37zXZ\0"sv},
                                                {"Zstandard data", 0, "\x28\xb5\x2f\xfd"sv}}};
@@ -72,7 +70,8 @@ std::int64_t count_lines(std::string_view text) {
 
 }  // namespace
 
-LineReader::LineReader(ByteSource& source) : source_(&source) {
+LineReader::LineReader(ByteSource& source, std::size_t max_line_bytes)
+    : source_(&source), max_line_bytes_(max_line_bytes) {
   append_bytes(pending_);
   reject_containers(pending_);
   for (const Encoding& encoding : encodings) {
@@ -101,12 +100,7 @@ bool LineReader::read(LineBlock& block) {
     }
     unify_line_ends(text);
     first_end = text.find('\n');
-    if (std::min(first_end, text.size()) > max_line_bytes) {
-      reject(lines_read_ + 1,
-             "the line is longer than the limit of {} bytes; check that the file is text, and "
-             "that it has kept its line ends",
-             max_line_bytes);
-    }
+    check_lengths(text);
   }
 
   const std::size_t whole_lines = text.rfind('\n') + 1;
@@ -120,6 +114,20 @@ bool LineReader::read(LineBlock& block) {
 void LineReader::unread(std::string_view lines) {
   pending_.insert(0, lines);
   lines_read_ -= count_lines(lines);
+}
+
+// It stops where the rest is within the limit, which for a usual block is at once.
+void LineReader::check_lengths(std::string_view text) const {
+  for (std::int64_t line = lines_read_ + 1; text.size() > max_line_bytes_; ++line) {
+    const std::size_t end = text.find('\n');
+    if (end > max_line_bytes_) {
+      reject(line,
+             "the line is longer than the limit of {} bytes; check that the file is text and has "
+             "kept its line ends, or raise FileLimits::line_bytes",
+             max_line_bytes_);
+    }
+    text.remove_prefix(end + 1);
+  }
 }
 
 bool LineReader::append_bytes(std::string& text) {

@@ -19,9 +19,7 @@ struct LineBlock {
 // line end, a byte-order mark, and UTF-16 or UTF-32, of which only the ASCII characters survive.
 class LineReader {
  public:
-  static constexpr std::size_t max_line_bytes = std::size_t{1} << 20;
-
-  explicit LineReader(ByteSource& source);
+  LineReader(ByteSource& source, std::size_t max_line_bytes);
 
   // Puts the next lines in `block`, reusing its memory. False at the end of the text.
   bool read(LineBlock& block);
@@ -31,10 +29,12 @@ class LineReader {
   std::int64_t line() const { return lines_read_; }
 
  private:
+  void check_lengths(std::string_view text) const;
   bool append_bytes(std::string& text);
   void narrow(std::string& text, std::size_t from) const;
 
   ByteSource* source_;
+  std::size_t max_line_bytes_;
   std::string pending_;  // decoded, and not yet handed out
   std::int64_t lines_read_ = 0;
   std::size_t unit_bytes_ = 1;  // the size of a code unit

@@ -1,98 +1,162 @@
-// The last stage of reading, from entries to tensors. Those before it:
-// byte_source (gzip) -> line_reader (encodings, line ends) -> mtx_header -> mtx_entries ->
-// mtx_symmetry.
-#include <complex>
+// Chooses a reader by the file's content, and gives its result the layout that was asked for.
 #include <cstdint>
-#include <spgrad/error.hpp>
-#include <spgrad/factories.hpp>
 #include <spgrad/io.hpp>
 #include <variant>
 
 #include "sparse/io/bad_input.hpp"
 #include "sparse/io/byte_source.hpp"
-#include "sparse/io/line_reader.hpp"
-#include "sparse/io/mtx_entries.hpp"
-#include "sparse/io/mtx_header.hpp"
-#include "sparse/io/mtx_symmetry.hpp"
+#include "sparse/io/content.hpp"
+#include "sparse/io/holds.hpp"
+#include "sparse/io/mtx_reader.hpp"
+#include "sparse/io/names.hpp"
+#include "sparse/io/npy.hpp"
+#include "sparse/io/npz_archive.hpp"
+#include "sparse/io/safetensors.hpp"
+#include "sparse/io/scipy_matrix.hpp"
 #include "src/error.hpp"
+#include "src/format.hpp"
+#include "src/host_memory.hpp"
 
 namespace spgrad {
 namespace detail::io {
 namespace {
 
-// A matrix in the layout that its file has.
-using Stored = std::variant<Tensor, CooTensor>;
+struct Request {
+  const std::filesystem::path& path;
+  std::optional<std::string_view> name;
+  std::optional<DType> dtype;
+  const FileLimits& limits;
+};
 
-DType own_dtype(Field field) {
-  if (field == Field::integer) return DType::int64;
-  return field == Field::complex ? DType::complex128 : DType::float64;
-}
-
-Tensor copy_as(const Tensor& borrowed, DType dtype) {
-  return borrowed.dtype() == dtype ? borrowed.clone() : borrowed.to(dtype).contiguous();
-}
-
-template <class V>
-Stored read_mtx_body(LineReader& lines, const MtxHeader& header, DType dtype) {
-  MtxEntries<V> entries = read_mtx_entries<V>(lines, header, dtype);
-  const Shape size{header.rows, header.cols};
-  const bool is_array = header.format == Format::array;
-  if (header.symmetry != Symmetry::general) {
-    expand_symmetry(entries, header, dtype);
-  } else if (is_array) {
-    const Shape column_major{1, header.rows};
-    return copy_as(borrow(entries.values.data(), size, column_major), dtype);
+// Rejects what no reader takes, and what has no names if those are asked for.
+void check_content(Content content, bool by_name) {
+  if (content == Content::pickle) reject_pickle();
+  if (content == Content::gzip) reject(whole_file, "it is gzipped twice; unpack it first");
+  if (by_name && content != Content::safetensors && content != Content::zip) {
+    reject(whole_file,
+           "it is neither safetensors nor .npz, which alone have names; check that it is the right "
+           "file and not a Git LFS pointer, or load it without a name");
   }
-  const Tensor values = copy_as(borrow(entries.values.data(), {std::ssize(entries.values)}), dtype);
-  entries.values = HostVector<V>();  // before the pattern is built, to lower the peak
-  const CooTensor matrix = coo(entries.rows, entries.cols, values, size);
-  return is_array ? Stored(matrix.to_dense()) : Stored(matrix);
 }
 
-Stored read_mtx(ByteSource& bytes, std::optional<DType> wanted) {
-  LineReader lines(bytes);
-  const MtxHeader header = read_mtx_header(lines);
-  const DType dtype = wanted.value_or(own_dtype(header.field));
-  if (is_integer(dtype)) return read_mtx_body<std::int64_t>(lines, header, dtype);
-  if (is_complex(dtype)) return read_mtx_body<std::complex<double>>(lines, header, dtype);
-  return read_mtx_body<double>(lines, header, dtype);
-}
-
-Stored read_file(const std::filesystem::path& path, std::optional<DType> dtype) {
-  try {
-    ByteSource bytes(path);
-    return read_mtx(bytes, dtype);
-  } catch (const BadInput& bad) {
-    if (bad.line == whole_file) fail<FileError>("'{}': {}", path.string(), bad.what());
-    fail<FileError>("'{}', line {}: {}", path.string(), bad.line, bad.what());
+Stored read_file(const Request& request) {
+  const auto as_asked = [&](const Tensor& dense) {
+    return convert_if_held(dense, request.dtype.value_or(dense.dtype()));
+  };
+  ByteSource bytes(request.path, request.limits);
+  check_content(bytes.content(), request.name.has_value());
+  switch (bytes.content()) {
+    case Content::npy:
+      return as_asked(read_npy(bytes, request.limits));
+    case Content::safetensors:
+      return as_asked(read_safetensors(bytes, request.name, request.limits));
+    case Content::zip: {
+      NpzArchive archive(bytes, request.limits);
+      if (!request.name && is_scipy_matrix(archive)) {
+        return read_scipy_matrix(archive, request.dtype);
+      }
+      return as_asked(archive.array(choose_name(archive.names(), request.name)));
+    }
+    default:
+      return read_mtx(bytes, request.dtype, request.limits);
   }
+}
+
+// A file of a few bytes can declare a shape that takes gigabytes.
+void check_claim(const Shape& shape, std::int64_t count, std::size_t size,
+                 const FileLimits& limits) {
+  const std::size_t bytes = checked_bytes(static_cast<std::size_t>(count), size);
+  if (bytes <= limits.shape_bytes) return;
+  reject(whole_file,
+         "its shape {} takes {} bytes in this layout, above the limit of {}; use load_coo, or "
+         "raise FileLimits::shape_bytes",
+         shape, bytes, limits.shape_bytes);
+}
+
+CooTensor read_entries(const Request& request) {
+  const Stored stored = read_file(request);
+  if (const auto* sparse = std::get_if<CooTensor>(&stored)) return *sparse;
+  const Shape& shape = std::get<Tensor>(stored).shape();
+  if (shape.size() != 2 || shape[0] > INT32_MAX || shape[1] > INT32_MAX) {
+    reject(whole_file,
+           "a sparse matrix can't have the tensor's shape {}; use load_dense, then reshape and "
+           "to_csr or to_coo",
+           shape);
+  }
+  return to_coo(std::get<Tensor>(stored));
+}
+
+CooTensor coo_from(const Request& request) {
+  const OpScope scope("load_coo");
+  return about_file(request.path, [&] { return read_entries(request); });
+}
+
+CsrTensor csr_from(const Request& request) {
+  const OpScope scope("load_csr");
+  return about_file(request.path, [&] {
+    const CooTensor matrix = read_entries(request);
+    check_claim(matrix.shape(), matrix.shape()[0] + 1, sizeof(std::int64_t), request.limits);
+    return matrix.to_csr();
+  });
+}
+
+Tensor dense_from(const Request& request) {
+  const OpScope scope("load_dense");
+  return about_file(request.path, [&] {
+    const Stored stored = read_file(request);
+    if (const auto* dense = std::get_if<Tensor>(&stored)) return *dense;
+    const auto& matrix = std::get<CooTensor>(stored);
+    const Shape& shape = matrix.shape();
+    check_claim(shape, shape[0] * shape[1], element_size(matrix.dtype()), request.limits);
+    return matrix.to_dense();
+  });
+}
+
+std::vector<std::string> names_in(const std::filesystem::path& path, const FileLimits& limits) {
+  ByteSource bytes(path, limits);
+  check_content(bytes.content(), true);
+  if (bytes.content() == Content::safetensors) return safetensors_names(bytes, limits);
+  return NpzArchive(bytes, limits).names();
 }
 
 }  // namespace
 }  // namespace detail::io
 
+using namespace detail::io;
+
 CsrTensor load_csr(const std::filesystem::path& path, std::optional<DType> dtype,
-                   const FileLimits& /*limits*/) {
-  const detail::OpScope scope("load_csr");
-  const auto stored = detail::io::read_file(path, dtype);
-  const auto* dense = std::get_if<Tensor>(&stored);
-  return dense != nullptr ? to_csr(*dense) : std::get<CooTensor>(stored).to_csr();
+                   const FileLimits& limits) {
+  return csr_from({path, std::nullopt, dtype, limits});
 }
 
 CooTensor load_coo(const std::filesystem::path& path, std::optional<DType> dtype,
-                   const FileLimits& /*limits*/) {
-  const detail::OpScope scope("load_coo");
-  const auto stored = detail::io::read_file(path, dtype);
-  const auto* dense = std::get_if<Tensor>(&stored);
-  return dense != nullptr ? to_coo(*dense) : std::get<CooTensor>(stored);
+                   const FileLimits& limits) {
+  return coo_from({path, std::nullopt, dtype, limits});
 }
 
 Tensor load_dense(const std::filesystem::path& path, std::optional<DType> dtype,
-                  const FileLimits& /*limits*/) {
-  const detail::OpScope scope("load_dense");
-  const auto stored = detail::io::read_file(path, dtype);
-  const auto* dense = std::get_if<Tensor>(&stored);
-  return dense != nullptr ? *dense : std::get<CooTensor>(stored).to_dense();
+                  const FileLimits& limits) {
+  return dense_from({path, std::nullopt, dtype, limits});
+}
+
+CsrTensor load_csr(const std::filesystem::path& path, std::string_view name,
+                   std::optional<DType> dtype, const FileLimits& limits) {
+  return csr_from({path, name, dtype, limits});
+}
+
+CooTensor load_coo(const std::filesystem::path& path, std::string_view name,
+                   std::optional<DType> dtype, const FileLimits& limits) {
+  return coo_from({path, name, dtype, limits});
+}
+
+Tensor load_dense(const std::filesystem::path& path, std::string_view name,
+                  std::optional<DType> dtype, const FileLimits& limits) {
+  return dense_from({path, name, dtype, limits});
+}
+
+std::vector<std::string> tensor_names(const std::filesystem::path& path, const FileLimits& limits) {
+  const detail::OpScope scope("tensor_names");
+  return about_file(path, [&] { return names_in(path, limits); });
 }
 
 }  // namespace spgrad

@@ -1,7 +1,6 @@
 #include "sparse/io/mtx_entries.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <complex>
 #include <exception>
 #include <iterator>
@@ -14,25 +13,13 @@
 #include <vector>
 
 #include "sparse/io/bad_input.hpp"
+#include "sparse/io/holds.hpp"
 #include "sparse/io/numbers.hpp"
 #include "sparse/io/scanner.hpp"
 #include "src/parallel.hpp"
 
 namespace spgrad::detail::io {
 namespace {
-
-bool holds(DType dtype, std::int64_t value) {
-  return dtype == DType::int64 || value == static_cast<std::int32_t>(value);
-}
-
-// Rounding is what a floating dtype is asked for; turning a finite value into an infinity is not.
-bool holds(DType dtype, double value) {
-  if (dtype == DType::float64 || dtype == DType::complex128 || !std::isfinite(value)) return true;
-  auto rounded = static_cast<float>(value);
-  if (dtype == DType::float16) rounded = static_cast<float>(Float16(rounded));
-  if (dtype == DType::bfloat16) rounded = static_cast<float>(BFloat16(rounded));
-  return std::isfinite(rounded);
-}
 
 // Parses the lines of one block.
 template <class V>

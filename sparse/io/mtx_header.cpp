@@ -17,11 +17,9 @@ namespace {
 
 constexpr std::string_view banner_example = "'%%MatrixMarket matrix coordinate real general'";
 
-// Not std::tolower, which follows the locale.
-bool spells(std::string_view word, std::string_view lower_case) {
-  return std::equal(
-      word.begin(), word.end(), lower_case.begin(), lower_case.end(),
-      [](char c, char lower) { return (c >= 'A' && c <= 'Z' ? c + 32 : c) == lower; });
+bool spells(std::string_view word, std::string_view keyword) {
+  return std::equal(word.begin(), word.end(), keyword.begin(), keyword.end(),
+                    [](char c, char lower) { return lower_case(c) == lower; });
 }
 
 template <class Enum>

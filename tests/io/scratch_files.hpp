@@ -4,7 +4,6 @@
 #include <zlib.h>
 
 #include <boost/test/unit_test.hpp>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <optional>
@@ -13,9 +12,10 @@
 #include <string_view>
 #include <vector>
 
+#include "scratch_folder.hpp"
+
 namespace spgrad::io_test {
 
-namespace fs = std::filesystem;
 using boost::test_tools::per_element;
 
 inline std::string replaced(std::string_view text, char old, std::string_view with) {
@@ -62,24 +62,10 @@ inline void check_refused(const fs::path& path, int line, std::string_view cause
   BOOST_CHECK_MESSAGE(right, "wanted line " << line << " and \"" << cause << "\": " << message);
 }
 
-class Scratch {
+class Scratch : public ScratchFolder {
  public:
-  Scratch() {
-    std::string name = fs::temp_directory_path() / "spgrad-XXXXXX";
-    BOOST_REQUIRE(mkdtemp(name.data()) != nullptr);
-    folder_ = name;
-  }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() {
-    std::error_code ignored;
-    fs::remove_all(folder_, ignored);
-  }
-
-  const fs::path& folder() const { return folder_; }
-
   fs::path file(std::string_view content) const {
-    fs::path path = folder_ / "matrix";
+    fs::path path = folder() / "matrix";
     std::ofstream(path, std::ios::binary) << content;
     return path;
   }
@@ -102,9 +88,6 @@ class Scratch {
                std::optional<DType> dtype = {}) const {
     check_refused(file(content), line, cause, dtype);
   }
-
- private:
-  fs::path folder_;
 };
 
 }  // namespace spgrad::io_test

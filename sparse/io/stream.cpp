@@ -1,0 +1,55 @@
+#include "sparse/io/stream.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "sparse/io/bad_input.hpp"
+
+namespace spgrad::detail::io {
+
+void Stream::read_exactly(std::span<char> out, std::string_view part) {
+  if (read(out) < out.size()) reject_truncated(part);
+}
+
+std::string Stream::read_header(std::size_t width, const FileLimits& limits) {
+  std::array<char, sizeof(std::uint64_t)> field{};
+  read_exactly(std::span(field).first(width), "its header");
+  std::uint64_t length = 0;
+  for (std::size_t i = width; i-- > 0;) length = length << 8 | static_cast<unsigned char>(field[i]);
+  if (length > limits.header_bytes) {
+    reject(whole_file,
+           "its header claims {} bytes, above the limit of {}; if the file is sound, raise "
+           "FileLimits::header_bytes",
+           length, limits.header_bytes);
+  }
+
+  constexpr std::size_t step = std::size_t{1} << 16;
+  std::string header;
+  while (header.size() < length) {
+    const std::size_t before = header.size();
+    header.resize(std::min<std::size_t>(length, before + step));
+    read_exactly(std::span(header).subspan(before), "its header");
+  }
+  return header;
+}
+
+void Stream::expect_end() {
+  char extra = 0;
+  if (read({&extra, 1}) == 0) return;
+  reject(whole_file,
+         "it holds more data than its header declares; if several arrays were written one after "
+         "another, save each to a file of its own");
+}
+
+void reject_truncated(std::string_view part) {
+  reject(whole_file, "it is truncated inside {}; copy or download the file again", part);
+}
+
+void reject_inflated(const FileLimits& limits) {
+  reject(whole_file,
+         "it inflates to more than the limit of {} bytes; if you trust the file, raise "
+         "FileLimits::decompressed_bytes",
+         limits.decompressed_bytes);
+}
+
+}  // namespace spgrad::detail::io

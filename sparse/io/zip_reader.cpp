@@ -1,0 +1,114 @@
+#include "sparse/io/zip_reader.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+#include <zip.h>
+
+#include <algorithm>
+
+#include "sparse/io/bad_input.hpp"
+#include "sparse/io/names.hpp"
+#include "src/error.hpp"
+
+namespace spgrad::detail::io {
+namespace {
+
+[[noreturn]] void reject_archive(int code) {
+  if (code == ZIP_ER_MEMORY) fail<MemoryError>("no memory is left to read a zip archive");
+  if (code == ZIP_ER_NOPASSWD || code == ZIP_ER_ENCRNOTSUPP || code == ZIP_ER_COMPNOTSUPP) {
+    reject(whole_file,
+           "the zip archive is encrypted, or compressed in an unknown way; write it again with "
+           "NumPy or SciPy");
+  }
+  zip_error_t error;
+  zip_error_init_with_code(&error, code);
+  const std::unique_ptr<zip_error_t, void (*)(zip_error_t*)> owner(&error, zip_error_fini);
+  reject(whole_file, "the zip archive is truncated or corrupt ({}); copy or download it again",
+         zip_error_strerror(&error));
+}
+
+[[noreturn]] void reject_archive(zip_error_t* error) { reject_archive(zip_error_code_zip(error)); }
+
+zip_t* open_archive(const ByteSource& file) {
+  if (!file.remaining()) {
+    reject(whole_file,
+           "it is a zip archive in a pipe or inside gzip, where it can't be read from its end; "
+           "unpack or copy it to a plain file first");
+  }
+  // libzip closes the descriptor that it is given, but only if it succeeds.
+  const int descriptor = fcntl(file.descriptor(), F_DUPFD_CLOEXEC, 0);
+  if (descriptor < 0) reject(whole_file, "cannot open it: {}", system_reason());
+  int code = ZIP_ER_OK;
+  zip_t* archive = zip_fdopen(descriptor, 0, &code);
+  if (archive == nullptr) {
+    close(descriptor);
+    reject_archive(code);
+  }
+  return archive;
+}
+
+// Gives no more than the size in the archive's directory, which libzip alone would.
+class Member final : public Stream {
+ public:
+  Member(zip_t* archive, const zip_stat_t& entry)
+      : file_(zip_fopen_index(archive, entry.index, 0), zip_fclose), left_(entry.size) {
+    if (!file_) reject_archive(zip_get_error(archive));
+  }
+
+  std::size_t read(std::span<char> out) override {
+    constexpr std::size_t step = std::size_t{1} << 30;  // zlib counts in 32 bits
+    std::size_t filled = 0;
+    while (filled < out.size()) {
+      const auto room = std::min<std::uint64_t>({out.size() - filled, step, std::max(left_, one)});
+      const zip_int64_t count = zip_fread(file_.get(), out.data() + filled, room);
+      if (count < 0) reject_archive(zip_file_get_error(file_.get()));
+      if (count == 0) break;
+      if (left_ == 0) reject_archive(ZIP_ER_INCONS);
+      filled += static_cast<std::size_t>(count);
+      left_ -= static_cast<std::uint64_t>(count);
+    }
+    return filled;
+  }
+
+ private:
+  static constexpr std::uint64_t one = 1;  // a read past the end is what checks the CRC
+
+  std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file_;
+  std::uint64_t left_;
+};
+
+}  // namespace
+
+ZipReader::ZipReader(const ByteSource& file, const FileLimits& limits)
+    : archive_(open_archive(file), zip_discard), limits_(limits) {
+  const auto count = static_cast<std::uint64_t>(zip_get_num_entries(archive_.get(), 0));
+  for (std::uint64_t i = 0; i < count; ++i) {
+    const char* name = zip_get_name(archive_.get(), i, 0);
+    if (name == nullptr) reject_archive(zip_get_error(archive_.get()));
+    if (!members_.emplace(name, i).second) {
+      reject(whole_file, "the zip archive has two members named {}; write it again from scratch",
+             quoted_name(name));
+    }
+  }
+}
+
+std::vector<std::string> ZipReader::names() const {
+  std::vector<std::string> names;
+  names.reserve(members_.size());
+  for (const auto& [name, index] : members_) names.push_back(name);
+  return names;
+}
+
+std::unique_ptr<Stream> ZipReader::open(const std::string& name) {
+  zip_stat_t entry;
+  if (zip_stat_index(archive_.get(), members_.at(name), 0, &entry) != 0) {
+    reject_archive(zip_get_error(archive_.get()));
+  }
+  if (entry.comp_method != ZIP_CM_STORE) {
+    if (entry.size > limits_.decompressed_bytes - inflated_) reject_inflated(limits_);
+    inflated_ += entry.size;
+  }
+  return std::make_unique<Member>(archive_.get(), entry);
+}
+
+}  // namespace spgrad::detail::io

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <spgrad/io.hpp>
+#include <string>
+#include <vector>
+
+#include "sparse/io/byte_source.hpp"
+
+struct zip;
+
+namespace spgrad::detail::io {
+
+// The members of a zip archive, by name.
+class ZipReader {
+ public:
+  ZipReader(const ByteSource& file, const FileLimits& limits);
+
+  // Sorted.
+  std::vector<std::string> names() const;
+  bool has(const std::string& name) const { return members_.contains(name); }
+  // A member that the archive has. The stream must not outlive the reader.
+  std::unique_ptr<Stream> open(const std::string& name);
+
+ private:
+  std::unique_ptr<zip, void (*)(zip*)> archive_;
+  std::map<std::string, std::uint64_t> members_;  // to libzip's index
+  FileLimits limits_;
+  std::uint64_t inflated_ = 0;
+};
+
+}  // namespace spgrad::detail::io

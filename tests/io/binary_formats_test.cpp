@@ -1,0 +1,279 @@
+// Damaged and unusual binary files. Those that the real libraries write are in interop_test.py.
+#include <sys/stat.h>
+
+#include <boost/test/unit_test.hpp>
+#include <cstdint>
+#include <spgrad/spgrad.hpp>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "binary_files.hpp"
+#include "support/checks.hpp"
+#include "support/fixtures.hpp"
+
+namespace {
+
+using namespace spgrad;
+using namespace spgrad::io_test;
+using namespace spgrad::test;
+
+std::string single(double value) { return npy("<f8", "1, 1", bytes<double>({value})); }
+
+// [[5, _, 6], [_, 7, _]] as CSR, with `changes` made. An empty one removes its array.
+std::string csr_with(const Members& changes) {
+  Members arrays{{"format", npy("|S3", "", "csr")},
+                 {"shape", npy_ints({2, 3})},
+                 {"data", npy_ints({5, 6, 7})},
+                 {"indices", npy_ints({0, 2, 1})},
+                 {"indptr", npy_ints({0, 2, 3})}};
+  for (const auto& change : changes) {
+    std::erase_if(arrays, [&](const auto& array) { return array.first == change.first; });
+    if (!change.second.empty()) arrays.push_back(change);
+  }
+  for (auto& array : arrays) array.first += ".npy";
+  return zipped(arrays);
+}
+
+std::string record(const std::string& name, const std::string& shape, const std::string& offsets,
+                   const std::string& dtype = "F32") {
+  return '"' + name + R"(":{"dtype":")" + dtype + R"(","shape":[)" + shape +
+         R"(],"data_offsets":[)" + offsets + "]}";
+}
+
+std::string model() {
+  return safetensors("{" + record("fc.weight", "2,2", "8,24") + "," +
+                         record("fc.bias", "2", "0,8") + R"(,"__metadata__":{"format":"pt"}})",
+                     bytes<float>({10, 20, 1, 0, -0.0F, 2}));
+}
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(npy_files, Scratch)
+
+BOOST_AUTO_TEST_CASE(the_header_is_a_python_dict) {
+  const std::string data = bytes<double>({1, 2, 3, 4, 5, 6});
+  reads(npy_with_dict("{\"shape\":(2L,3L,),\t\"fortran_order\":True,\"descr\":\"=f8\"}", data),
+        {1, 3, 5, 2, 4, 6});
+  reads(gzipped(npy("<f8", "2, 3", data)), {1, 2, 3, 4, 5, 6});
+}
+
+BOOST_AUTO_TEST_CASE(bad_headers_are_named) {
+  refuses(npy_with_dict("{'descr': '<f8', 'shape': ()}", ""), 0, "'fortran_order'");
+  refuses(npy_with_dict("{'shape': (), 'shape': ()}", ""), 0, "once");
+  refuses(npy_with_dict("{'descr': '<f8", ""), 0, "a string");
+  refuses(npy_with_dict("{'fortran_order': 1}", ""), 0, "True or False");
+  refuses(npy("<f8", "-1, 2", ""), 0, "the size of a dimension");
+  refuses(npy("<f8", "((1,),)", ""), 0, "the size of a dimension");
+  refuses(npy("<f8", "0, 4294967296, 4294967296", ""), 0, "no array can have");
+  refuses(npy("<f8", replaced(std::string(17, '1'), '1', "1,"), ""), 0, "more than 16 dimensions");
+  refuses(npy("<M8[s]", "1, 1", ""), 0, "astype");
+  refuses("\x93NUMPY" + u16(4) + u32(0), 0, "version 4.0");
+}
+
+BOOST_AUTO_TEST_CASE(the_data_is_as_long_as_declared) {
+  const std::string whole = single(1);
+  for (std::size_t size = 6; size < whole.size(); ++size) {
+    refuses(whole.substr(0, size), 0, "truncated");
+  }
+  refuses(whole + whole, 0, "several arrays");
+}
+
+BOOST_AUTO_TEST_CASE(a_dtype_must_hold_every_value) {
+  reads<std::int32_t>(single(-3), {-3}, DType::int32);
+  reads<std::int64_t>(single(-0x1p63), {INT64_MIN}, DType::int64);
+  reads(npy("<c16", "1, 1", bytes<double>({2, 0})), {2}, DType::float16);
+  refuses(single(0.5), 0, "int64 can't hold the value 0.5", DType::int64);
+  refuses(single(0x1p63), 0, "int64 can't hold", DType::int64);
+  refuses(single(0x1p31), 0, "int32 can't hold", DType::int32);
+  refuses(single(70000), 0, "float16 can't hold the value 70000", DType::float16);
+  refuses(npy("<c16", "1, 1", bytes<double>({2, 1})), 0, "ask for complex128", DType::float64);
+  refuses(npy("<u8", "1, 1", bytes<std::uint64_t>({UINT64_MAX})), 0, "uint64 value");
+}
+
+BOOST_AUTO_TEST_CASE(only_a_matrix_loads_as_sparse) {
+  refuses(npy_ints({1, 2}), 0, "shape [2]; use load_dense");
+  refuses(npy("<f8", "4294967296, 0", ""), 0, "use load_dense");
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_FIXTURE_TEST_SUITE(npz_files, Scratch)
+
+BOOST_AUTO_TEST_CASE(arrays_that_disagree_are_refused) {
+  reads<std::int64_t>(csr_with({}), {5, 0, 6, 0, 7, 0});
+  refuses(csr_with({{"indptr", ""}}), 0, "lacks its array 'indptr'");
+  refuses(csr_with({{"indptr", npy_ints({0, 3})}}), 0, "'indptr' has the length 2");
+  refuses(csr_with({{"indptr", npy_ints({1, 2, 3})}}), 0, "doesn't rise");
+  refuses(csr_with({{"indptr", npy_ints({0, 2, 2})}}), 0, "doesn't rise");
+  refuses(csr_with({{"indices", npy_ints({0, 3, 1})}}), 0, "indices[1] is 3, outside 0 to 2");
+  refuses(csr_with({{"indices", npy_ints({0, -1, 1})}}), 0, "indices[1] is -1");
+  refuses(csr_with({{"indices", npy_ints({0, 1})}}), 0, "'indices' has the length 2");
+  refuses(csr_with({{"indices", npy("<f4", "3,", bytes<float>({0, 2, 1}))}}), 0, "hold integers");
+  refuses(csr_with({{"data", single(1)}}), 0, "should be 1-D");
+  refuses(csr_with({{"data", "plain text"}}), 0, "in the array 'data', it is not a NumPy array");
+  refuses(csr_with({{"shape", npy_ints({2, 2147483648})}}), 0, "shape[1] is 2147483648");
+  refuses(csr_with({{"format", npy("|S3", "", "lil")}}), 0, "format is 'lil'");
+  refuses(csr_with({{"format", npy_ints({1})}}), 0, "not one string");
+  refuses(csr_with({{"format", npy("|S3", "", "bsr")}, {"data", npy("<f8", "3, 0, 1", "")}}), 0,
+          "don't tile");
+}
+
+BOOST_AUTO_TEST_CASE(diagonals_outside_the_matrix_are_padding) {
+  reads<std::int64_t>(csr_with({{"format", npy("|S3", "", "dia")},
+                                {"offsets", npy_ints({INT64_MIN, 1, INT64_MAX})},
+                                {"data", npy("|i1", "3, 2", bytes<char>({1, 2, 3, 4, 5, 6}))}}),
+                      {0, 4, 0, 0, 0, 0}, DType::int64);
+}
+
+BOOST_AUTO_TEST_CASE(a_damaged_archive_is_never_misread) {
+  const CsrTensor matrix = example_csr(reals({5, 6, 7}));
+  save(folder() / "a.npz", matrix);
+  for (const std::string& whole : {csr_with({}), content_of(folder() / "a.npz")}) {
+    for (std::size_t at = 4; at < whole.size(); ++at) {
+      refuses(whole.substr(0, at), 0, "truncated or corrupt");
+      std::string damaged = whole;
+      damaged[at] ^= 1;
+      try {
+        expect_equal(load_dense(file(damaged), DType::float64), matrix.to_dense());
+      } catch (const FileError& error) {  // as is right, unless the byte is one such as a date
+        expect_mentions(error.what(), {"; "});
+      }
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(other_archives_are_named) {
+  refuses(zipped({{"a.mtx", "text"}}), 0, "unpack it first");
+  refuses(zipped({{"model/data.pkl", ""}}), 0, "safetensors.torch.save_file");
+  refuses(zipped({{"a.npy", single(1)}, {"a.npy", single(2)}}), 0, "zip archive");
+  refuses(zipped({}), 0, "holds no tensors");
+  refuses(gzipped(csr_with({})), 0, "plain file");
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_FIXTURE_TEST_SUITE(safetensors_files, Scratch)
+
+BOOST_AUTO_TEST_CASE(a_pruned_layer_freezes_in_two_calls) {
+  for (const std::string& content : {model(), gzipped(model())}) {
+    const fs::path path = file(content);
+    const FrozenMatrix weight = freeze(load_csr(path, "fc.weight"));
+    expect_values(linear(ones({1, 2}), weight, load_dense(path, "fc.bias")), {11, 22});
+    expect_values(load_coo(path, "fc.weight", DType::int32).values(), {1, 2});
+    BOOST_TEST(tensor_names(path) == (std::vector<std::string>{"fc.bias", "fc.weight"}));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_pipe_will_do) {
+  const fs::path pipe = folder() / "pipe";
+  BOOST_REQUIRE(mkfifo(pipe.c_str(), 0600) == 0);
+  const std::jthread writer([&] { std::ofstream(pipe, std::ios::binary) << model(); });
+  expect_tensor(load_dense(pipe, "fc.weight"), {2, 2}, {1, 0, 0, 2});
+}
+
+BOOST_AUTO_TEST_CASE(a_wrong_name_is_answered_with_the_nearest) {
+  std::string json = "{";
+  for (const char* name : {"a", "b", "c", "d", "e", "w_mask", "w_orig"}) {
+    json += record(name, "0", "0,0") + ",";
+  }
+  const fs::path path = file(safetensors(json + record("module.fc.weight", "0", "0,0") + "}", ""));
+  expect_mentions(EXPECT_ERROR(FileError, "load_csr", load_csr(path, "fc.weight")),
+                  {"one of 'module.fc.weight', 'a'", "3 more"});
+  expect_mentions(EXPECT_ERROR(FileError, "load_coo", load_coo(path, "w")), {"prune.remove"});
+  expect_mentions(EXPECT_ERROR(FileError, "load_dense", load_dense(path)), {"8 tensors", "'a'"});
+  expect_mentions(EXPECT_ERROR(FileError, "tensor_names", tensor_names(file(single(1)))),
+                  {"neither safetensors nor .npz"});
+}
+
+BOOST_AUTO_TEST_CASE(a_length_may_spell_the_magic_of_another_format) {
+  for (const std::size_t length : {0x8b1f, 0x0280}) {  // gzip, pickle
+    std::string json = "{" + record("only", "1,1", "0,4") + "}";
+    json.resize(length, ' ');
+    reads<float>(safetensors(json, bytes<float>({3})), {3});
+  }
+}
+
+BOOST_AUTO_TEST_CASE(bad_headers_are_named) {
+  const auto refuses_json = [&](const std::string& records, const char* cause) {
+    refuses(safetensors("{" + records + "}", std::string(8, '\0')), 0, cause);
+  };
+  refuses_json(record("a", "2", "0,8") + ",", "not JSON");
+  refuses_json(record("a", "1", "0,4") + "," + record("a", "1", "4,8"), "two tensors named 'a'");
+  refuses_json(record("a", "2", "0,8") + "," + record("b", "1", "4,8"), "overlap at byte 4");
+  refuses_json(record("a", "1", "4,8"), "gap at byte 0");
+  refuses_json(record("a", "3", "0,8"), "needs 12");
+  refuses_json(record("a", "1", "0,4"), "more data");
+  refuses_json(record("a", "8", "0,8", "F8_E4M3"), "'F8_E4M3'");
+  refuses_json(record("a", "4294967296,4294967296", "0,8"), "no array can have");
+  for (const std::string& malformed :
+       {record("a", "-2", "0,8"), record("a", "2.0", "0,8"), record("a", "[2]", "0,8"),
+        record("a", "2", "8,0"), record("a", "2", "0"), record("a", "2", "0,8,8"),
+        std::string(R"("a":{})"), std::string(R"("a":[])"), std::string(R"("a":null)")}) {
+    refuses_json(malformed, "one dtype, one shape");
+  }
+}
+
+BOOST_AUTO_TEST_CASE(truncation_shows_whichever_tensor_is_asked_for) {
+  const std::string whole = model();
+  for (std::size_t size = 9; size < whole.size(); ++size) {
+    const fs::path path = file(whole.substr(0, size));
+    expect_mentions(EXPECT_ERROR(FileError, "load_dense", load_dense(path, "fc.bias")),
+                    {"truncated"});
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_FIXTURE_TEST_SUITE(file_limits, Scratch)
+
+BOOST_AUTO_TEST_CASE(claimed_sizes_allocate_nothing) {
+  const RestoreRuntime restore;
+  set_allocation_limit(std::size_t{1} << 20);
+  const std::string claim = npy("<f8", "1000000000, 1000000", std::string(100, '\0'));
+  const std::string json = "{" + record("a", "1000000,1000000", "0,4000000000000") + "}";
+  for (const std::string& content : {claim, gzipped(claim), csr_with({{"data", claim}}),
+                                     safetensors(json, ""), gzipped(safetensors(json, ""))}) {
+    refuses(content, 0, "truncated");
+  }
+  refuses(csr_with({{"shape", npy_ints({2147483647, 3})}}), 0, "'indptr' has the length 3");
+  refuses("\x93NUMPY" + u16(2) + u32(UINT32_MAX), 0, "FileLimits::header_bytes");
+  refuses(safetensors(R"({"__metadata__":)" + std::string(1'000'000, '['), ""), 0,
+          "FileLimits::nesting");
+}
+
+BOOST_AUTO_TEST_CASE(each_limit_is_exact_and_the_callers_to_set) {
+  const auto needs = [&](const std::string& content, auto field, std::size_t amount,
+                         const char* name) {
+    const fs::path path = file(content);
+    FileLimits limits;
+    limits.*field = amount;
+    BOOST_TEST(load_csr(path, {}, limits).nnz() == 1);
+    limits.*field = amount - 1;
+    expect_mentions(EXPECT_ERROR(FileError, "load_csr", load_csr(path, {}, limits)),
+                    {"limit of " + std::to_string(amount - 1), name});
+  };
+  const std::string text = "%%MatrixMarket matrix coordinate real general\n9 2 1\n1 1 1\n";
+  const std::string json = "{" + record("a", "1,1", "0,4") + "}";
+  const std::string tensor = safetensors(json, bytes<float>({1}));
+  needs(text + std::string(60, '%'), &FileLimits::line_bytes, 60, "line_bytes");
+  needs(text + std::string(3'000'000, '%'), &FileLimits::line_bytes, 3'000'000, "line_bytes");
+  needs(tensor, &FileLimits::header_bytes, json.size(), "header_bytes");
+  needs(tensor, &FileLimits::nesting, 3, "nesting");
+  needs(gzipped(text), &FileLimits::decompressed_bytes, text.size(), "decompressed_bytes");
+  needs(text, &FileLimits::shape_bytes, 80, "shape_bytes");
+  expect_mentions(
+      EXPECT_ERROR(FileError, "load_dense", load_dense(file(text), {}, {.shape_bytes = 143})),
+      {"takes 144 bytes", "load_coo"});
+}
+
+BOOST_AUTO_TEST_CASE(the_members_of_an_archive_share_one_limit) {
+  const fs::path path = folder() / "a.npz";
+  save(path, to_coo(ones({100, 100})));  // three arrays of 40,000 bytes
+  BOOST_TEST(load_coo(path, {}, {.decompressed_bytes = 121'000}).nnz() == 10'000);
+  expect_mentions(
+      EXPECT_ERROR(FileError, "load_coo", load_coo(path, {}, {.decompressed_bytes = 100'000})),
+      {"FileLimits::decompressed_bytes"});
+}
+
+BOOST_AUTO_TEST_SUITE_END()

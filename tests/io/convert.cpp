@@ -1,0 +1,31 @@
+// Loads a file and saves it again, for interop_test.py.
+#include <iostream>
+#include <spgrad/io.hpp>
+#include <string_view>
+
+namespace {
+
+// `source` is a path, and perhaps a name.
+template <class... Source>
+void convert(std::string_view layout, const char* output, Source... source) {
+  if (layout == "csr") return spgrad::save(output, spgrad::load_csr(source...));
+  if (layout == "coo") return spgrad::save(output, spgrad::load_coo(source...));
+  spgrad::save(output, spgrad::load_dense(source...));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  if (argc == 4) {
+    convert(argv[1], argv[2], argv[3]);
+  } else if (argc == 5) {
+    convert(argv[1], argv[2], argv[3], argv[4]);
+  } else {
+    std::cerr << "Usage: spgrad_convert csr|coo|dense OUTPUT INPUT [NAME]\n";
+    return 2;
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
