@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
+set(parent_version "${CMAKE_PROJECT_VERSION}")
 project(spgrad VERSION 0.1.0 DESCRIPTION "Sparse linear algebra with gradients" LANGUAGES CXX)
 
-option(BUILD_SHARED_LIBS "Build spgrad as a shared library" ON)
 option(SPGRAD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SPGRAD_BUILD_BENCH "Build spgrad-bench" ${PROJECT_IS_TOP_LEVEL})
 option(SPGRAD_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
@@ -10,11 +10,25 @@ set(SPGRAD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,u
 set(SPGRAD_PYTHON "" CACHE FILEPATH
   "A Python with NumPy, SciPy and safetensors; without one, the tests that need it skip")
 
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_SHARED_LIBS "Build spgrad as a shared library" ON)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+elseif(parent_version STREQUAL "")
+  # CMake gives our version to a parent that has none, and CPack would name its packages by it.
+  foreach(part "" _MAJOR _MINOR _PATCH _TWEAK)
+    unset(CMAKE_PROJECT_VERSION${part} CACHE)
+  endforeach()
 endif()
 
-include(GNUInstallDirs)
+# Set for this directory only: in the cache, it would change a parent's libraries too.
+if(DEFINED SPGRAD_SHARED)
+  set(BUILD_SHARED_LIBS ${SPGRAD_SHARED})
+elseif(NOT DEFINED BUILD_SHARED_LIBS)
+  set(BUILD_SHARED_LIBS ON)
+endif()
+
 include(cmake/Targets.cmake)
 include(cmake/Cuda.cmake)
 
@@ -34,23 +48,7 @@ add_subdirectory(src/cuda)
 add_subdirectory(autograd)
 add_subdirectory(sparse)
 add_subdirectory(capi)
-
-add_library(spgrad $<TARGET_OBJECTS:spgrad_objects>)
-add_library(spgrad::spgrad ALIAS spgrad)
-spgrad_configure_target(spgrad)
-set_target_properties(spgrad PROPERTIES
-  LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-target_include_directories(spgrad PUBLIC
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(spgrad PRIVATE ${SPGRAD_DEPENDENCIES})
-foreach(objects IN LISTS SPGRAD_CUDA_OBJECTS)
-  target_sources(spgrad PRIVATE $<TARGET_OBJECTS:${objects}>)
-endforeach()
-if(SPGRAD_WITH_CUDA)
-  target_link_libraries(spgrad PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
-  # The runtime's symbols stay inside, apart from any copy that the host program has.
-  target_link_options(spgrad PRIVATE LINKER:--exclude-libs,ALL)
-endif()
+include(cmake/Library.cmake)
 
 if(SPGRAD_BUILD_TESTS)
   enable_testing()

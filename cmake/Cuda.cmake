@@ -19,10 +19,16 @@ message(STATUS "spgrad: building with CUDA ${CUDAToolkit_VERSION}")
 if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
+if(DEFINED CMAKE_CUDA_ARCHITECTURES OR DEFINED ENV{CUDAARCHS})
+  enable_language(CUDA)
+else()
+  # CMake caches its own default only now, and a parent that enables CUDA later relies on it.
+  enable_language(CUDA)
+  set(SPGRAD_UNCHOSEN_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}" CACHE INTERNAL "")
+endif()
 # sm_80 code also runs on sm_86 and sm_89, and newer GPUs compile the PTX of sm_90.
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+if("${CMAKE_CUDA_ARCHITECTURES}" STREQUAL "${SPGRAD_UNCHOSEN_ARCHITECTURES}")
   set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
 endif()
 # The runtime is linked by name, so that no other target gets it unasked.
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)
-enable_language(CUDA)

@@ -1,15 +1,17 @@
-# After installing, find_package(spgrad) gives spgrad::spgrad. The installed tree can be moved.
+# The install components spgrad and bench. The installed tree can be moved.
 option(SPGRAD_INSTALL "Add spgrad's install rules" ${PROJECT_IS_TOP_LEVEL})
 if(NOT SPGRAD_INSTALL)
   return()
 endif()
 
 include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
 
 # Dependencies outside the loader's own paths, such as conda's, stay reachable.
 set_target_properties(spgrad PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS spgrad EXPORT spgrad-targets)
-install(DIRECTORY include/spgrad TYPE INCLUDE)
+install(TARGETS spgrad EXPORT spgrad-targets COMPONENT spgrad
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/spgrad TYPE INCLUDE COMPONENT spgrad)
 
 # A component of its own, as the benchmark's peers are compiled for the build machine's CPU.
 if(TARGET spgrad-bench)
@@ -33,8 +35,18 @@ endif()
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/spgrad)
 get_target_property(library_type spgrad TYPE)
 configure_file(cmake/spgrad-config.cmake.in package/spgrad-config.cmake @ONLY)
-configure_file(cmake/FindLibZip.cmake package/ COPYONLY)
 write_basic_package_version_file(package/spgrad-config-version.cmake
   COMPATIBILITY SameMajorVersion)
-install(EXPORT spgrad-targets NAMESPACE spgrad:: DESTINATION ${package_dir})
-install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_dir})
+install(EXPORT spgrad-targets NAMESPACE spgrad:: DESTINATION ${package_dir} COMPONENT spgrad)
+install(FILES
+  ${PROJECT_BINARY_DIR}/package/spgrad-config.cmake
+  ${PROJECT_BINARY_DIR}/package/spgrad-config-version.cmake
+  DESTINATION ${package_dir} COMPONENT spgrad)
+if(NOT BUILD_SHARED_LIBS)
+  install(FILES cmake/FindLibZip.cmake DESTINATION ${package_dir} COMPONENT spgrad)
+endif()
+
+include(cmake/PkgConfig.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Archive.cmake)
+endif()

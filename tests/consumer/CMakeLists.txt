@@ -1,10 +1,29 @@
-# A project outside ours, which `./dev test` builds against an install.
+# A project outside ours, in one language alone. scripts/check-package builds it.
 cmake_minimum_required(VERSION 3.25)
-project(consumer LANGUAGES CXX)
+set(LANGUAGE CXX CACHE STRING "C or CXX")
+set(REPOSITORY "" CACHE STRING "A git URL to fetch spgrad from, instead of finding an install")
+project(consumer LANGUAGES ${LANGUAGE})
 
-find_package(spgrad 0.1 REQUIRED)
+if(REPOSITORY)
+  include(FetchContent)
+  include(Subproject.cmake)
+  # With tests of its own, a parent would also run any that spgrad added.
+  enable_testing()
+  FetchContent_Declare(spgrad GIT_REPOSITORY ${REPOSITORY} GIT_TAG main)
+  read_settings(before)
+  FetchContent_MakeAvailable(spgrad)
+  expect_settings("${before}")
+  expect_only_the_library(${spgrad_SOURCE_DIR})
+else()
+  find_package(spgrad 0.1 REQUIRED)
+endif()
 
-add_executable(consumer main.cpp)
+if(LANGUAGE STREQUAL "C")
+  add_executable(consumer main.c)
+  set_target_properties(consumer PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+else()
+  add_executable(consumer main.cpp)
+endif()
 target_link_libraries(consumer PRIVATE spgrad::spgrad)
 target_compile_options(consumer PRIVATE -Wall -Wextra -Wpedantic -Werror)
 # Otherwise the compiler would hide the warnings of the installed headers.

@@ -1,4 +1,5 @@
-// Reaches each layer and each dependency of an installed spgrad through its public header alone.
+// Reaches each layer and each dependency of spgrad through its public header alone.
+// Usage: consumer matrix.mtx
 #include <cstdlib>
 #include <exception>
 #include <iostream>
@@ -7,9 +8,9 @@
 
 namespace {
 
-bool product_has_gradients() {
+bool product_has_gradients(const char* path) {
   const auto values = spgrad::tensor<float>({2, 3, 5}).requires_grad_();
-  const auto a = spgrad::csr({0, 2, 3}, {0, 2, 1}, values, {2, 3});
+  const auto a = spgrad::load_csr(path).with_values(values);
   const auto x = spgrad::tensor<float>({1, 2, 3, 4, 5, 6}, {3, 2});
   const auto y = spgrad::matmul(a, x);
   spgrad::sum(y).backward();
@@ -29,10 +30,10 @@ bool errors_keep_their_type() {
 
 }  // namespace
 
-int main() {
+int main(int argc, char** argv) {
   try {
-    const bool works = product_has_gradients() && errors_keep_their_type();
-    std::cout << "The installed spgrad " << (works ? "works.\n" : "gave a wrong result.\n");
+    const bool works = argc == 2 && product_has_gradients(argv[1]) && errors_keep_their_type();
+    std::cout << (works ? "spgrad works from C++.\n" : "spgrad gave C++ a wrong result.\n");
     return works ? EXIT_SUCCESS : EXIT_FAILURE;
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
