@@ -29,3 +29,5 @@ if(SPGRAD_BUILD_TESTS)
   spgrad_add_example_test(refusals gcn)
   spgrad_add_example_test(serve_mlp serve_mlp)
 endif()
+
+include(c_api.cmake)
