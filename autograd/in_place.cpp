@@ -3,7 +3,6 @@
 #include "autograd/checks.hpp"
 #include "autograd/modes.hpp"
 #include "autograd/raw.hpp"
-#include "src/strides.hpp"
 
 namespace spgrad {
 
@@ -39,7 +38,7 @@ void update(const Tensor& target, Op op, const Scalar& constant) {
 
 }  // namespace
 
-Write::Write(const Tensor& target) : target_(target) {
+Write::Write(const Tensor& target) : target_(target), addresses_(addresses_of(view_of(target))) {
   const Storage& storage = *impl_of(target).storage;
   if (storage.is_inference() && thread_mode != Mode::inference) {
     fail<AutogradError>(
@@ -59,7 +58,7 @@ Write::Write(const Tensor& target) : target_(target) {
 
 const Tensor& Write::read(const Tensor& operand) {
   check_untracked(operand, "an operand");
-  if (!may_overlap(view_of(target_), view_of(operand))) return operand;
+  if (!addresses_.overlap(addresses_of(view_of(operand)))) return operand;
   return copies_[copies_[0] ? 1 : 0].emplace(raw::copy(operand, operand.dtype()));
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "autograd/tensor_impl.hpp"
+#include "src/strides.hpp"
 
 namespace spgrad::detail {
 
@@ -23,6 +24,7 @@ class Write {
 
  private:
   const Tensor& target_;
+  Addresses addresses_;
   std::array<std::optional<Tensor>, 2> copies_;
 };
 

@@ -11,18 +11,6 @@
 namespace spgrad::detail {
 namespace {
 
-// The addresses of a non-empty view's first byte and of the one past its last.
-std::pair<std::intptr_t, std::intptr_t> address_range(const View& view) {
-  const auto size = static_cast<std::intptr_t>(element_size(view.dtype));
-  auto low = reinterpret_cast<std::intptr_t>(view.data);
-  std::intptr_t high = low + size;
-  for (std::size_t d = 0; d < view.shape.size(); ++d) {
-    const std::intptr_t reach = (view.shape[d] - 1) * view.strides[d] * size;
-    (reach < 0 ? low : high) += reach;
-  }
-  return {low, high};
-}
-
 bool repeats_an_offset(const Loop& loop) {
   HostVector<std::int64_t> offsets(loop.steps);
   for (std::int64_t i = 0; i < loop.steps; ++i) offsets[i] = loop.offsets(i, loop.rank)[0];
@@ -168,11 +156,20 @@ bool overlaps_itself(const View& view) {
   return false;
 }
 
-bool may_overlap(const View& a, const View& b) {
-  if (a.data == nullptr || element_count(a.shape) == 0 || element_count(b.shape) == 0) return false;
-  const auto [a_low, a_high] = address_range(a);
-  const auto [b_low, b_high] = address_range(b);
-  return a_low < b_high && b_low < a_high;
+Addresses addresses_of(const View& view) {
+  if (view.data == nullptr) return {};
+  const std::int64_t* stride = view.strides.begin();
+  std::intptr_t below = 0;
+  std::intptr_t above = 1;
+  for (const std::int64_t extent : view.shape) {
+    if (extent == 0) return {};
+    const std::intptr_t reach = (extent - 1) * *stride++;
+    below += std::min<std::intptr_t>(reach, 0);
+    above += std::max<std::intptr_t>(reach, 0);
+  }
+  const auto size = static_cast<std::intptr_t>(element_size(view.dtype));
+  const auto start = reinterpret_cast<std::intptr_t>(view.data);
+  return {start + below * size, start + above * size};
 }
 
 void Loop::add(const Dim& dim) {

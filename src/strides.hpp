@@ -49,8 +49,12 @@ std::optional<Shape> reshaped_strides(const View& view, const Shape& shape);
 
 // Whether two indices of the view name one element.
 bool overlaps_itself(const View& view);
-// Whether the address ranges of the two intersect.
-bool may_overlap(const View& a, const View& b);
+// From a view's first byte to past its last; empty if it has none.
+struct Addresses {
+  std::intptr_t begin = 0, end = 0;
+  bool overlap(Addresses other) const { return begin < other.end && other.begin < end; }
+};
+Addresses addresses_of(const View& view);
 
 // The loop over three views of one shape.
 Loop make_loop(const View& first, const View& second, const View& third, std::size_t min_rank);

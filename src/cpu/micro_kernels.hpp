@@ -54,6 +54,7 @@ struct Traffic {
 struct RowSlice {
   static constexpr int height = 8;
   std::int32_t length;
+  bool is_stencil;  // each lane's row and columns are one past those of the lane before
   std::array<std::uint8_t, height> rows;  // where each lane's sum is added
 };
 
@@ -123,16 +124,34 @@ namespace portable {
 constexpr std::int64_t lanes = 2;
 
 template <class T>
+T row_times_vector(std::int64_t begin, std::int64_t end, const std::int32_t* columns,
+                   const T* values, Rows<const T> x) {
+  if constexpr (is_complex_v<T>) {
+    // Two real multiples of x, which need no shuffles until the end.
+    using Real = decltype(T::re);
+    using Pair [[gnu::vector_size(sizeof(T))]] = Real;
+    Pair by_real{};
+    Pair by_imaginary{};
+    for (std::int64_t e = begin; e < end; ++e) {
+      const auto element = reinterpret_bits<Pair>(*x[columns[e]]);
+      by_real += values[e].re * element;
+      by_imaginary += values[e].im * element;
+    }
+    return {by_real[0] - by_imaginary[1], by_real[1] + by_imaginary[0]};
+  } else {
+    T total{};
+    for (std::int64_t e = begin; e < end; ++e) total = total + values[e] * *x[columns[e]];
+    return total;
+  }
+}
+
+template <class T>
 void multiply(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
               std::int64_t width, Traffic /*traffic*/) {
   for (std::int64_t r = 0; r < block.count; ++r) {
     T* out = y[r];
-    if (width == 1) {  // a sum in a register, which the stores below would prevent
-      T total{};
-      for (std::int64_t e = block.offsets[r]; e < block.offsets[r + 1]; ++e) {
-        total = total + values[e] * *x[block.columns[e]];
-      }
-      *out = total;
+    if (width == 1) {
+      *out = row_times_vector(block.offsets[r], block.offsets[r + 1], block.columns, values, x);
       continue;
     }
     std::fill_n(out, width, T{});

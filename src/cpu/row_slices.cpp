@@ -41,6 +41,20 @@ HostVector<Piece> sorted_pieces(const CsrView& pattern, std::int64_t first, std:
   return pieces;
 }
 
+bool is_stencil(const CsrView& pattern, const Piece* lanes, std::int64_t length) {
+  const std::int32_t* first = pattern.columns + lanes[0].first_entry;
+  for (int lane = 1; lane < RowSlice::height; ++lane) {
+    const auto follows = [&](std::int32_t base, std::int32_t column) {
+      return column - lane == base;
+    };
+    if (lanes[lane].row != lanes[0].row + lane ||
+        !std::equal(first, first + length, pattern.columns + lanes[lane].first_entry, follows)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 template <class T>
@@ -81,6 +95,7 @@ void RowSlices<T>::add_window(const CsrView& pattern, const T* values, Column* c
        lanes += height) {
     RowSlice& slice = slices_.emplace_back();
     slice.length = lanes[height - 1].length;
+    slice.is_stencil = is_stencil(pattern, lanes, slice.length);
     for (int lane = 0; lane < height; ++lane) slice.rows[lane] = lanes[lane].row;
     for (std::int32_t step = 0; step < slice.length; ++step) std::for_each_n(lanes, height, take);
   }

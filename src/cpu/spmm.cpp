@@ -212,6 +212,23 @@ class Product {
   Traffic traffic_;
 };
 
+// For a product that takes less time than deciding how to run it would.
+bool multiply_if_small(const Matrices& out, const CsrView& pattern, const Matrices& values,
+                       const Matrices& x) {
+  constexpr std::int64_t most = 1024;
+  if (out.batch > 1 || pattern.rows + pattern.nnz > most || x.cols > 32 ||
+      !out.has_contiguous_rows() || !x.has_contiguous_rows() || !values.has_contiguous_rows()) {
+    return false;
+  }
+  visit_dtype_where<is_full_width>(out.dtype, [&]<class T>(T) {
+    micro_kernels<T>().multiply(
+        {&out.at<T>(0, 0, 0), out.row_stride},
+        {0, pattern.rows, pattern.offsets, pattern.columns, pattern.nnz - 1},
+        &values.at<T>(0, 0, 0), {&x.at<T>(0, 0, 0), x.row_stride}, x.cols, {});
+  });
+  return true;
+}
+
 }  // namespace
 
 void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values, const Matrices& x,
@@ -225,6 +242,7 @@ void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values, c
     if (epilogue.relu) elementwise({Op::relu}, y, y, y);
     return;
   }
+  if (!epilogue && multiply_if_small(out, pattern, values, x)) return;
   const Staged contiguous(values, values.dtype, !values.has_contiguous_rows());
   visit_dtype_where<is_full_width>(out.dtype, [&]<class T>(T) {
     Product<T>(out, pattern, contiguous.load(), x, epilogue).run();

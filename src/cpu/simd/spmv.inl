@@ -7,6 +7,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace spgrad::detail::cpu::HWY_NAMESPACE {
 
+namespace hn = hwy::HWY_NAMESPACE;
+
 template <class T>
 struct Quad {
   using Vector [[gnu::vector_size(16)]] = T;
@@ -17,11 +19,12 @@ struct Quad {
   static HWY_INLINE Vector products(const T* values, const Column* columns, const T* x) {
     static_assert(std::endian::native == std::endian::little);
     constexpr int bits = 8 * sizeof(Column);
-    std::uint64_t words[2] = {};
-    std::memcpy(&words[0], columns, std::min<std::size_t>(lanes * sizeof(Column), 8));
-    if constexpr (lanes * bits > 64) std::memcpy(&words[1], columns + 2, 8);
+    using Word = std::conditional_t<lanes * bits == 32, std::uint32_t, std::uint64_t>;
+    constexpr int per_word = sizeof(Word) / sizeof(Column);
     const auto column = [&](int lane) {
-      return static_cast<std::make_unsigned_t<Column>>(words[lane * bits / 64] >> lane * bits % 64);
+      Word word;
+      std::memcpy(&word, columns + (lane - lane % per_word), sizeof word);
+      return static_cast<Column>(word >> lane % per_word * bits);
     };
     Vector factors;
     std::memcpy(&factors, values, sizeof factors);
@@ -33,11 +36,31 @@ struct Quad {
   }
 };
 
+// A stencil's elements of x lie side by side, so nothing is gathered.
+template <class T, class Column>
+HWY_INLINE void add_stencil(T* totals, std::int64_t length, const T* values, const Column* columns,
+                            const T* x) {
+  const hn::CappedTag<T, RowSlice::height> d;
+  for (std::size_t lane = 0; lane < RowSlice::height; lane += hn::MaxLanes(d)) {
+    auto sum = hn::LoadU(d, totals + lane);
+    for (std::int64_t e = 0; e < length * RowSlice::height; e += RowSlice::height) {
+      sum = hn::MulAdd(hn::LoadU(d, values + e + lane), hn::LoadU(d, x + columns[e] + lane), sum);
+    }
+    hn::StoreU(sum, d, totals + lane);
+  }
+}
+
 template <class T, class Column>
 void multiply_slices_with(T* totals, const SliceRun& run, const T* values, const Column* columns,
                           const T* x) {
   constexpr int lanes = Quad<T>::lanes;
   for (const RowSlice& slice : run.slices) {
+    if (slice.is_stencil) {
+      add_stencil(totals + slice.rows[0], slice.length, values, columns, x);
+      values += std::int64_t{slice.length} * RowSlice::height;
+      columns += std::int64_t{slice.length} * RowSlice::height;
+      continue;
+    }
     typename Quad<T>::Vector sums[RowSlice::height / lanes] = {};
     for (std::int32_t step = slice.length; step > 0; --step) {
       SPGRAD_UNROLL
