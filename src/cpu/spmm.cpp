@@ -14,7 +14,7 @@ namespace spgrad::detail::cpu {
 namespace {
 
 constexpr std::int64_t max_panel_vectors = 8;
-constexpr std::int64_t panel_budget = std::int64_t{2} << 20;  // bytes; wider panels only miss more
+constexpr std::int64_t cache_line = 64;
 constexpr std::int64_t min_shared_panel = 128 << 10;
 constexpr std::int64_t max_private_panels = 16 << 20;
 
@@ -135,18 +135,31 @@ class Product {
 
   bool should_fold(const Matrices& out, const Matrices& x) const {
     if (out.batch == 1 || !values_.is_shared()) return false;
-    return x.cols < widest_panel() / 2 || !x.has_contiguous_rows() || !out.has_contiguous_rows();
+    return x.cols < std::min(widest_panel() / 2, 2 * cache_line / bytes(1)) ||
+           !x.has_contiguous_rows() || !out.has_contiguous_rows();
   }
 
-  // A packed panel is compact, so that it stays in L2. That repays the copy if it is read often.
+  // The bytes of x that a pass can go on rereading cheaply.
+  static std::int64_t panel_budget() {
+    const CacheSizes& cache = cache_sizes();
+    return cache.leans_on_second_level() ? cache.second_level * 6 / 10 : std::int64_t{2} << 20;
+  }
+
+  // A packed panel is compact and aligned. That repays the copy if it is read often.
   bool packing_pays() const {
-    return x_.count > widest_panel() && pattern_.nnz >= 48 * pattern_.cols && !blocks_.is_local() &&
-           bytes(pattern_.cols * widest_panel()) <= panel_budget;
+    const auto is_read = [&](std::int64_t times) { return pattern_.nnz >= times * pattern_.cols; };
+    if (!cache_sizes().leans_on_second_level()) {
+      return x_.count > widest_panel() && is_read(48) && !blocks_.is_local() &&
+             bytes(pattern_.cols * widest_panel()) <= panel_budget();
+    }
+    if (bytes(x_.count) <= 2 * cache_line) return false;
+    if (bytes(x_.first.row_stride) % cache_line != 0 && is_read(32)) return true;
+    return is_read(20) && !blocks_.is_local() && bytes(pattern_.cols * x_.count) > panel_budget() &&
+           pattern_.cols * 2 * cache_line <= panel_budget();
   }
 
-  // It depends on no property of the machine but its vectors, since the order of a sum does on it.
   std::int64_t panel_width() const {
-    const std::int64_t fit = panel_budget / bytes(pattern_.cols * kernels_.lanes);
+    const std::int64_t fit = panel_budget() / bytes(pattern_.cols * kernels_.lanes);
     const std::int64_t widest =
         std::clamp<std::int64_t>(fit, 2, max_panel_vectors) * kernels_.lanes;
     if (x_.count <= widest + kernels_.lanes && x_.count <= widest_panel()) return x_.count;
@@ -160,7 +173,8 @@ class Product {
         bytes(groups_ * x_.count * (pattern_.rows + pattern_.cols)) > cache.last_level / 2;
     // A long row is a loop so tight that the CPU doesn't look past L2's latency by itself.
     const bool long_rows = pattern_.nnz >= 32 * pattern_.rows;
-    const std::int64_t x_limit = long_rows ? cache.second_level / 4 : cache.second_level * 3 / 2;
+    std::int64_t x_limit = long_rows ? cache.second_level / 4 : cache.second_level * 3 / 2;
+    if (cache.leans_on_second_level()) x_limit = 6 * cache.second_level;  // they look further ahead
     const bool x_misses = bytes(pattern_.cols * width_) >= x_limit || (from_memory && !packs_x_);
     return {.prefetch_x = x_misses && !blocks_.is_local(),
             .stream_y = from_memory && !stages_y_ && !epilogue_};

@@ -8,7 +8,11 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // Note [Overlapping tails]. A width that isn't a whole number of vectors ends with a vector that
 // overlaps the one before it, and a width below one vector uses narrower ones. So nothing is
-// masked or padded, and no byte outside an operand is touched.
+// padded, and no byte outside an operand is touched.
+
+// Where a vector is a whole cache line, each unaligned one straddles two. Such rows take vectors of
+// half the size, and as masks are free on those CPUs, the last one is masked instead.
+constexpr bool has_line_vectors = HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86;
 
 constexpr std::int64_t max_strip_vectors = 8;
 
@@ -16,22 +20,34 @@ constexpr int min_traffic_vectors = 2;  // a narrower strip is less than a cache
 constexpr std::int64_t cache_line = 64;
 
 // The part of one row of x or y that a strip covers.
-template <class D, int vectors>
+template <class D, int vectors, bool masked>
 struct Strip {
   using T = hn::TFromD<D>;
   static constexpr std::int64_t lanes = hn::MaxLanes(D());
   std::int64_t last;  // where the last vector starts
+  hn::Mask<D> tail;   // its lanes, if it is masked
+
+  explicit HWY_INLINE Strip(std::int64_t width)
+      : last(masked ? (vectors - 1) * lanes : width - lanes), tail(hn::FirstN(D(), width - last)) {}
 
   HWY_INLINE std::int64_t start(int v) const {
-    return v > 0 && v == vectors - 1 ? last : v * lanes;
+    return !masked && v > 0 && v == vectors - 1 ? last : v * lanes;
   }
 
   HWY_INLINE void add(hn::Vec<D>* sums, T value, const T* x) const {
     const auto factor = hn::Set(D(), value);
     SPGRAD_UNROLL
     for (int v = 0; v < vectors; ++v) {
-      sums[v] = hn::MulAdd(factor, hn::LoadU(D(), x + start(v)), sums[v]);
+      const auto part = masked && v == vectors - 1 ? hn::MaskedLoad(tail, D(), x + start(v))
+                                                   : hn::LoadU(D(), x + start(v));
+      sums[v] = hn::MulAdd(factor, part, sums[v]);
     }
+  }
+
+  HWY_INLINE void store(T* y, const hn::Vec<D>* sums) const {
+    SPGRAD_UNROLL
+    for (int v = 0; v < vectors - int{masked}; ++v) hn::StoreU(sums[v], D(), y + start(v));
+    if constexpr (masked) hn::BlendedStore(sums[vectors - 1], tail, D(), y + start(vectors - 1));
   }
 
   static HWY_INLINE void prefetch(const T* x) {
@@ -44,7 +60,7 @@ struct Strip {
   // Streaming part of a line would cost more than fetching it.
   HWY_INLINE bool fills_whole_lines(Rows<T> y) const {
     const auto bytes = (y.stride | (last + lanes)) * sizeof(T);
-    return last == (vectors - 1) * lanes &&
+    return !masked && last == (vectors - 1) * lanes &&
            (reinterpret_cast<std::uintptr_t>(y.data) | bytes) % cache_line == 0;
   }
 };
@@ -55,13 +71,13 @@ HWY_INLINE std::int64_t column_ahead(const RowBlock& block, std::int64_t entry) 
 }
 
 // `Stride` is a constant for a plain vector, which saves a multiplication for each entry.
-template <class D, int vectors, bool prefetches, class T, class Stride>
+template <class D, int vectors, bool masked, bool prefetches, class T, class Stride>
 HWY_NOINLINE void multiply_strip(Rows<T> y, const RowBlock& block, const T* values, const T* x,
                                  Stride stride, std::int64_t width, bool stream_y) {
   // A narrow strip has too few sums to hide the latency of a multiply-add, so it keeps several.
   constexpr int chains = vectors == 1 ? 4 : vectors <= 3 ? 2 : 1;
   const D d;
-  const Strip<D, vectors> strip{width - static_cast<std::int64_t>(hn::MaxLanes(d))};
+  const Strip<D, vectors, masked> strip(width);
   const RowBlock rows = block;  // a local, which stores to y can't alias
   const bool streams = vectors >= min_traffic_vectors && stream_y && strip.fills_whole_lines(y);
 
@@ -94,53 +110,66 @@ HWY_NOINLINE void multiply_strip(Rows<T> y, const RowBlock& block, const T* valu
       SPGRAD_UNROLL
       for (int v = 0; v < vectors; ++v) hn::Stream(sums[v], d, y[r] + v * strip.lanes);
     } else {
-      SPGRAD_UNROLL
-      for (int v = 0; v < vectors; ++v) hn::StoreU(sums[v], d, y[r] + strip.start(v));
+      strip.store(y[r], sums);
     }
   }
   if (streams) hwy::FlushStream();
 }
 
 // Picks the strip of the fewest vectors, at most `vectors` of `lanes`, that covers `width`.
-template <std::size_t lanes, int vectors, class T>
+template <std::size_t lanes, int vectors, bool masked, class T>
 HWY_INLINE void multiply_fitted(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
                                 std::int64_t width, Traffic traffic) {
   using D = hn::CappedTag<T, lanes>;
   if constexpr (vectors > 1) {
     if (width <= static_cast<std::int64_t>(lanes) * (vectors - 1)) {
-      return multiply_fitted<lanes, vectors - 1>(y, block, values, x, width, traffic);
+      return multiply_fitted<lanes, vectors - 1, masked>(y, block, values, x, width, traffic);
     }
   } else if constexpr (lanes > 1) {
-    if (width < static_cast<std::int64_t>(lanes)) {
-      return multiply_fitted<lanes / 2, (lanes > 2 ? 2 : 1)>(y, block, values, x, width, traffic);
+    if (!masked && width < static_cast<std::int64_t>(lanes)) {
+      return multiply_fitted<lanes / 2, (lanes > 2 ? 2 : 1), false>(y, block, values, x, width,
+                                                                    traffic);
     }
   } else if (x.stride == 1) {
     constexpr std::integral_constant<std::int64_t, 1> one;
-    return multiply_strip<D, 1, false>(y, block, values, x.data, one, width, false);
+    return multiply_strip<D, 1, false, false>(y, block, values, x.data, one, width, false);
   }
   if constexpr (vectors >= min_traffic_vectors) {
     if (traffic.prefetch_x) {
-      return multiply_strip<D, vectors, true>(y, block, values, x.data, x.stride, width,
-                                              traffic.stream_y);
+      return multiply_strip<D, vectors, masked, true>(y, block, values, x.data, x.stride, width,
+                                                      traffic.stream_y);
     }
   }
-  multiply_strip<D, vectors, false>(y, block, values, x.data, x.stride, width, traffic.stream_y);
+  multiply_strip<D, vectors, masked, false>(y, block, values, x.data, x.stride, width,
+                                            traffic.stream_y);
+}
+
+template <std::int64_t lanes, bool masked, class T>
+HWY_INLINE void multiply_strips(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
+                                std::int64_t width, Traffic traffic) {
+  constexpr std::int64_t widest = max_strip_vectors * lanes;
+  while (width > 0) {
+    // The last two strips share what is left, so that neither is thin.
+    std::int64_t strip = std::min(width, widest);
+    if (width > widest && width < 2 * widest) strip = (width / lanes + 1) / 2 * lanes;
+    multiply_fitted<lanes, max_strip_vectors, masked>(y, block, values, x, strip, traffic);
+    y.data += strip;
+    x.data += strip;
+    width -= strip;
+  }
 }
 
 template <class T>
 void multiply(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
               std::int64_t width, Traffic traffic) {
   constexpr std::int64_t lanes = hn::MaxLanes(hn::ScalableTag<T>());
-  constexpr std::int64_t widest = max_strip_vectors * lanes;
-  while (width > 0) {
-    // The last two strips share what is left, so that neither is thin.
-    std::int64_t strip = std::min(width, widest);
-    if (width > widest && width < 2 * widest) strip = (width / lanes + 1) / 2 * lanes;
-    multiply_fitted<lanes, max_strip_vectors>(y, block, values, x, strip, traffic);
-    y.data += strip;
-    x.data += strip;
-    width -= strip;
+  if constexpr (has_line_vectors) {
+    const bool is_ragged = width < lanes
+                               ? (width & (width - 1)) != 0
+                               : (width < 4 * lanes ? width | x.stride : x.stride) % lanes != 0;
+    if (is_ragged) return multiply_strips<lanes / 2, true>(y, block, values, x, width, traffic);
   }
+  multiply_strips<lanes, false>(y, block, values, x, width, traffic);
 }
 
 }  // namespace spgrad::detail::cpu::HWY_NAMESPACE
