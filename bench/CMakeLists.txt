@@ -7,7 +7,7 @@ find_package(nlohmann_json REQUIRED)
 add_library(spgrad_bench_support STATIC machine.cpp matrix_files.cpp turns.cpp)
 
 add_library(spgrad_bench_common OBJECT
-  cases.cpp cpu_platform.cpp json_report.cpp main.cpp problem.cpp race.cpp
+  cases.cpp ceiling.cpp cpu_platform.cpp json_report.cpp main.cpp portrait.cpp problem.cpp race.cpp
   reference.cpp results.cpp settings.cpp spgrad_contender.cpp table_report.cpp workloads.cpp)
 target_compile_definitions(spgrad_bench_common PRIVATE SPGRAD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(spgrad_bench_common

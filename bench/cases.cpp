@@ -73,7 +73,10 @@ std::string_view label(RunMode mode) {
   return mode == RunMode::no_grad ? "no-grad" : "training";
 }
 
-std::string_view label(Layout layout) { return layout == Layout::coo ? "coo" : "csr"; }
+std::string_view label(Storage layout) {
+  if (layout == Storage::csr) return "csr";
+  return layout == Storage::coo ? "coo" : "frozen";
+}
 
 std::vector<std::string> group_names() {
   std::vector<std::string> names;

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <spgrad/dtype.hpp>
-#include <spgrad/layout.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,11 +11,14 @@ namespace spgrad::bench {
 
 enum class RunMode { inference, no_grad, training };
 
+// The form in which spgrad gets the matrix.
+enum class Storage { csr, coo, frozen };
+
 std::string_view label(RunMode mode);
-std::string_view label(Layout layout);
+std::string_view label(Storage layout);
 
 // The dense operand is [batch, columns, width]. A batch of 1 has no such dimension, and if the
-// width is 1 too the operand is a vector.
+// width is 1 too the operand is a vector. A layer's is [batch, columns], and its width is 1.
 struct Task {
   std::string group;
   std::int32_t batch = 1;
@@ -25,13 +27,15 @@ struct Task {
   RunMode mode = RunMode::inference;
 
   bool training() const { return mode == RunMode::training; }
+  bool layer() const { return group == "layer"; }
+  bool half_precision() const { return element_size(dtype) == 2; }
   bool operator==(const Task&) const = default;
 };
 
 // One line of the report. Cases that share a task and a matrix share operands and a reference.
 struct Case {
   Task task;
-  Layout layout = Layout::csr;
+  Storage layout = Storage::csr;
   int threads = 1;
 };
 

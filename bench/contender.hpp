@@ -39,7 +39,7 @@ struct Entrant {
 class Platform;
 
 // The problem and the platform must outlive the entrants.
-Entrant spgrad_entrant(const Problem& problem, Layout layout, const Platform& platform);
+Entrant spgrad_entrant(const Problem& problem, Storage layout, const Platform& platform);
 std::vector<Entrant> peer_entrants(const Problem& problem, const peers::Library& library);
 
 inline void fill_with_nan(const Tensor& tensor) {

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -45,6 +46,87 @@ Json score_json(const Score& score) {
           {"ratio", score.ratio},      {"worst", worst}};
 }
 
+Json figure_json(const std::optional<Figure>& figure) {
+  if (!figure) return {};
+  Json worst = task_json(*figure->worst);
+  worst["value"] = figure->worst_value;
+  return {{"cases", figure->cases}, {"mean", figure->mean}, {"worst", worst}};
+}
+
+Json summary_json(const Summary& summary) {
+  const Task& task = summary.config.task;
+  Json entry = config_json(summary.config);
+  entry["dtype"] = task.half_precision() ? Json(name(task.dtype)) : Json();
+  entry["cases"] = summary.cases;
+  entry["gflops"] = summary.gflops;
+  for (const PeerRatio& peer : summary.ratios)
+    entry["ratios"][std::string(peer.library)] = peer.ratio;
+  entry["ratios"]["best"] = or_null(summary.ratio_to_best);
+  entry["worst"] = nullptr;
+  if (summary.worst != nullptr) {
+    entry["worst"] = task_json(*summary.worst);
+    entry["worst"]["ratio"] = or_null(summary.worst->ratio_to_best());
+  }
+  entry["losing"] = summary.losing;
+  entry["ceiling_share"] = figure_json(summary.ceiling_share);
+  entry["thread_speedup"] = figure_json(summary.thread_speedup);
+  entry["first_call_over_mkl"] = figure_json(summary.first_call_over_mkl);
+  entry["over_float32"] = figure_json(summary.over_float32);
+  return entry;
+}
+
+Json ceiling_json(const Result& result) {
+  const std::optional<Ceiling>& ceiling = result.ceiling;
+  return {{"flops", result.work.flops},
+          {"bytes", result.work.bytes},
+          {"ceiling_seconds", ceiling ? Json(ceiling->seconds) : Json()},
+          {"ceiling_bound", ceiling ? Json(label(ceiling->bound)) : Json()},
+          {"ceiling_level", ceiling && !ceiling->level.empty() ? Json(ceiling->level) : Json()},
+          {"ceiling_share", or_null(result.ceiling_share())}};
+}
+
+Json machine_json(const std::vector<Rates>& all_rates) {
+  Json machine;
+  for (const Rates& rates : all_rates) {
+    Json levels = Json::array();
+    for (const Level& level : rates.levels) {
+      levels.push_back({{"name", level.name},
+                        {"capacity_bytes", or_null(level.capacity)},
+                        {"copies", level.copies},
+                        {"bytes_per_second", level.bytes_per_second}});
+    }
+    machine["rates"].push_back({{"threads", rates.threads},
+                                {"float32_flops", rates.float32_flops},
+                                {"float64_flops", rates.float64_flops},
+                                {"levels", levels}});
+  }
+  return machine;
+}
+
+// Three significant digits are plenty for a picture, and keep the file small.
+Json density_json(double density) {
+  if (density == 0) return 0;
+  const double scale = std::pow(10, 2 - std::floor(std::log10(density)));
+  return std::round(density * scale) / scale;
+}
+
+Json matrices_json(const std::vector<Portrait>& portraits) {
+  Json matrices = Json::array();
+  for (const Portrait& matrix : portraits) {
+    Json grid = Json::array();
+    for (const std::vector<double>& blocks : matrix.density) {
+      Json& row = grid.emplace_back();
+      for (const double density : blocks) row.push_back(density_json(density));
+    }
+    matrices.push_back({{"name", matrix.name},
+                        {"rows", matrix.rows},
+                        {"cols", matrix.cols},
+                        {"nnz", matrix.nnz},
+                        {"density", grid}});
+  }
+  return matrices;
+}
+
 class JsonReport final : public Report {
  public:
   explicit JsonReport(Conditions conditions) : conditions_(std::move(conditions)) {}
@@ -57,13 +139,14 @@ class JsonReport final : public Report {
       ratios[std::string(peer.library)] = result.ratio_to(peer);
     }
     ratios["best"] = or_null(result.ratio_to_best());
+    if (result.in_float32) timings["float32"] = timing_json(result, *result.in_float32);
 
     Json entry = task_json(result);
     entry.update(config_json(result.config));
-    entry.update({{"rows", result.rows},
-                  {"cols", result.cols},
-                  {"nnz", result.nnz},
-                  {"correct", result.errors().empty()},
+    entry.update({{"rows", result.rows}, {"cols", result.cols}, {"nnz", result.nnz}});
+    entry.update(ceiling_json(result));
+    entry.update({{"correct", result.errors().empty()},
+                  {"over_float32", or_null(result.over_float32())},
                   {"ratios", ratios},
                   {"timings", timings}});
     cases_.push_back(entry);
@@ -79,9 +162,11 @@ class JsonReport final : public Report {
                   {"versions", versions},
                   {"rounds", conditions_.effort.rounds},
                   {"round_ms", conditions_.effort.round_ms},
+                  {"machine", machine_json(conditions_.rates)},
                   {"cases", cases_},
                   {"summaries", Json::array()},
-                  {"targets", Json::array()}};
+                  {"targets", Json::array()},
+                  {"matrices", matrices_json(conditions_.matrices)}};
     for (const Summary& summary : summaries) document["summaries"].push_back(summary_json(summary));
     for (const Score& score : scores) document["targets"].push_back(score_json(score));
     // A file's name need not be valid UTF-8.
@@ -89,22 +174,6 @@ class JsonReport final : public Report {
   }
 
  private:
-  Json summary_json(const Summary& summary) const {
-    Json entry = config_json(summary.config);
-    entry["cases"] = summary.cases;
-    entry["gflops"] = summary.gflops;
-    for (std::size_t i = 0; i < summary.ratios.size(); ++i) {
-      entry["ratios"][std::string(conditions_.peers[i])] = summary.ratios[i];
-    }
-    entry["ratios"]["best"] = or_null(summary.ratio_to_best);
-    entry["worst"] = nullptr;
-    if (summary.worst != nullptr) {
-      entry["worst"] = task_json(*summary.worst);
-      entry["worst"]["ratio"] = or_null(summary.worst->ratio_to_best());
-    }
-    return entry;
-  }
-
   Conditions conditions_;
   Json cases_ = Json::array();
 };

@@ -58,8 +58,16 @@ Result measure(const Problem& problem, const Case& config, const Platform& platf
   for (Entrant& entrant : platform.peers(problem)) entrants.push_back(std::move(entrant));
   const std::vector<Timing> timings = race(problem, entrants, platform, effort);
   const Matrix& a = problem.matrix();
-  return {
-      a.name, a.rows, a.cols, a.nnz(), config, timings[0], {timings.begin() + 1, timings.end()}};
+  return {a.name,
+          a.rows,
+          a.cols,
+          a.nnz(),
+          config,
+          timings[0],
+          {timings.begin() + 1, timings.end()},
+          {},
+          work_of(a, config.task),
+          {}};
 }
 
 // Starts the thread pools and loads each library's kernels, which no first call should pay for.
@@ -67,7 +75,7 @@ void start_libraries(int threads, const Platform& platform, Effort effort) {
   effort.rounds = 1;
   const Matrix a = load_workloads({"mesh"}).front();
   const Task task{"", 1, 32};
-  measure(Problem(a, task, platform.device()), {task, Layout::csr, threads}, platform, effort);
+  measure(Problem(a, task, platform.device()), {task, Storage::csr, threads}, platform, effort);
 }
 
 void complain_of_errors(const Result& result) {
@@ -84,7 +92,7 @@ std::vector<Result> measure_all(const std::vector<Matrix>& matrices, const Setti
   const std::size_t total =
       matrices.size() * settings.tasks.size() * settings.layouts.size() * settings.threads.size();
   std::vector<Result> results;
-  const auto next = [&](const Problem& problem, Layout layout, int threads) {
+  const auto next = [&](const Problem& problem, Storage layout, int threads) {
     const Progress progress(fmt::format("[{}/{}] {}", results.size() + 1, total,
                                         describe(problem.matrix().name, problem.task())));
     return measure(problem, {problem.task(), layout, threads}, platform, settings.effort);
@@ -93,7 +101,7 @@ std::vector<Result> measure_all(const std::vector<Matrix>& matrices, const Setti
     for (const Task& task : settings.tasks) {
       const ModeGuard mode(task.mode);  // first, so that inference has inference tensors
       const Problem problem(matrix, task, platform.device());
-      for (const Layout layout : settings.layouts) {
+      for (const Storage layout : settings.layouts) {
         for (const int threads : settings.threads) {
           results.push_back(next(problem, layout, threads));
           report.add(results.back());
@@ -116,6 +124,7 @@ int run(const Settings& settings) {
 
   Conditions conditions = platform->conditions();
   conditions.effort = settings.effort;
+  for (const Matrix& matrix : matrices) conditions.matrices.push_back(portrait_of(matrix));
   const auto report = settings.json ? json_report(conditions) : table_report(conditions);
   const std::vector<Result> results = measure_all(matrices, settings, *platform, *report);
   report->finish(summarise(results), score(results, conditions.targets));

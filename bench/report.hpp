@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "portrait.hpp"
+#include "rates.hpp"
 #include "results.hpp"
 #include "settings.hpp"
 
@@ -21,9 +23,11 @@ struct Conditions {
   std::string cpu;
   std::optional<std::string> gpu;  // if the products ran on one
   std::vector<Version> versions;
-  std::vector<std::string_view> peers;
+  std::vector<std::string_view> peers;  // a case may have only some of them
   std::vector<Target> targets;
   Effort effort;
+  std::vector<Rates> rates;  // for each thread count; none on a GPU, or without native code
+  std::vector<Portrait> matrices;
 
   const std::string& processor() const { return gpu ? *gpu : cpu; }
 };

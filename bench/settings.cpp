@@ -71,7 +71,7 @@ void add_selection(CLI::App& app, Selection& selection) {
 Settings defaults() {
   Settings settings;
   settings.sources = generated_names();
-  settings.layouts = {Layout::csr};
+  settings.layouts = {Storage::csr};
   settings.threads = {1};
   if (num_threads() > 1) settings.threads.push_back(num_threads());
   for (const peers::Library& library : peers::libraries())
@@ -98,8 +98,8 @@ std::optional<Settings> parse_command_line(int argc, const char* const* argv) {
       ->type_name("");
   add_selection(app, selection);
   add_choices(
-      app, "--layout", settings.layouts, {Layout::csr, Layout::coo},
-      [](Layout layout) { return label(layout); }, "csr");
+      app, "--layout", settings.layouts, {Storage::csr, Storage::coo},
+      [](Storage layout) { return label(layout); }, "csr");
   add_counts(app, "--threads", settings.threads, 1024, "Thread counts (default: 1 and all)");
   add_choices(app, "--peers", settings.peers, peer_choices, std::identity(), "all");
   app.add_option("--device", device, "cpu or cuda")

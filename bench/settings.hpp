@@ -17,7 +17,7 @@ struct Effort {
 struct Settings {
   std::vector<std::string> sources;
   std::vector<Task> tasks;
-  std::vector<Layout> layouts;
+  std::vector<Storage> layouts;
   std::vector<int> threads;
   std::vector<std::string> peers;
   Effort effort;

@@ -111,9 +111,9 @@ Entrant entrant(const Problem& problem, const Platform& platform, const S& a, co
 }  // namespace
 
 // Each entrant has a new pattern, so its first call builds the plan.
-Entrant spgrad_entrant(const Problem& problem, Layout layout, const Platform& platform) {
+Entrant spgrad_entrant(const Problem& problem, Storage layout, const Platform& platform) {
   const Matrix& a = problem.matrix();
-  if (layout == Layout::coo) {
+  if (layout == Storage::coo) {
     const Order order = Random(6).permutation(a.nnz());
     return entrant(problem, platform, shuffled_coo(problem, order), order);
   }

@@ -76,7 +76,7 @@ class TableReport final : public Report {
       fmt::print("  {:<8} {:<9} {:<6} {:>7} {:>5} {:>8.2f}", config.task.group,
                  label(config.task.mode), label(config.layout), config.threads, summary.cases,
                  summary.gflops);
-      for (const double ratio : summary.ratios) fmt::print("{}", ratio_cell(ratio));
+      for (const PeerRatio& peer : summary.ratios) fmt::print("{}", ratio_cell(peer.ratio));
       if (const Result* worst = summary.worst) {
         fmt::print("{}  {:.2f}x {}", ratio_cell(summary.ratio_to_best.value()),
                    worst->ratio_to_best().value(), describe(worst->matrix, worst->config.task));

@@ -26,7 +26,7 @@ std::string cusparse_version() {
 }
 
 bool is_forward_csr(const Case& config) {
-  return !config.task.training() && config.layout == Layout::csr;
+  return !config.task.training() && config.layout == Storage::csr;
 }
 
 bool is_single_product(const Case& config) {
