@@ -6,6 +6,7 @@
 // value that the dtype can't hold, is a FileError. Results are on the CPU.
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -33,6 +34,16 @@ struct FileLimits {
   std::uint64_t shape_bytes = std::uint64_t{8} << 30;
 };
 
+/// A string that names a tensor in a file, for the length of one call. Unlike a string_view it
+/// can't be made from `{}`, which in a loader's second place means the file's own dtype.
+struct TensorName {
+  template <class Text>
+  requires std::convertible_to<const Text&, std::string_view> TensorName(const Text& name)
+      : text(name) {}
+
+  std::string_view text;
+};
+
 /// Sorts the entries and sums duplicates. Of a dense matrix it stores the nonzeros.
 SPGRAD_API CsrTensor load_csr(const std::filesystem::path& path, std::optional<DType> dtype = {},
                               const FileLimits& limits = {});
@@ -45,11 +56,11 @@ SPGRAD_API Tensor load_dense(const std::filesystem::path& path, std::optional<DT
                              const FileLimits& limits = {});
 
 /// The same for one tensor of a safetensors file or an .npz archive. The others aren't loaded.
-SPGRAD_API CsrTensor load_csr(const std::filesystem::path& path, std::string_view name,
+SPGRAD_API CsrTensor load_csr(const std::filesystem::path& path, TensorName name,
                               std::optional<DType> dtype = {}, const FileLimits& limits = {});
-SPGRAD_API CooTensor load_coo(const std::filesystem::path& path, std::string_view name,
+SPGRAD_API CooTensor load_coo(const std::filesystem::path& path, TensorName name,
                               std::optional<DType> dtype = {}, const FileLimits& limits = {});
-SPGRAD_API Tensor load_dense(const std::filesystem::path& path, std::string_view name,
+SPGRAD_API Tensor load_dense(const std::filesystem::path& path, TensorName name,
                              std::optional<DType> dtype = {}, const FileLimits& limits = {});
 
 /// The names in a safetensors file or an .npz archive, sorted.

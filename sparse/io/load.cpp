@@ -139,19 +139,19 @@ Tensor load_dense(const std::filesystem::path& path, std::optional<DType> dtype,
   return dense_from({path, std::nullopt, dtype, limits});
 }
 
-CsrTensor load_csr(const std::filesystem::path& path, std::string_view name,
-                   std::optional<DType> dtype, const FileLimits& limits) {
-  return csr_from({path, name, dtype, limits});
+CsrTensor load_csr(const std::filesystem::path& path, TensorName name, std::optional<DType> dtype,
+                   const FileLimits& limits) {
+  return csr_from({path, name.text, dtype, limits});
 }
 
-CooTensor load_coo(const std::filesystem::path& path, std::string_view name,
-                   std::optional<DType> dtype, const FileLimits& limits) {
-  return coo_from({path, name, dtype, limits});
+CooTensor load_coo(const std::filesystem::path& path, TensorName name, std::optional<DType> dtype,
+                   const FileLimits& limits) {
+  return coo_from({path, name.text, dtype, limits});
 }
 
-Tensor load_dense(const std::filesystem::path& path, std::string_view name,
-                  std::optional<DType> dtype, const FileLimits& limits) {
-  return dense_from({path, name, dtype, limits});
+Tensor load_dense(const std::filesystem::path& path, TensorName name, std::optional<DType> dtype,
+                  const FileLimits& limits) {
+  return dense_from({path, name.text, dtype, limits});
 }
 
 std::vector<std::string> tensor_names(const std::filesystem::path& path, const FileLimits& limits) {

@@ -165,6 +165,17 @@ BOOST_AUTO_TEST_CASE(a_pruned_layer_freezes_in_two_calls) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(empty_braces_are_a_dtype_and_any_string_is_a_name) {
+  const fs::path path = file(safetensors("{" + record("a", "1,1", "0,4") + "}", bytes<float>({3})));
+  const std::string name = "a";
+  expect_values(load_csr(path, {}).values(), {3});
+  expect_values(load_coo(path, {}, {}).values(), {3});
+  expect_values(load_dense(path, {}), {3});
+  expect_values(load_csr(path, name, {}).values(), {3});
+  expect_values(load_coo(path, name.c_str()).values(), {3});
+  expect_values(load_dense(path, std::string_view(name)), {3});
+}
+
 BOOST_AUTO_TEST_CASE(a_pipe_will_do) {
   const fs::path pipe = folder() / "pipe";
   BOOST_REQUIRE(mkfifo(pipe.c_str(), 0600) == 0);
