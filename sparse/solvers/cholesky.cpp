@@ -116,6 +116,33 @@ struct Analysed : Llt<W> {
   const Csc<W>& lower() const { return this->m_matrix; }
 };
 
+// x = L⁻ᴴ L⁻¹ x. Eigen's own divides by a complex pivot, and waits for each division in turn.
+template <class W>
+void substitute(const Csc<W>& lower, W* x) {
+  const std::int32_t* starts = lower.outerIndexPtr();
+  const std::int32_t* rows = lower.innerIndexPtr();
+  const W* l = lower.valuePtr();
+  const auto over_pivot = [&](W value, Eigen::Index col) {
+    return value * (1 / std::real(l[starts[col]]));
+  };
+  for (Eigen::Index col = 0; col < lower.cols(); ++col) {
+    const W known = x[col] = over_pivot(x[col], col);
+    for (std::int32_t e = starts[col] + 1; e < starts[col + 1]; ++e) x[rows[e]] -= l[e] * known;
+  }
+  for (Eigen::Index col = lower.cols(); col-- > 0;) {
+    // From the far end, whose unknowns have been ready for longest; in two sums, for their latency.
+    W total = x[col];
+    W other{};
+    std::int32_t e = starts[col + 1] - 1;
+    for (; e > starts[col] + 1; e -= 2) {
+      other += conjugate(l[e]) * x[rows[e]];
+      total -= conjugate(l[e - 1]) * x[rows[e - 1]];
+    }
+    if (e > starts[col]) other += conjugate(l[e]) * x[rows[e]];
+    x[col] = over_pivot(total - other, col);
+  }
+}
+
 template <class W>
 class Cholesky final : public CholeskyFactors {
  public:
@@ -140,8 +167,7 @@ class Cholesky final : public CholeskyFactors {
     auto x = as_vector<W>(b);
     DenseVector<W> ordered(x.size());
     for (Eigen::Index i = 0; i < x.size(); ++i) ordered[place_[i]] = x[i];
-    solver_.matrixL().solveInPlace(ordered);
-    solver_.matrixU().solveInPlace(ordered);
+    substitute(solver_.lower(), ordered.data());
     for (Eigen::Index i = 0; i < x.size(); ++i) x[i] = ordered[place_[i]];
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "src/cpu/micro_kernels.hpp"
 #include "src/error.hpp"
 
 namespace spgrad::detail {
@@ -75,8 +76,8 @@ Column column_of(const Tensor& wide) {
 }
 
 double norm(ConstColumn column) {
-  double squares = 0;
-  for (const double x : column) squares += x * x;
+  double squares =
+      cpu::micro_kernels<double>().dot(column.data(), column.data(), std::ssize(column));
   if (std::isnan(squares) || (squares > 1e-250 && squares < 1e250)) return std::sqrt(squares);
 
   double largest = 0;
@@ -114,8 +115,9 @@ HostVector<std::complex<double>> SquareMatrix::diagonal() const {
   const CsrView a = pattern.view();
   visit([&](const auto* entries) {
     for (std::int64_t row = 0; row < a.rows; ++row) {
+      const std::int32_t* found = a.columns + a.offsets[row];
       const std::int32_t* end = a.columns + a.offsets[row + 1];
-      const std::int32_t* found = std::lower_bound(a.columns + a.offsets[row], end, row);
+      while (found != end && *found < row) ++found;  // rows are too short for bisection to pay
       if (found != end && *found == row) result[row] = entries[found - a.columns];
     }
   });
