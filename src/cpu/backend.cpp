@@ -69,9 +69,7 @@ class CpuBackend final : public HostBackend {
 
   void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values,
             const Matrices& x) const override {
-    run_widened(out, values, x, [&](const Matrices& y, const Matrices& a, const Matrices& b) {
-      cpu::spmm(y, pattern, a, b);
-    });
+    cpu::spmm(out, pattern, values, x);
   }
 
   void sddmm(const Matrices& out, const CsrView& pattern, const Matrices& u,

@@ -81,15 +81,7 @@ void apply(F function, const Tile& tile, Strided2d<T> out, Strided2d<const T> x,
 
 template <class To, class From>
 void convert_tile(const Tile& tile, const View& out, const View& x) {
-  const auto target = tile.of<To>(out, 0);
-  const auto source = tile.of<const From>(x, 1);
-  if constexpr (std::is_same_v<To, From>) {
-    micro_kernels<To>().copy(target, source, tile.rows.extent, tile.cols.extent);
-  } else {
-    for (std::int64_t r = 0; r < tile.rows.extent; ++r) {
-      for (std::int64_t c = 0; c < tile.cols.extent; ++c) target(r, c) = convert<To>(source(r, c));
-    }
-  }
+  transfer(tile.of<To>(out, 0), tile.of<const From>(x, 1), tile.rows.extent, tile.cols.extent);
 }
 
 // Strided elements are first brought together, so that they get the same bits as contiguous ones.
@@ -112,8 +104,12 @@ void copy(const View& out, const View& x) {
   const auto convert = visit_dtype(out.dtype, [&]<class To>(To) {
     return visit_dtype(x.dtype, []<class From>(From) { return &convert_tile<To, From>; });
   });
-  for_each_tile(make_loop(out, x, x, 2), std::max(cost_of(out.dtype), cost_of(x.dtype)),
-                [&](const Tile& tile) { convert(tile, out, x); });
+  const bool is_vectorised =
+      math_dtype(out.dtype) == DType::float32 && math_dtype(x.dtype) == DType::float32;
+  for_each_tile(
+      make_loop(out, x, x, 2),
+      is_vectorised ? cost_of(DType::float32) : std::max(cost_of(out.dtype), cost_of(x.dtype)),
+      [&](const Tile& tile) { convert(tile, out, x); });
 }
 
 void elementwise(const Formula& formula, const View& out, const View& x, const View& y) {

@@ -19,7 +19,7 @@ void argmax(const Lines& out, const Lines& x);
 void spmm_extreme(const Extremes& out, const CsrView& pattern, const Matrices& values,
                   const Matrices& x);
 
-// The products take no half types: the back end widens those first.
+// Of the products only spmm takes half types, and its values may then be float32 already.
 void gemm(const Matrices& out, const Matrices& a, const Matrices& b);
 void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values, const Matrices& x,
           const Epilogue& epilogue = {});

@@ -118,6 +118,12 @@ struct MicroKernels {
                   std::int64_t count) = nullptr;
 };
 
+template <class Half>
+struct HalfKernels {
+  void (*widen)(Rows<float> out, Rows<const Half> x, std::int64_t rows, std::int64_t cols);
+  void (*narrow)(Rows<Half> out, Rows<const float> x, std::int64_t rows, std::int64_t cols);
+};
+
 // Plain loops: for the types without vector kernels, and for the edges of those that have them.
 namespace portable {
 
@@ -266,6 +272,16 @@ void advance(T* x, T* p, T alpha, T beta, const T* weights, const T* z, std::int
   }
 }
 
+template <class To, class From>
+void convert_rows(Rows<To> out, Rows<const From> x, std::int64_t rows, std::int64_t cols) {
+  for (std::int64_t r = 0; r < rows; ++r) {
+    for (std::int64_t c = 0; c < cols; ++c) out[r][c] = convert<To>(x[r][c]);
+  }
+}
+
+template <class Half>
+constexpr HalfKernels<Half> half_kernels = {convert_rows<float, Half>, convert_rows<Half, float>};
+
 template <class T>
 constexpr MicroKernels<T> kernels() {
   if constexpr (!is_half_v<T>) {
@@ -282,6 +298,8 @@ constexpr MicroKernels<T> kernels() {
 // The kernels for the best instruction set of this CPU.
 const MicroKernels<float>& vector_kernels(float /*tag*/);
 const MicroKernels<double>& vector_kernels(double /*tag*/);
+const HalfKernels<Float16>& vector_kernels(Float16 /*tag*/);
+const HalfKernels<BFloat16>& vector_kernels(BFloat16 /*tag*/);
 
 template <class T>
 const MicroKernels<T>& micro_kernels() {
@@ -290,6 +308,27 @@ const MicroKernels<T>& micro_kernels() {
   } else {
     static constexpr MicroKernels<T> kernels = portable::kernels<T>();
     return kernels;
+  }
+}
+
+// out = x, between any two types. Copies, and contiguous rows of half types, are vectorised.
+template <class To, class From>
+void transfer(Strided2d<To> out, Strided2d<const From> x, std::int64_t rows, std::int64_t cols) {
+  if constexpr (std::is_same_v<To, From>) {
+    micro_kernels<To>().copy(out, x, rows, cols);
+  } else {
+    if (out.col_stride == 1 && x.col_stride == 1) {
+      const Rows<To> to{out.data, out.row_stride};
+      const Rows<const From> from{x.data, x.row_stride};
+      if constexpr (is_half_v<From> && std::is_same_v<To, float>) {
+        return vector_kernels(From{}).widen(to, from, rows, cols);
+      } else if constexpr (is_half_v<To> && std::is_same_v<From, float>) {
+        return vector_kernels(To{}).narrow(to, from, rows, cols);
+      }
+    }
+    for (std::int64_t r = 0; r < rows; ++r) {
+      for (std::int64_t c = 0; c < cols; ++c) out(r, c) = convert<To>(x(r, c));
+    }
   }
 }
 

@@ -11,12 +11,15 @@ template <class T>
 void multiply_vector(const RowSlices<T>& slices, const Matrices& out, const Matrices& x,
                      const Epilogue& epilogue) {
   const MicroKernels<T>& kernels = micro_kernels<T>();
-  const Staged column(x, x.dtype, !x.transposed().has_contiguous_rows());
+  const Staged result(out, dtype_of<T>(), is_half(out.dtype));
+  const Matrices& y = result.matrices();
+  const Staged column(x, dtype_of<T>(), is_half(x.dtype) || !x.transposed().has_contiguous_rows());
   slices.multiply(reinterpret_cast<const T*>(column.load().data), [&](const auto& part) {
     if (epilogue) kernels.finish({part.totals, 1}, part.rows, 1, epilogue.from<T>(part.first_row));
-    kernels.copy({&out.at<T>(0, part.first_row, 0), 0, out.row_stride}, {part.totals, 0, 1}, 1,
+    kernels.copy({&y.at<T>(0, part.first_row, 0), 0, y.row_stride}, {part.totals, 0, 1}, 1,
                  part.rows);
   });
+  result.store();
 }
 
 }  // namespace
@@ -31,20 +34,13 @@ PackedMatrix::PackedMatrix(const CsrView& pattern, const Matrices& values)
 
 void PackedMatrix::multiply(const Matrices& out, const Matrices& x,
                             const Epilogue& epilogue) const {
-  const Staged wide_out(out, values_.dtype, is_half(out.dtype));
-  const Staged wide_x(x, values_.dtype, is_half(x.dtype));
-  const Matrices& y = wide_out.matrices();
-  const bool is_vector = out.batch * out.cols == 1;
-  if (is_vector && float_slices_) {
-    multiply_vector(*float_slices_, y, wide_x.load(), epilogue);
-  } else if (is_vector && double_slices_) {
-    multiply_vector(*double_slices_, y, wide_x.load(), epilogue);
-  } else {
-    Matrices values = values_;
-    values.batch = out.batch;
-    spmm(y, pattern_, values, wide_x.load(), epilogue);
+  if (out.batch * out.cols == 1) {
+    if (float_slices_) return multiply_vector(*float_slices_, out, x, epilogue);
+    if (double_slices_) return multiply_vector(*double_slices_, out, x, epilogue);
   }
-  wide_out.store();
+  Matrices values = values_;
+  values.batch = out.batch;
+  spmm(out, pattern_, values, x, epilogue);
 }
 
 }  // namespace spgrad::detail::cpu

@@ -1,7 +1,11 @@
 #include "src/cpu/scratch.hpp"
 
+#include <pthread.h>
+
 #include <array>
+#include <memory>
 #include <mutex>
+#include <optional>
 #include <spgrad/runtime.hpp>
 #include <utility>
 
@@ -27,7 +31,7 @@ class Pool {
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool() {
-    destroyed_ = true;
+    own_ = nullptr;
     const std::lock_guard lock(registry_mutex());
     Pool** link = &first_;
     while (*link != this) link = &(*link)->next_;
@@ -35,11 +39,18 @@ class Pool {
     empty();
   }
 
-  // The thread's, or null once that is gone: a destructor that runs later may still call an op.
+  // The thread's, or null if it can't have one. A key frees it, since a host may call an op from a
+  // key's destructor, which runs after those of thread_local objects.
   static Pool* own() {
-    if (destroyed_) return nullptr;
-    thread_local Pool pool;
-    return &pool;
+    if (own_ != nullptr) return own_;
+    static const std::optional<pthread_key_t> key = []() -> std::optional<pthread_key_t> {
+      pthread_key_t made{};
+      const auto destroy = [](void* pool) { delete static_cast<Pool*>(pool); };
+      return pthread_key_create(&made, destroy) == 0 ? std::optional(made) : std::nullopt;
+    }();
+    auto pool = std::make_unique<Pool>();
+    if (key && pthread_setspecific(*key, pool.get()) == 0) own_ = pool.release();
+    return own_;
   }
 
   static std::size_t empty_all() {
@@ -70,7 +81,7 @@ class Pool {
   }
 
   static inline constinit Pool* first_ = nullptr;
-  static inline thread_local constinit bool destroyed_ = false;
+  static inline thread_local constinit Pool* own_ = nullptr;
 
   Pool* next_;
   std::array<std::atomic<void*>, 12> slots_{};

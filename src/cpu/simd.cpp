@@ -1,6 +1,7 @@
 // Compiles the vector micro-kernels once for each instruction set, and picks one at run time.
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "src/cpu/micro_kernels.hpp"
 #include "src/cpu/simd_targets.hpp"
@@ -17,6 +18,7 @@
 #include "src/cpu/simd/accumulate.inl"
 #include "src/cpu/simd/copy.inl"
 #include "src/cpu/simd/functions.inl"
+#include "src/cpu/simd/halves.inl"
 #include "src/cpu/simd/krylov.inl"
 #include "src/cpu/simd/multiply.inl"
 #include "src/cpu/simd/sample.inl"
@@ -39,13 +41,19 @@ constexpr MicroKernels<T> table = {hn::MaxLanes(hn::ScalableTag<T>()),
                                    dot<T>,
                                    descend<T>,
                                    advance<T>};
+template <class Half>
+constexpr HalfKernels<Half> conversions = half_table<Half>();
 #else
 template <class T>
 constexpr MicroKernels<T> table = portable::kernels<T>();
+template <class Half>
+constexpr HalfKernels<Half> conversions = portable::half_kernels<Half>;
 #endif
 
 const MicroKernels<float>* float_kernels() { return &table<float>; }
 const MicroKernels<double>* double_kernels() { return &table<double>; }
+const HalfKernels<Float16>* float16_kernels() { return &conversions<Float16>; }
+const HalfKernels<BFloat16>* bfloat16_kernels() { return &conversions<BFloat16>; }
 
 }  // namespace spgrad::detail::cpu::HWY_NAMESPACE
 
@@ -54,6 +62,8 @@ namespace spgrad::detail::cpu {
 
 HWY_EXPORT(float_kernels);
 HWY_EXPORT(double_kernels);
+HWY_EXPORT(float16_kernels);
+HWY_EXPORT(bfloat16_kernels);
 
 const MicroKernels<float>& vector_kernels(float /*tag*/) {
   return *HWY_DYNAMIC_DISPATCH(float_kernels)();
@@ -61,6 +71,14 @@ const MicroKernels<float>& vector_kernels(float /*tag*/) {
 
 const MicroKernels<double>& vector_kernels(double /*tag*/) {
   return *HWY_DYNAMIC_DISPATCH(double_kernels)();
+}
+
+const HalfKernels<Float16>& vector_kernels(Float16 /*tag*/) {
+  return *HWY_DYNAMIC_DISPATCH(float16_kernels)();
+}
+
+const HalfKernels<BFloat16>& vector_kernels(BFloat16 /*tag*/) {
+  return *HWY_DYNAMIC_DISPATCH(bfloat16_kernels)();
 }
 
 }  // namespace spgrad::detail::cpu

@@ -57,7 +57,8 @@ struct Columns {
   std::int64_t count, item_width, item_stride;
 };
 
-template <class T>
+// The dense operands hold S, and the values and all arithmetic are T. They differ for half types.
+template <class S, class T = Math<S>>
 class Product {
  public:
   Product(const Matrices& out, const CsrView& pattern, const Matrices& values, const Matrices& x,
@@ -71,8 +72,8 @@ class Product {
         groups_(folded_ ? 1 : out.batch),
         x_(x, folded_),
         y_(out, folded_),
-        packs_x_(!x_.has_contiguous_rows() || packing_pays()),
-        stages_y_(!y_.has_contiguous_rows()),
+        packs_x_(converts || !x_.has_contiguous_rows() || packing_pays()),
+        stages_y_(converts || !y_.has_contiguous_rows()),
         width_(packs_x_ || stages_y_ ? panel_width() : x_.count),
         panels_(width_ == x_.count ? 1 : ceil_div(x_.count, width_)),
         traffic_(choose_traffic()) {}
@@ -119,6 +120,8 @@ class Product {
   }
 
  private:
+  static constexpr bool converts = !std::is_same_v<S, T>;
+
   // What one pass over the matrix computes.
   struct Panel {
     std::int64_t group, col, width;
@@ -184,18 +187,23 @@ class Product {
                   Rows<T> tile) const {
     const Panel at = panel_of(pass);
     const T* values = &values_.at<T>(at.group, 0, 0);
-    const Rows<const T> x =
-        packs_x_ ? Rows<const T>{panel.data, panel.stride} : x_.rows_at(at.group, 0, at.col);
+    Rows<const T> x{panel.data, panel.stride};
+    if constexpr (!converts) {
+      if (!packs_x_) x = x_.rows_at(at.group, 0, at.col);
+    }
     for (std::int64_t index = first; index < last; ++index) {
       const RowBlock block = blocks_.block(pattern_, index);
-      const Rows<T> y = stages_y_ ? tile : y_.rows_at(at.group, block.first_row, at.col);
+      Rows<T> y = tile;
+      if constexpr (!converts) {
+        if (!stages_y_) y = y_.rows_at(at.group, block.first_row, at.col);
+      }
       kernels_.multiply(y, block, values, x, at.width, traffic_);
       if (epilogue_) kernels_.finish(y, block.count, at.width, epilogue_.from<T>(block.first_row));
       if (!stages_y_) continue;
       y_.for_each_piece(
           at.group, block.first_row, at.col, at.width,
-          [&](Strided2d<T> piece, std::int64_t col, std::int64_t cols) {
-            kernels_.copy(piece, {tile.data + col, tile.stride, 1}, block.count, cols);
+          [&](Strided2d<S> piece, std::int64_t col, std::int64_t cols) {
+            transfer<S, T>(piece, {tile.data + col, tile.stride, 1}, block.count, cols);
           });
     }
   }
@@ -206,8 +214,8 @@ class Product {
     for (std::int64_t row = begin; row < end; row += band) {
       const std::int64_t rows = std::min(band, end - row);
       x_.for_each_piece(at.group, row, at.col, at.width,
-                        [&](Strided2d<const T> piece, std::int64_t col, std::int64_t cols) {
-                          kernels_.copy({panel[row] + col, panel.stride, 1}, piece, rows, cols);
+                        [&](Strided2d<const S> piece, std::int64_t col, std::int64_t cols) {
+                          transfer<T, S>({panel[row] + col, panel.stride, 1}, piece, rows, cols);
                         });
     }
   }
@@ -219,8 +227,8 @@ class Product {
   const Epilogue& epilogue_;
   bool folded_;
   std::int64_t groups_;
-  Columns<const T> x_;
-  Columns<T> y_;
+  Columns<const S> x_;
+  Columns<S> y_;
   bool packs_x_, stages_y_;
   std::int64_t width_, panels_;
   Traffic traffic_;
@@ -230,8 +238,9 @@ class Product {
 bool multiply_if_small(const Matrices& out, const CsrView& pattern, const Matrices& values,
                        const Matrices& x) {
   constexpr std::int64_t most = 1024;
-  if (out.batch > 1 || pattern.rows + pattern.nnz > most || x.cols > 32 ||
-      !out.has_contiguous_rows() || !x.has_contiguous_rows() || !values.has_contiguous_rows()) {
+  if (is_half(values.dtype) || is_half(out.dtype) || out.batch > 1 ||
+      pattern.rows + pattern.nnz > most || x.cols > 32 || !out.has_contiguous_rows() ||
+      !x.has_contiguous_rows() || !values.has_contiguous_rows()) {
     return false;
   }
   visit_dtype_where<is_full_width>(out.dtype, [&]<class T>(T) {
@@ -243,24 +252,44 @@ bool multiply_if_small(const Matrices& out, const CsrView& pattern, const Matric
   return true;
 }
 
+// Converts whole operands, each in its own memory order.
+void multiply_widened(const Matrices& out, const CsrView& pattern, const Matrices& values,
+                      const Matrices& x, const Epilogue& epilogue) {
+  const auto along_memory = [](const Matrices& m, const Matrices& like) {
+    return like.has_contiguous_rows() ? m : m.transposed();
+  };
+  const Staged wide_out(along_memory(out, out), DType::float32);
+  const Staged wide_x(along_memory(x, x), DType::float32);
+  spmm(along_memory(wide_out.matrices(), out), pattern, values, along_memory(wide_x.load(), x),
+       epilogue);
+  wide_out.store();
+}
+
+// The product of a matrix without entries.
+void finish_zeros(const Matrices& out, const Epilogue& epilogue) {
+  fill_with_zeros(out);
+  const View y = as_view(out);
+  const View bias{const_cast<std::byte*>(epilogue.bias), out.dtype, y.shape, {0, 1, 0}};
+  if (bias.data != nullptr) elementwise({Op::add}, y, y, bias);
+  if (epilogue.relu) elementwise({Op::relu}, y, y, y);
+}
+
 }  // namespace
 
 void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values, const Matrices& x,
           const Epilogue& epilogue) {
   if (out.batch == 0 || out.rows == 0 || out.cols == 0) return;
-  if (pattern.nnz == 0) {
-    fill_with_zeros(out);
-    const View y = as_view(out);
-    const View bias{const_cast<std::byte*>(epilogue.bias), out.dtype, y.shape, {0, 1, 0}};
-    if (bias.data != nullptr) elementwise({Op::add}, y, y, bias);
-    if (epilogue.relu) elementwise({Op::relu}, y, y, y);
-    return;
+  // Half types are converted as they are packed, but only along contiguous rows.
+  if (is_half(out.dtype) &&
+      (pattern.nnz == 0 || x.cols < 4 || !x.has_contiguous_rows() || !out.has_contiguous_rows())) {
+    return multiply_widened(out, pattern, values, x, epilogue);
   }
+  if (pattern.nnz == 0) return finish_zeros(out, epilogue);
   if (!epilogue && multiply_if_small(out, pattern, values, x)) return;
-  const Staged contiguous(values, values.dtype, !values.has_contiguous_rows());
-  visit_dtype_where<is_full_width>(out.dtype, [&]<class T>(T) {
-    Product<T>(out, pattern, contiguous.load(), x, epilogue).run();
-  });
+  const Staged entries(values, math_dtype(values.dtype),
+                       is_half(values.dtype) || !values.has_contiguous_rows());
+  visit_dtype(out.dtype,
+              [&]<class S>(S) { Product<S>(out, pattern, entries.load(), x, epilogue).run(); });
 }
 
 }  // namespace spgrad::detail::cpu

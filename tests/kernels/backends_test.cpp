@@ -137,6 +137,34 @@ void check_frozen() {
   // One vector has a layout of its own, which splits long rows and has two widths of index.
   check(freeze(make.matrix(301, 300)), 1);
   check(freeze(make.matrix(5, 65'600)), 1);
+  // A stencil's rows need no gathering, but for those at its edges.
+  const Tensor band = tril(triu(to_csr(ones({70, 70}, {dtype_of<T>()})), -2), 3).to_dense();
+  const CsrTensor stencil = to_csr(band);
+  check(freeze(stencil.with_values(make.dense({stencil.nnz()}))), 1);
+}
+
+template <class Half>
+void check_halves() {
+  constexpr DType dtype = dtype_of<Half>();
+  std::vector<Half> all(1 << 16);
+  for (std::size_t i = 0; i < all.size(); ++i) all[i].bits = static_cast<std::uint16_t>(i);
+  expect_like_reference("widening", [&] { return tensor(all).to(DType::float32); });
+  // Each point halfway between two neighbours, and the floats on either side of it.
+  const Tensor wide = tensor(all).to(DType::float64);
+  const Tensor ties = (wide.slice(0, 0, -1) + wide.slice(0, 1, 1 << 16)) / 2;
+  for (const double nudge : {1.0, 1 - 0x1p-23, 1 + 0x1p-23, 1.01}) {
+    const Tensor floats = (ties * nudge).to(DType::float32);
+    expect_like_reference(text("narrowing ", nudge), [&] { return floats.to(dtype); });
+  }
+
+  Operands<float> make;
+  const CsrTensor a = make.matrix(150, 37).to(dtype);
+  for (const std::int64_t n : widths()) {
+    const Tensor x = make.dense({n % 3 + 1, 37, n}).to(dtype);
+    const Tensor rows = make.dense({n, 37}).to(dtype);
+    expect_like_reference(text("width ", n), [&] { return matmul(a, x); });
+    expect_like_reference(text("linear on ", n), [&] { return linear(rows, a); });
+  }
 }
 
 template <class T>
@@ -220,6 +248,18 @@ BOOST_AUTO_TEST_CASE(every_op_matches_the_reference) {
 BOOST_AUTO_TEST_CASE(spmm_matches_the_reference) {
   check_spmm<float>();
   check_spmm<double>();
+}
+
+BOOST_AUTO_TEST_CASE(an_operand_beyond_the_cache_matches_the_reference) {
+  Operands<float> make;
+  const CsrTensor a = make.matrix(100, 2000);
+  const Tensor x = make.dense({2000, 200});
+  expect_like_reference("in panels", [&] { return matmul(a, x); });
+}
+
+BOOST_AUTO_TEST_CASE(half_types_match_the_reference) {
+  check_halves<Float16>();
+  check_halves<BFloat16>();
 }
 
 BOOST_AUTO_TEST_CASE(frozen_products_match_the_reference) {

@@ -1,4 +1,6 @@
 // What request threads share and what each has to itself. The races are for ThreadSanitizer.
+#include <pthread.h>
+
 #include <boost/test/unit_test.hpp>
 #include <cstddef>
 #include <functional>
@@ -61,6 +63,10 @@ BOOST_AUTO_TEST_CASE(a_limit_lasts_for_its_scope_and_stays_within_the_cap) {
       const ThreadLimit inner(1);
       BOOST_TEST(num_threads() == 1);
     }
+    {
+      const ThreadLimit wider(6);
+      BOOST_TEST(num_threads() == 3);
+    }
     EXPECT_ERROR(Error, "ThreadLimit", ThreadLimit(0));
     EXPECT_ERROR(Error, "ThreadLimit", ThreadLimit(-1));
     BOOST_TEST(num_threads() == 3);
@@ -92,9 +98,12 @@ BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_FIXTURE_TEST_SUITE(scratch_memory, RestoreRuntime)
 
+// A product copies it to scratch memory first.
+Tensor strided_ones(Index count) { return ones({count, 2}).select(1, 0); }
+
 BOOST_AUTO_TEST_CASE(it_is_reused_until_it_is_released) {
   const FrozenMatrix a = one_row(1000);
-  const Tensor x = ones({1000});
+  const Tensor x = strided_ones(1000);
   release_scratch();
   expect_values(matmul(a, x), {1000});
   const std::size_t after_one_call = release_scratch();
@@ -105,17 +114,17 @@ BOOST_AUTO_TEST_CASE(it_is_reused_until_it_is_released) {
 }
 
 BOOST_AUTO_TEST_CASE(a_block_above_16_mib_is_not_kept) {
-  // A half type's result is summed in float32 scratch: here 20 MB of it.
+  // A half type's column-major operand is widened in scratch: here 20 MB of it.
   const Options half{DType::float16};
-  const FrozenMatrix a = freeze(coo({0}, {0}, ones({1}, half), {5000, 1}));
+  const FrozenMatrix a = freeze(coo({0}, {0}, ones({1}, half), {2, 5000}));
   release_scratch();
-  expect_values(matmul(a, ones({1, 1000}, half)).select(1, 999).slice(0, 0, 2), {1, 0});
+  expect_values(matmul(a, ones({1000, 5000}, half).transpose()).select(1, 999), {1, 0});
   BOOST_TEST(release_scratch() < 16U << 20U);
 }
 
 BOOST_AUTO_TEST_CASE(another_thread_can_release_it_and_it_ends_with_its_own) {
   const FrozenMatrix a = one_row(1000);
-  const Tensor x = ones({1000});
+  const Tensor x = strided_ones(1000);
   release_scratch();
   std::latch multiplied(1);
   std::latch released(1);
@@ -138,7 +147,7 @@ BOOST_AUTO_TEST_CASE(an_op_may_run_while_its_thread_is_ending) {
     ~AtExit() { job(); }
   };
   const FrozenMatrix a = one_row(1000);
-  const Tensor x = ones({1000});
+  const Tensor x = strided_ones(1000);
   const Tensor out = zeros({1});
   std::jthread([&] {
     // Made before the thread's scratch, and so destroyed after it.
@@ -168,6 +177,21 @@ BOOST_AUTO_TEST_CASE(it_may_be_released_while_other_threads_multiply) {
     }
     return right;
   });
+}
+
+BOOST_AUTO_TEST_CASE(a_thread_may_first_use_it_in_the_destructor_of_a_key) {
+  const FrozenMatrix a = one_row(1000);
+  const Tensor out = zeros({1});
+  std::function<void()> job = [&] { matmul_out(out, a, strided_ones(1000)); };
+  pthread_key_t key{};
+  const auto run = [](void* data) { (*static_cast<std::function<void()>*>(data))(); };
+  BOOST_REQUIRE(pthread_key_create(&key, run) == 0);
+  release_scratch();
+  for (int round = 0; round < 3; ++round)
+    std::jthread([&] { pthread_setspecific(key, &job); }).join();
+  pthread_key_delete(key);
+  expect_values(out, {1000});
+  BOOST_TEST(release_scratch() == 0U);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

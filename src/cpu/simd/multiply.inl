@@ -35,7 +35,33 @@ struct Strip {
   }
 
   HWY_INLINE void add(hn::Vec<D>* sums, T value, const T* x) const {
-    const auto factor = hn::Set(D(), value);
+    add_multiple(sums, hn::Set(D(), value), x);
+  }
+
+  // Four entries, to each of `chains` sums in turn. Loads are what a narrow strip runs out of, so
+  // columns come two to a load, and with the widest vectors so do 128 bits of values.
+  template <int chains>
+  HWY_INLINE void add_four(hn::Vec<D>* sums, const T* values, const std::int32_t* columns,
+                           const T* x, std::int64_t stride) const {
+    const auto add_entry = [&]<int i>(std::integral_constant<int, i>) HWY_ATTR {
+      std::uint64_t pair = 0;
+      std::memcpy(&pair, columns + (i - i % 2), sizeof pair);
+      const T* row = x + static_cast<std::uint32_t>(pair >> i % 2 * 32) * stride;
+      if constexpr (lanes * sizeof(T) == cache_line) {
+        constexpr int lane = i % (16 / sizeof(T));
+        const auto block = hn::LoadDup128(D(), values + (i - lane));
+        add_multiple(sums + std::ptrdiff_t{i % chains} * vectors, hn::Broadcast<lane>(block), row);
+      } else {
+        add(sums + std::ptrdiff_t{i % chains} * vectors, values[i], row);
+      }
+    };
+    add_entry(std::integral_constant<int, 0>());
+    add_entry(std::integral_constant<int, 1>());
+    add_entry(std::integral_constant<int, 2>());
+    add_entry(std::integral_constant<int, 3>());
+  }
+
+  HWY_INLINE void add_multiple(hn::Vec<D>* sums, hn::Vec<D> factor, const T* x) const {
     SPGRAD_UNROLL
     for (int v = 0; v < vectors; ++v) {
       const auto part = masked && v == vectors - 1 ? hn::MaskedLoad(tail, D(), x + start(v))
@@ -76,6 +102,8 @@ HWY_NOINLINE void multiply_strip(Rows<T> y, const RowBlock& block, const T* valu
                                  Stride stride, std::int64_t width, bool stream_y) {
   // A narrow strip has too few sums to hide the latency of a multiply-add, so it keeps several.
   constexpr int chains = vectors == 1 ? 4 : vectors <= 3 ? 2 : 1;
+  constexpr bool by_four = has_line_vectors && vectors <= 4;
+  constexpr std::int64_t step = by_four ? 4 : chains;
   const D d;
   const Strip<D, vectors, masked> strip(width);
   const RowBlock rows = block;  // a local, which stores to y can't alias
@@ -88,13 +116,17 @@ HWY_NOINLINE void multiply_strip(Rows<T> y, const RowBlock& block, const T* valu
     SPGRAD_UNROLL
     for (auto& sum : sums) sum = hn::Zero(d);
 
-    if (chains > 1 && end - e >= 2 * chains) {
-      for (; e + chains <= end; e += chains) {
+    if (step > 1 && end - e >= 2 * step) {
+      for (; e + step <= end; e += step) {
         SPGRAD_UNROLL
-        for (int c = 0; c < chains; ++c) {
+        for (int c = 0; c < step; ++c) {
           if constexpr (prefetches) strip.prefetch(x + column_ahead(rows, e + c) * stride);
-          strip.add(sums + c * vectors, values[e + c], x + rows.columns[e + c] * stride);
+          if constexpr (!by_four) {
+            strip.add(sums + c * vectors, values[e + c], x + rows.columns[e + c] * stride);
+          }
         }
+        if constexpr (by_four)
+          strip.template add_four<chains>(sums, values + e, rows.columns + e, x, stride);
       }
       SPGRAD_UNROLL
       for (int s = vectors; s < chains * vectors; ++s) {

@@ -1,0 +1,74 @@
+// Conversions between float32 and the half types.
+// Included by simd.cpp once for each instruction set.
+
+HWY_BEFORE_NAMESPACE();
+namespace spgrad::detail::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Highway's emulation, where there is no instruction, mishandles infinities and NaN.
+constexpr bool converts_float16 = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2;
+
+template <class D>
+HWY_INLINE void convert_vector(D d, float* out, const Float16* x) {
+  const hn::Rebind<hwy::float16_t, D> halves;
+  hn::StoreU(hn::PromoteTo(d, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(x))), d,
+             out);
+}
+
+template <class D>
+HWY_INLINE void convert_vector(D d, Float16* out, const float* x) {
+  const hn::Rebind<hwy::float16_t, D> halves;
+  hn::StoreU(hn::DemoteTo(halves, hn::LoadU(d, x)), halves, reinterpret_cast<hwy::float16_t*>(out));
+}
+
+template <class D>
+HWY_INLINE void convert_vector(D d, float* out, const BFloat16* x) {
+  const hn::Rebind<std::uint16_t, D> halves;
+  const auto bits = hn::PromoteTo(hn::RebindToUnsigned<D>(), hn::LoadU(halves, &x->bits));
+  hn::StoreU(hn::BitCast(d, hn::ShiftLeft<16>(bits)), d, out);
+}
+
+// As `narrow` does it: to nearest with ties to even, and one NaN of each sign.
+template <class D>
+HWY_INLINE void convert_vector(D d, BFloat16* out, const float* x) {
+  const hn::RebindToUnsigned<D> u;
+  const hn::Rebind<std::uint16_t, D> halves;
+  const auto value = hn::LoadU(d, x);
+  const auto bits = hn::BitCast(u, value);
+  const auto high = hn::ShiftRight<16>(bits);
+  const auto tie_break = hn::Add(hn::Set(u, 0x7fff), hn::And(high, hn::Set(u, 1)));
+  const auto rounded = hn::ShiftRight<16>(hn::Add(bits, tie_break));
+  const auto nan = hn::Or(hn::And(high, hn::Set(u, 0x8000)), hn::Set(u, 0x7fc0));
+  const auto result = hn::IfThenElse(hn::RebindMask(u, hn::IsNaN(value)), nan, rounded);
+  hn::StoreU(hn::DemoteTo(halves, hn::BitCast(hn::RebindToSigned<D>(), result)), halves,
+             &out->bits);
+}
+
+// See Note [Overlapping tails].
+template <class To, class From, std::size_t lanes = hn::MaxLanes(hn::ScalableTag<float>())>
+void convert_rows(Rows<To> out, Rows<const From> x, std::int64_t rows, std::int64_t cols) {
+  constexpr auto step = static_cast<std::int64_t>(lanes);
+  if (out.stride == cols && x.stride == cols) cols *= std::exchange(rows, 1);
+  if constexpr (lanes > 1) {
+    if (cols < step) return convert_rows<To, From, lanes / 2>(out, x, rows, cols);
+  }
+  const hn::CappedTag<float, lanes> d;
+  const std::int64_t last = cols - step;
+  for (std::int64_t r = 0; r < rows && last >= 0; ++r) {
+    for (std::int64_t c = 0; c < last; c += step) convert_vector(d, out[r] + c, x[r] + c);
+    convert_vector(d, out[r] + last, x[r] + last);
+  }
+}
+
+template <class Half>
+constexpr HalfKernels<Half> half_table() {
+  if constexpr (std::is_same_v<Half, BFloat16> || converts_float16) {
+    return {convert_rows<float, Half>, convert_rows<Half, float>};
+  } else {
+    return portable::half_kernels<Half>;
+  }
+}
+
+}  // namespace spgrad::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
