@@ -85,7 +85,7 @@ class Product {
     const int threads = threads_for(cost);
 
     // All scratch is taken here, so that running out of memory leaves the output untouched.
-    const std::int64_t stride = width_ < kernels_.lanes ? width_ : round_up(width_, kernels_.lanes);
+    const std::int64_t stride = packed_stride();
     const std::int64_t panel_size = packs_x_ ? round_up(pattern_.cols, 16) * stride : 0;
     const std::int64_t tile_size = stages_y_ ? RowBlocks::max_rows * stride : 0;
     // A thread packs panels for itself, in its own cache, unless that repeats too much.
@@ -167,6 +167,13 @@ class Product {
         std::clamp<std::int64_t>(fit, 2, max_panel_vectors) * kernels_.lanes;
     if (x_.count <= widest + kernels_.lanes && x_.count <= widest_panel()) return x_.count;
     return round_up(ceil_div(x_.count, ceil_div(x_.count, widest)), kernels_.lanes);
+  }
+
+  // Whole vectors, unless they are cache lines and the padding would be much of the row.
+  std::int64_t packed_stride() const {
+    if (width_ < kernels_.lanes) return width_;
+    const bool is_tight = bytes(kernels_.lanes) == cache_line && width_ < 2 * kernels_.lanes;
+    return round_up(width_, is_tight ? kernels_.lanes / 4 : kernels_.lanes);
   }
 
   Traffic choose_traffic() const {
