@@ -1,0 +1,117 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "charts.hpp"
+#include "statistics.hpp"
+#include "svg.hpp"
+#include "text.hpp"
+
+namespace spgrad::bench::reports {
+namespace {
+
+constexpr double chart_width = 520;
+constexpr double left = 48;
+constexpr double right = chart_width - 14;
+constexpr double top = 34;
+constexpr double bottom = 340;
+constexpr double giga = 1e9;
+
+double intensity(const Record* record) { return record->flops.value() / record->bytes.value(); }
+
+struct Plane {
+  LogAxis x;  // FLOP per byte
+  LogAxis y;  // GFLOP/s
+};
+
+// Shows every case, some of each slope, and the corner of each.
+Plane plane_for(const Records& cases, const Roof& roof) {
+  const double peak = roof.float32_flops / giga;
+  Plane plane{{intensity(cases[0]), intensity(cases[0]), left, right}, {peak, peak, bottom, top}};
+  const auto include = [](LogAxis& axis, double value, double room) {
+    axis.low = std::min(axis.low, value / room);
+    axis.high = std::max(axis.high, value * room);
+  };
+  for (const Record* record : cases) {
+    include(plane.x, intensity(record), 1.4);
+    include(plane.y, record->gflops, 1.4);
+  }
+  for (const Bandwidth& bandwidth : roof.bandwidths) {
+    include(plane.x, roof.float32_flops / bandwidth.bytes_per_second, 4);
+  }
+  for (const Bandwidth& bandwidth : roof.bandwidths) {
+    include(plane.y, plane.x.low * bandwidth.bytes_per_second / giga, 1);
+  }
+  include(plane.y, peak, 1.6);
+  include(plane.y, roof.float64_flops / giga, 1.6);
+  return plane;
+}
+
+void draw_axes(Svg& svg, const Plane& plane) {
+  const auto ticks = [](const LogAxis& axis) {
+    return axis.ticks(axis.high / axis.low > 100 ? 10 : 2, 36);
+  };
+  for (const double tick : ticks(plane.x)) {
+    svg.line(plane.x(tick), top, plane.x(tick), bottom, "grid");
+    svg.text(plane.x(tick), bottom + 15, "middle faint", fmt::format("{:g}", tick));
+  }
+  for (const double tick : ticks(plane.y)) {
+    svg.line(left, plane.y(tick), right, plane.y(tick), "grid");
+    svg.text(left - 6, plane.y(tick) + 4, "end faint", fmt::format("{:g}", tick));
+  }
+  svg.path("grid", fmt::format("M{} {}H{}V{}H{}z", left, top, right, bottom, left));
+  svg.text(0, top - 10, "faint", "GFLOP/s");
+  svg.text((left + right) / 2, bottom + 32, "middle faint", "FLOP per compulsory byte");
+}
+
+void draw_roof(Svg& svg, const Plane& plane, const Roof& roof) {
+  const auto& [x, y] = plane;
+  const double fastest =
+      std::ranges::max(roof.bandwidths, {}, &Bandwidth::bytes_per_second).bytes_per_second;
+  const auto flat = [&](std::string_view dtype, double flops, std::string_view classes) {
+    const double level = plane.y(flops / giga);
+    svg.line(std::max(left, plane.x(flops / fastest)), level, right, level, classes);
+    svg.text(right - 4, level - 4, "end faint", fmt::format("{} {:.0f}", dtype, flops / giga));
+  };
+  flat("float32", roof.float32_flops, "limit");
+  flat("float64", roof.float64_flops, "limit dashed");
+
+  for (const auto& [level, rate] : roof.bandwidths) {
+    const double x2 = x(roof.float32_flops / rate);
+    const double y1 = y(x.low * rate / giga);
+    const double y2 = y(roof.float32_flops / giga);
+    svg.line(left, y1, x2, y2, "limit");
+    svg.text_along(left + 6, y1 + 6 * (y2 - y1) / (x2 - left) - 4,
+                   std::atan2(y2 - y1, x2 - left) * 180 / std::numbers::pi, "faint",
+                   fmt::format("{} {:.0f} GB/s", level, rate / giga));
+  }
+}
+
+}  // namespace
+
+std::string roofline_chart(const Run& run, const Roof& roof) {
+  Records cases = where(all_cases(run), &Record::threads, roof.threads);
+  std::erase_if(cases, [](const Record* record) { return !record->flops || !record->bytes; });
+  if (cases.empty()) return {};
+
+  const Plane plane = plane_for(cases, roof);
+  const std::string threads = counted(roof.threads, "thread");
+  Svg svg;
+  svg.text((left + right) / 2, top - 10, "middle bold", threads);
+  draw_axes(svg, plane);
+  draw_roof(svg, plane, roof);
+  const std::vector<std::string> groups = distinct(all_cases(run), &Record::group);
+  for (const Record* record : cases) {
+    const std::size_t group = std::ranges::find(groups, record->group) - groups.begin();
+    svg.path(
+        "dots cloud " + series_classes(group),
+        dot(plane.x(intensity(record)), plane.y(record->gflops)),
+        fmt::format("{}, {}: {:.1f} GFLOP/s", record->title(), record->series(), record->gflops));
+  }
+  const double foot = svg.legend(left, bottom + 54, right - left, groups);
+  return svg.element(chart_width, foot + 10, "Roofline on " + threads);
+}
+
+}  // namespace spgrad::bench::reports

@@ -1,0 +1,42 @@
+#include "statistics.hpp"
+
+namespace spgrad::bench::reports {
+
+Records all_cases(const Run& run) {
+  Records records;
+  records.reserve(run.cases.size());
+  for (const Record& record : run.cases) records.push_back(&record);
+  return records;
+}
+
+std::vector<Records> summary_sets(const Records& records) {
+  std::vector<Records> sets;
+  for (const std::string& series : distinct(records, &Record::series)) {
+    const Records members = where(records, &Record::series, series);
+    for (const std::int64_t threads : distinct(members, &Record::threads)) {
+      sets.push_back(where(members, &Record::threads, threads));
+    }
+  }
+  return sets;
+}
+
+const Record* worst_case(const Records& records) {
+  const Record* worst = nullptr;
+  for (const Record* record : records) {
+    if (record->peers.empty()) continue;
+    if (worst == nullptr || record->speedup() < worst->speedup()) worst = record;
+  }
+  return worst;
+}
+
+std::vector<std::string> peer_names(const Run& run) {
+  std::vector<std::string> names;
+  for (const Record& record : run.cases) {
+    for (const Time& peer : record.peers) {
+      if (std::ranges::find(names, peer.library) == names.end()) names.push_back(peer.library);
+    }
+  }
+  return names;
+}
+
+}  // namespace spgrad::bench::reports
