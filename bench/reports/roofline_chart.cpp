@@ -41,6 +41,7 @@ Plane plane_for(const Records& cases, const Roof& roof) {
   for (const Bandwidth& bandwidth : roof.bandwidths) {
     include(plane.x, roof.float32_flops / bandwidth.bytes_per_second, 4);
   }
+  plane.x.low /= std::pow(plane.x.high / plane.x.low, 0.2);  // keeps the dots off the labels
   for (const Bandwidth& bandwidth : roof.bandwidths) {
     include(plane.y, plane.x.low * bandwidth.bytes_per_second / giga, 1);
   }
@@ -73,7 +74,8 @@ void draw_roof(Svg& svg, const Plane& plane, const Roof& roof) {
   const auto flat = [&](std::string_view dtype, double flops, std::string_view classes) {
     const double level = plane.y(flops / giga);
     svg.line(std::max(left, plane.x(flops / fastest)), level, right, level, classes);
-    svg.text(right - 4, level - 4, "end faint", fmt::format("{} {:.0f}", dtype, flops / giga));
+    svg.text(right - 4, level - 4, "end faint",
+             fmt::format("{} peak: {:.0f}", dtype, flops / giga));
   };
   flat("float32", roof.float32_flops, "limit");
   flat("float64", roof.float64_flops, "limit dashed");
@@ -85,7 +87,7 @@ void draw_roof(Svg& svg, const Plane& plane, const Roof& roof) {
     svg.line(left, y1, x2, y2, "limit");
     svg.text_along(left + 6, y1 + 6 * (y2 - y1) / (x2 - left) - 4,
                    std::atan2(y2 - y1, x2 - left) * 180 / std::numbers::pi, "faint",
-                   fmt::format("{} {:.0f} GB/s", level, rate / giga));
+                   fmt::format("{} {:.{}f} GB/s", level, rate / giga, rate < 10 * giga ? 1 : 0));
   }
 }
 

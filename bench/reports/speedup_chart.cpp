@@ -21,7 +21,16 @@ constexpr std::string_view mean_label = "Geometric mean";
 double speedup(const Record* record) { return record->speedup().value(); }
 
 std::string tick_label(double ratio) {
+  if (ratio == 0.5) return "½×";
+  if (ratio == 0.25) return "¼×";
   return ratio < 1 ? fmt::format("1/{:g}", 1 / ratio) : fmt::format("{:g}×", ratio);
+}
+
+// An arrowhead ends a range that goes on beyond the scale.
+std::string range_steps(const LogAxis& axis, double least, double most, double y) {
+  return fmt::format("M{:.0f} {:.0f}{}H{:.0f}{}", axis(std::max(least, axis.low)), y,
+                     least < axis.low ? "m4-3l-4 3 4 3m-4-3" : "", axis(std::min(most, axis.high)),
+                     most > axis.high ? "m-4-3l4 3-4 3" : "");
 }
 
 class SpeedupChart {
@@ -32,11 +41,10 @@ class SpeedupChart {
     std::size_t characters = mean_label.size() + 1;  // as it is bold
     for (const Record* record : cases_) {
       characters = std::max(characters, count_characters(shortened(record->matrix, longest_name)));
-      low_ = std::min(low_, speedup(record) / 1.1);
-      high_ = std::max(high_, speedup(record) * 1.1);
     }
     left_ = margin + character_width * characters;
 
+    choose_scale();
     draw_heading(run);
     const std::vector<std::string> series = distinct(cases_, &Record::series);
     const std::size_t tiers = (series.size() + most_panels_across - 1) / most_panels_across;
@@ -53,6 +61,21 @@ class SpeedupChart {
   }
 
  private:
+  // Every dot is on the scale, but one far-off case may not squeeze all the rest.
+  void choose_scale() {
+    const auto include = [this](double ratio) {
+      low_ = std::min(low_, ratio / 1.1);
+      high_ = std::max(high_, ratio * 1.1);
+    };
+    for (const Record* record : cases_) include(std::clamp(speedup(record), 0.5, 8.0));
+    for (const Records& set : summary_sets(cases_)) {
+      for (const std::string& matrix : distinct(set, &Record::matrix_with_size)) {
+        const Records cell = where(set, &Record::matrix_with_size, matrix);
+        include(geometric_mean(cell, &Record::speedup).value());
+      }
+    }
+  }
+
   void draw_heading(const Run& run) {
     svg_.text(margin, 24, "bold", "Speed-up over the best peer, on " + run.processor());
     svg_.text(margin, 42, "faint",
@@ -104,9 +127,15 @@ class SpeedupChart {
   void draw_frame(std::string_view title, const LogAxis& axis, double top, double bottom) {
     const auto room = static_cast<std::size_t>((panel_width_ + panel_gap) / character_width);
     svg_.text((axis.start + axis.end) / 2, top - 8, "middle bold", shortened(title, room));
-    for (const double tick : axis.ticks(2, 24)) {
-      svg_.line(axis(tick), top, axis(tick), bottom, tick == 1 ? "limit" : "grid");
-      svg_.text(axis(tick), bottom + 14, "middle faint", tick_label(tick));
+    svg_.line(axis.start - panel_gap / 2, top, axis.start - panel_gap / 2, bottom, "gutter");
+    for (const double tick : axis.ticks(2, 22)) {
+      const double x = axis(tick);
+      svg_.line(x, top, x, bottom, tick == 1 ? "limit" : "grid");
+      const std::string label = tick_label(tick);
+      const double space = 2 * std::min(x - axis.start, axis.end - x) + panel_gap;
+      if (character_width * count_characters(label) > space)
+        continue;  // it would meet the next panel's
+      svg_.text(x, bottom + 14, "middle faint", label);
     }
   }
 
@@ -121,8 +150,7 @@ class SpeedupChart {
         if (cases.empty()) continue;
         const double y = first_y + row_height * row + pitch * (i - (threads_.size() - 1) / 2.0);
         const auto [least, most] = std::ranges::minmax(cases, {}, speedup);
-        ranges +=
-            fmt::format("M{:.0f} {:.0f}H{:.0f}", axis(speedup(least)), y, axis(speedup(most)));
+        ranges += range_steps(axis, speedup(least), speedup(most), y);
         dots += dot(axis(geometric_mean(cases, &Record::speedup).value()), y);
       }
       svg_.path("range " + series_classes(i), ranges);

@@ -12,10 +12,10 @@ namespace spgrad::bench::reports {
 std::string_view chart_style() {
   return R"(
 :root{--ground:#fff;--ink:#1f2328;--faint:#59636e;--rule:#d8dee4;--band:#f3f5f7;--bad:#c4252f;
---c0:#0969da;--c1:#d16a00;--c2:#1a8a4a;--c3:#a347ba;--c4:#0a9aa8;--c5:#7d6b55}
+--c0:#0969da;--c1:#d16a00;--c2:#1a8a4a;--c3:#a347ba;--c4:#cf222e;--c5:#7d6b55}
 @media (prefers-color-scheme:dark){
 :root{--ground:#0d1117;--ink:#e6edf3;--faint:#9aa4af;--rule:#30363d;--band:#181e26;--bad:#ff7b72;
---c0:#58a6ff;--c1:#ffa348;--c2:#56d17f;--c3:#d49bf0;--c4:#4fd6e0;--c5:#c4b39c}}
+--c0:#58a6ff;--c1:#ffa348;--c2:#56d17f;--c3:#d49bf0;--c4:#ff6b81;--c5:#c4b39c}}
 svg{font:12px system-ui,sans-serif}
 .ground{fill:var(--ground)}
 text{fill:var(--ink)}
@@ -25,6 +25,7 @@ text.faint{fill:var(--faint)}
 .end{text-anchor:end}
 path{fill:none}
 .band{stroke:var(--band);stroke-width:20}
+.gutter{stroke:var(--ground);stroke-width:10}
 .grid{stroke:var(--rule)}
 .limit{stroke:var(--faint);stroke-width:1.25}
 .dashed{stroke-dasharray:4 3}
