@@ -8,7 +8,8 @@ add_library(spgrad_bench_support STATIC machine.cpp matrix_files.cpp turns.cpp)
 
 add_library(spgrad_bench_common OBJECT
   cases.cpp ceiling.cpp cpu_platform.cpp json_report.cpp main.cpp portrait.cpp problem.cpp race.cpp
-  reference.cpp results.cpp settings.cpp spgrad_contender.cpp table_report.cpp workloads.cpp)
+  reference.cpp results.cpp settings.cpp spgrad_contender.cpp table_report.cpp trial.cpp
+  workloads.cpp)
 target_compile_definitions(spgrad_bench_common PRIVATE SPGRAD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(spgrad_bench_common
   PUBLIC spgrad_bench_support PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
@@ -23,7 +24,7 @@ else()
 endif()
 target_include_directories(spgrad_bench_cuda PRIVATE .)
 
-add_executable(spgrad-bench peer_contender.cpp)
+add_executable(spgrad-bench caches.cpp peer_contender.cpp rates.cpp)
 target_link_libraries(spgrad-bench PRIVATE spgrad_bench_common spgrad_bench_cuda spgrad_bench_peers)
 
 # The same program without the CPU's peers, for the GPU bundle.
@@ -44,14 +45,19 @@ foreach(target spgrad_bench_support spgrad_bench_common spgrad_bench_cuda spgrad
 endforeach()
 
 if(SPGRAD_BUILD_TESTS)
-  foreach(test json table refusals no_gpu cuda)
+  foreach(test layer frozen half ceiling json table refusals no_gpu cuda)
     add_test(NAME bench_${test} COMMAND ${CMAKE_COMMAND} -DBENCH=$<TARGET_FILE:spgrad-bench>
       -DTEST=${test} -P ${CMAKE_CURRENT_SOURCE_DIR}/smoke_tests.cmake)
     set_tests_properties(bench_${test} PROPERTIES LABELS bench)
+  endforeach()
+  foreach(layout csr coo)
+    add_test(NAME bench_memory_${layout} COMMAND spgrad-bench-memory ${layout} 1e4)
+    set_tests_properties(bench_memory_${layout} PROPERTIES LABELS bench)
   endforeach()
   set_tests_properties(bench_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ")
 endif()
 
 add_subdirectory(algebra)
+add_subdirectory(reports)
 add_subdirectory(serving)
 add_subdirectory(solvers)

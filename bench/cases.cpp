@@ -21,6 +21,7 @@ std::vector<Task> suite() {
   tasks.push_back({"batched", 64, 1, f32});
   tasks.push_back({"batched", 16, 32, f32});
   for (const DType dtype : {f32, f64}) tasks.push_back({"vector", 1, 1, dtype});
+  for (const int inputs : {1, 16, 128}) tasks.push_back({"layer", inputs, 1, f32});
   for (const int width : {5, 32, 128}) {
     tasks.push_back({"training", 1, width, f32, RunMode::training});
   }
@@ -60,7 +61,7 @@ std::vector<Task> group_tasks(const Selection& selection) {
   std::vector<Task> tasks;
   for (const std::string& group : groups) {
     for (const Task& task : suite()) {
-      if (task.group == group) tasks.push_back(task);
+      if (task.group == group || group == "all") tasks.push_back(task);
     }
   }
   return tasks;
@@ -81,6 +82,7 @@ std::string_view label(Storage layout) {
 std::vector<std::string> group_names() {
   std::vector<std::string> names;
   for (const Task& task : suite()) add_once(names, task.group);
+  names.emplace_back("all");
   return names;
 }
 
@@ -97,6 +99,14 @@ std::vector<Task> select_tasks(const Selection& selection) {
     }
   }
   return tasks;
+}
+
+std::vector<Storage> layouts_for(const Task& task, const std::vector<Storage>& chosen) {
+  std::vector<Storage> layouts = or_else(chosen, Storage::csr);
+  if (chosen.empty() && task.group == "vector") layouts.push_back(Storage::frozen);
+  if (task.layer()) layouts = {Storage::frozen};
+  if (task.training()) std::erase(layouts, Storage::frozen);
+  return layouts;
 }
 
 }  // namespace spgrad::bench

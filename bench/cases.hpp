@@ -51,4 +51,8 @@ struct Selection {
 std::vector<std::string> group_names();
 std::vector<Task> select_tasks(const Selection& selection);
 
+// Those of the `chosen` layouts that the task can take, or its own if none was chosen. A layer is
+// always frozen, and a frozen matrix never trains.
+std::vector<Storage> layouts_for(const Task& task, const std::vector<Storage>& chosen);
+
 }  // namespace spgrad::bench

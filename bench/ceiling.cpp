@@ -1,6 +1,7 @@
 #include "ceiling.hpp"
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 namespace spgrad::bench {
@@ -59,11 +60,11 @@ Ceiling ceiling_of(const Work& work, DType dtype, const Rates& rates) {
   const double peak = dtype == DType::float64 ? rates.float64_flops : rates.float32_flops;
   const Level& all = level_holding(work.bytes, Sharing::divided, rates);
   const Level& panel = level_holding(work.panel_bytes, Sharing::whole, rates);
-  return std::ranges::max(
-      {Ceiling{work.flops / peak, Bound::fma, {}},
-       Ceiling{work.bytes / all.bytes_per_second, Bound::bytes, all.name},
-       Ceiling{work.loaded_bytes / panel.bytes_per_second, Bound::loads, panel.name}},
-      {}, &Ceiling::seconds);
+  const std::array times{
+      Ceiling{work.flops / peak, Bound::fma, {}},
+      Ceiling{work.bytes / all.bytes_per_second, Bound::bytes, all.name},
+      Ceiling{work.loaded_bytes / panel.bytes_per_second, Bound::loads, panel.name}};
+  return *std::ranges::max_element(times, {}, &Ceiling::seconds);
 }
 
 }  // namespace spgrad::bench

@@ -12,7 +12,9 @@ namespace {
 class CpuPlatform final : public Platform {
  public:
   explicit CpuPlatform(const Settings& settings) : libraries_(peers::libraries()) {
+    const bool layers = std::ranges::any_of(settings.tasks, &Task::layer);
     std::erase_if(libraries_, [&](const peers::Library& library) {
+      if (library.kind == peers::Kind::dense && !layers) return true;
       return std::ranges::find(settings.peers, library.name) == settings.peers.end();
     });
   }
@@ -29,6 +31,10 @@ class CpuPlatform final : public Platform {
     return conditions;
   }
 
+  std::vector<Rates> rates(const std::vector<int>& thread_counts) const override {
+    return measure_rates(thread_counts);
+  }
+
   void set_threads(int count) const override {
     set_num_threads(count);
     peers::set_threads(count);
@@ -42,10 +48,12 @@ class CpuPlatform final : public Platform {
     return entrants;
   }
 
-  void settle() const override {
-    let_workers_settle();
+  void settle(Workers workers) const override {
+    if (workers == Workers::stop) let_workers_settle();
     keep_workers_off_this_core();
   }
+
+  bool workers_running() const override { return running_threads() > 1; }
 
   double time(const std::function<void()>& work) const override {
     const Stopwatch watch;

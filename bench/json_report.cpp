@@ -153,6 +153,10 @@ class JsonReport final : public Report {
   }
 
   void finish(const std::vector<Summary>& summaries, const std::vector<Score>& scores) override {
+    fmt::print("{}\n", text(summaries, scores));
+  }
+
+  std::string text(const std::vector<Summary>& summaries, const std::vector<Score>& scores) const {
     Json versions{{"spgrad", SPGRAD_VERSION}};
     for (const Version& peer : conditions_.versions) {
       versions[std::string(peer.library)] = peer.number;
@@ -170,7 +174,7 @@ class JsonReport final : public Report {
     for (const Summary& summary : summaries) document["summaries"].push_back(summary_json(summary));
     for (const Score& score : scores) document["targets"].push_back(score_json(score));
     // A file's name need not be valid UTF-8.
-    fmt::print("{}\n", document.dump(2, ' ', false, Json::error_handler_t::replace));
+    return document.dump(2, ' ', false, Json::error_handler_t::replace);
   }
 
  private:
@@ -182,6 +186,12 @@ class JsonReport final : public Report {
 
 std::unique_ptr<Report> json_report(const Conditions& conditions) {
   return std::make_unique<JsonReport>(conditions);
+}
+
+std::string json_document(const Conditions& conditions, const std::vector<Result>& results) {
+  JsonReport report(conditions);
+  for (const Result& result : results) report.add(result);
+  return report.text(summarise(results), score(results, conditions.targets));
 }
 
 }  // namespace spgrad::bench

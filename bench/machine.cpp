@@ -34,17 +34,6 @@ std::filesystem::directory_iterator thread_folders() {
   return {"/proc/self/task", absent};
 }
 
-// The caller counts as one. Gives 0 where the system doesn't say.
-int running_threads() {
-  int running = 0;
-  for (const auto& thread : thread_folders()) {
-    std::ifstream stat(thread.path() / "stat");
-    std::string line;  // "id (name) state ..."
-    if (std::getline(stat, line) && line.find(") R ") != std::string::npos) ++running;
-  }
-  return running;
-}
-
 }  // namespace
 
 std::string cpu_name() {
@@ -64,6 +53,18 @@ double peak_megabytes() {
   constexpr double unit = 1024;
 #endif
   return static_cast<double>(usage.ru_maxrss) * unit / 1e6;
+}
+
+void forget_peak() { std::ofstream("/proc/self/clear_refs") << 5; }
+
+int running_threads() {
+  int running = 0;
+  for (const auto& thread : thread_folders()) {
+    std::ifstream stat(thread.path() / "stat");
+    std::string line;  // "id (name) state ..."
+    if (std::getline(stat, line) && line.find(") R ") != std::string::npos) ++running;
+  }
+  return running;
 }
 
 void let_workers_settle() {

@@ -10,6 +10,11 @@ std::string cpu_name();
 
 // The most memory that this process has had resident so far.
 double peak_megabytes();
+// Starts that peak again from what is resident now. Only Linux can.
+void forget_peak();
+
+// The caller counts as one. Gives 0 where the system doesn't say.
+int running_threads();
 
 // Waits until no other thread of this process is running. OpenMP's and oneTBB's workers spin after
 // a job, for a time that varies with the CPU, and would take cores from the next contender.

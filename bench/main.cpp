@@ -6,14 +6,14 @@
 #include <cstdio>
 #include <exception>
 #include <optional>
-#include <spgrad/modes.hpp>
 #include <stdexcept>
 #include <utility>
 
 #include "platform.hpp"
-#include "race.hpp"
 #include "report.hpp"
+#include "reports/publisher.hpp"
 #include "settings.hpp"
+#include "trial.hpp"
 #include "workloads.hpp"
 
 namespace spgrad::bench {
@@ -38,44 +38,28 @@ class Progress {
   bool shown_ = isatty(STDERR_FILENO) != 0;
 };
 
-class ModeGuard {
- public:
-  explicit ModeGuard(RunMode mode) {
-    if (mode == RunMode::inference) inference_.emplace();
-    if (mode == RunMode::no_grad) no_grad_.emplace();
-  }
-
- private:
-  std::optional<InferenceMode> inference_;
-  std::optional<NoGrad> no_grad_;
+// The cases of one task on one matrix: each layout on each thread count.
+struct Job {
+  const Matrix* matrix;
+  Task task;
+  std::vector<Storage> layouts;
 };
 
-Result measure(const Problem& problem, const Case& config, const Platform& platform,
-               const Effort& effort) {
-  platform.set_threads(config.threads);
-  std::vector<Entrant> entrants;
-  entrants.push_back(spgrad_entrant(problem, config.layout, platform));
-  for (Entrant& entrant : platform.peers(problem)) entrants.push_back(std::move(entrant));
-  const std::vector<Timing> timings = race(problem, entrants, platform, effort);
-  const Matrix& a = problem.matrix();
-  return {a.name,
-          a.rows,
-          a.cols,
-          a.nnz(),
-          config,
-          timings[0],
-          {timings.begin() + 1, timings.end()},
-          {},
-          work_of(a, config.task),
-          {}};
-}
-
-// Starts the thread pools and loads each library's kernels, which no first call should pay for.
-void start_libraries(int threads, const Platform& platform, Effort effort) {
-  effort.rounds = 1;
-  const Matrix a = load_workloads({"mesh"}).front();
-  const Task task{"", 1, 32};
-  measure(Problem(a, task, platform.device()), {task, Storage::csr, threads}, platform, effort);
+std::vector<Job> jobs_for(const std::vector<Matrix>& matrices, const Settings& settings) {
+  std::vector<Job> jobs;
+  for (const Matrix& matrix : matrices) {
+    for (const Task& task : settings.tasks) {
+      if (task.layer() && !looks_pruned(matrix)) continue;
+      Job job{&matrix, task, layouts_for(task, settings.layouts)};
+      if (!job.layouts.empty()) jobs.push_back(std::move(job));
+    }
+  }
+  if (jobs.empty()) {
+    throw std::invalid_argument(
+        "no case to run: a frozen matrix can't train, and a layer needs 10,000 entries, 2% filled, "
+        "in a matrix that isn't square with a full diagonal");
+  }
+  return jobs;
 }
 
 void complain_of_errors(const Result& result) {
@@ -87,52 +71,61 @@ void complain_of_errors(const Result& result) {
   }
 }
 
-std::vector<Result> measure_all(const std::vector<Matrix>& matrices, const Settings& settings,
-                                const Platform& platform, Report& report) {
-  const std::size_t total =
-      matrices.size() * settings.tasks.size() * settings.layouts.size() * settings.threads.size();
+std::vector<Result> measure_all(const std::vector<Job>& jobs, const Settings& settings,
+                                const Platform& platform, const std::vector<Rates>& rates,
+                                Report& report) {
+  std::size_t total = 0;
+  for (const Job& job : jobs) total += job.layouts.size() * settings.threads.size();
   std::vector<Result> results;
-  const auto next = [&](const Problem& problem, Storage layout, int threads) {
-    const Progress progress(fmt::format("[{}/{}] {}", results.size() + 1, total,
-                                        describe(problem.matrix().name, problem.task())));
-    return measure(problem, {problem.task(), layout, threads}, platform, settings.effort);
-  };
-  for (const Matrix& matrix : matrices) {
-    for (const Task& task : settings.tasks) {
-      const ModeGuard mode(task.mode);  // first, so that inference has inference tensors
-      const Problem problem(matrix, task, platform.device());
-      for (const Storage layout : settings.layouts) {
-        for (const int threads : settings.threads) {
-          results.push_back(next(problem, layout, threads));
-          report.add(results.back());
-          complain_of_errors(results.back());
-        }
+  for (const Job& job : jobs) {
+    Trial trial(*job.matrix, job.task, platform);
+    const auto next = [&](Storage layout, int threads) {
+      const Progress progress(fmt::format("[{}/{}] {}", results.size() + 1, total,
+                                          describe(job.matrix->name, job.task)));
+      return trial.measure(layout, threads, settings.effort, rates);
+    };
+    for (const Storage layout : job.layouts) {
+      for (const int threads : settings.threads) {
+        results.push_back(next(layout, threads));
+        report.add(results.back());
+        complain_of_errors(results.back());
       }
     }
   }
   return results;
 }
 
-int run(const Settings& settings) {
+// Gives whether every result was right.
+bool measure_and_report(const Settings& settings, const reports::Publisher& publisher) {
   const auto platform = settings.on_gpu ? cuda_platform() : cpu_platform(settings);
   // Every file is read first, so that a bad one doesn't end a long run halfway.
   const std::vector<Matrix> matrices = [&] {
     const Progress progress("Reading the workloads");
     return load_workloads(settings.sources);
   }();
-  start_libraries(std::ranges::max(settings.threads), *platform, settings.effort);
+  const std::vector<Job> jobs = jobs_for(matrices, settings);
+  start_libraries(std::ranges::max(settings.threads), *platform);
 
   Conditions conditions = platform->conditions();
   conditions.effort = settings.effort;
+  conditions.rates = platform->rates(settings.threads);
   for (const Matrix& matrix : matrices) conditions.matrices.push_back(portrait_of(matrix));
   const auto report = settings.json ? json_report(conditions) : table_report(conditions);
-  const std::vector<Result> results = measure_all(matrices, settings, *platform, *report);
+  const std::vector<Result> results =
+      measure_all(jobs, settings, *platform, conditions.rates, *report);
   report->finish(summarise(results), score(results, conditions.targets));
+  publisher.publish(json_document(conditions, results), settings.json ? stderr : stdout);
+  return std::ranges::all_of(results, [](const Result& result) { return result.errors().empty(); });
+}
+
+int run(const Settings& settings) {
+  const reports::Publisher publisher(settings.reports);
+  const bool correct = settings.reports.from ? publisher.publish_saved(stdout)
+                                             : measure_and_report(settings, publisher);
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     throw std::runtime_error("cannot write the report");
   }
-  const auto correct = [](const Result& result) { return result.errors().empty(); };
-  return std::ranges::all_of(results, correct) ? 0 : exit_wrong_result;
+  return correct ? 0 : exit_wrong_result;
 }
 
 }  // namespace

@@ -20,7 +20,10 @@ std::string_view label(Route route) {
   return route == Route::column_major ? "column-major" : "repack";
 }
 
-std::vector<Route> routes_for(const Task& task) {
+std::vector<Route> routes_for(const Task& task, peers::Kind kind) {
+  if (kind == peers::Kind::dense) {
+    return task.layer() ? std::vector{Route::column_major} : std::vector<Route>();
+  }
   if (task.batch == 1) return {Route::direct};
   if (task.width == 1) return {Route::loop, Route::column_major, Route::repack};
   return {Route::loop, Route::repack};
@@ -174,11 +177,13 @@ std::unique_ptr<Contender> contender(const Problem& problem, peers::Prepare<T> p
 
 std::vector<Entrant> peer_entrants(const Problem& problem, const peers::Library& library) {
   std::vector<Entrant> entrants;
-  for (const Route route : routes_for(problem.task())) {
-    entrants.push_back({library.name, label(route),
-                        problem.task().dtype == DType::float32
-                            ? contender(problem, library.prepare_float32, route)
-                            : contender(problem, library.prepare_float64, route)});
+  for (const peers::Method& method : library.methods) {
+    for (const Route route : routes_for(problem.task(), library.kind)) {
+      entrants.push_back({library.name, method.name.empty() ? label(route) : method.name,
+                          problem.task().dtype == DType::float32
+                              ? contender(problem, method.prepare_float32, route)
+                              : contender(problem, method.prepare_float64, route)});
+    }
   }
   return entrants;
 }

@@ -8,14 +8,16 @@
 namespace spgrad::bench {
 namespace {
 
-// A route retires when even its best round is this many times slower than another's median.
+// A route is hopeless when even its best round is this many times slower than another's median.
 constexpr double hopeless = 1.5;
-constexpr int rounds_before_retiring = 2;
+// One round is enough to tell, if both it and the first call are this many times slower.
+constexpr double plainly_hopeless = 3;
 
 struct Lane {
-  Contender* contender;
+  const Starter* starter;
   Timing timing;
   bool retired = false;
+  bool uses_peers_pool = false;  // as seen after a turn
 };
 
 // Calls for at least `duration` seconds, reading the clock only a few times. Gives a call's mean.
@@ -32,24 +34,38 @@ double seconds_per_call(Contender& contender, double duration) {
 
 // Poisoning takes long enough for workers to fall asleep, so it goes before any warm-up.
 template <class Measure>
-double checked_turn(Lane& lane, const Problem& problem, const Platform& platform, Measure measure) {
-  lane.contender->poison();
-  platform.settle();
-  const double seconds = measure(*lane.contender);
-  const auto wrong = problem.check(lane.contender->outputs());
+double checked_turn(Lane& lane, const Platform& platform, Workers workers, Measure measure) {
+  Contender& contender = *lane.starter->entrant.contender;
+  contender.poison();
+  platform.settle(workers);
+  const double seconds = measure(contender);
+  // Only after a full stop can running workers be taken for this lane's own.
+  if (workers == Workers::stop) {
+    lane.uses_peers_pool = lane.starter->side == Side::peer && platform.workers_running();
+  }
+  const auto wrong = lane.starter->problem->check(contender.outputs());
   if (wrong && !lane.timing.error) {
     lane.timing.error = fmt::format("{} ({} route)", *wrong, lane.timing.route);
   }
   return seconds;
 }
 
-void retire_hopeless_routes(std::vector<Lane>& lanes) {
+// Whether `other` is so far ahead that more rounds of `lane` could not change the best peer.
+bool outclassed(const Lane& lane, const Lane& other, int rounds_done, const Effort& effort) {
+  if (lane.starter->side != Side::peer || other.starter->side != Side::peer) return false;
+  const double gap = lane.timing.fastest() / other.timing.median();
+  if (lane.timing.library != other.timing.library) {
+    // Its own ratio is reported, so it needs a fair median.
+    return gap > hopeless && rounds_done >= std::max(3, (effort.rounds + 1) / 2);
+  }
+  if (rounds_done >= 2) return gap > hopeless;
+  return std::min(gap, lane.timing.first_call / other.timing.first_call) > plainly_hopeless;
+}
+
+void retire_hopeless_routes(std::vector<Lane>& lanes, int rounds_done, const Effort& effort) {
   for (Lane& lane : lanes) {
-    const auto far_ahead = [&](const Lane& other) {
-      return other.timing.library == lane.timing.library &&
-             hopeless * other.timing.median() < lane.timing.fastest();
-    };
-    lane.retired = std::ranges::any_of(lanes, far_ahead);
+    lane.retired = std::ranges::any_of(
+        lanes, [&](const Lane& other) { return outclassed(lane, other, rounds_done, effort); });
   }
 }
 
@@ -70,8 +86,8 @@ std::vector<Timing> best_routes(const std::vector<Lane>& lanes) {
 
 }  // namespace
 
-std::vector<Timing> race(const Problem& problem, const std::vector<Entrant>& entrants,
-                         const Platform& platform, const Effort& effort) {
+std::vector<Timing> race(const std::vector<Starter>& starters, const Platform& platform,
+                         const Effort& effort) {
   const double duration = effort.round_ms / 1000;
   const auto first_call = [](Contender& contender) { return contender.time(1); };
   const auto warm_calls = [duration](Contender& contender) {
@@ -80,16 +96,22 @@ std::vector<Timing> race(const Problem& problem, const std::vector<Entrant>& ent
   };
 
   std::vector<Lane> lanes;
-  for (const Entrant& entrant : entrants) {
-    Lane lane{entrant.contender.get(), {entrant.library, entrant.route, 0, {}, {}}};
-    lane.timing.first_call = checked_turn(lane, problem, platform, first_call);
+  for (const Starter& starter : starters) {
+    Lane lane{&starter, {starter.entrant.library, starter.entrant.route, 0, {}, {}}};
+    lane.timing.first_call = checked_turn(lane, platform, Workers::stop, first_call);
     lanes.push_back(lane);
   }
   for (int round = 0; round < effort.rounds; ++round) {
-    if (round >= rounds_before_retiring) retire_hopeless_routes(lanes);
+    if (round > 0) retire_hopeless_routes(lanes, round, effort);
+    Side last = Side::ours;
     for (Lane& lane : lanes) {
       if (lane.retired) continue;
-      lane.timing.rounds.push_back(checked_turn(lane, problem, platform, warm_calls));
+      // Spinning workers don't hinder a contender that is about to use them. A first call may
+      // have used them for its analysis alone, so the first round looks again.
+      const bool same_pool = round > 0 && last == Side::peer && lane.uses_peers_pool;
+      const Workers workers = same_pool ? Workers::carry_on : Workers::stop;
+      lane.timing.rounds.push_back(checked_turn(lane, platform, workers, warm_calls));
+      last = lane.starter->side;
     }
   }
   return best_routes(lanes);

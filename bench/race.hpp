@@ -11,9 +11,18 @@
 
 namespace spgrad::bench {
 
+// All the peers share one pool of OpenMP threads, and spgrad has another.
+enum class Side { ours, peer };
+
+struct Starter {
+  Entrant entrant;
+  Problem* problem;  // checks its results
+  Side side;
+};
+
 // Times the entrants in alternating rounds and checks each round's results. Gives the best route of
 // each library, in the order of entry. A wrong result on any route is that library's error.
-std::vector<Timing> race(const Problem& problem, const std::vector<Entrant>& entrants,
-                         const Platform& platform, const Effort& effort);
+std::vector<Timing> race(const std::vector<Starter>& starters, const Platform& platform,
+                         const Effort& effort);
 
 }  // namespace spgrad::bench

@@ -23,4 +23,8 @@ struct Rates {
   std::vector<Level> levels;  // from the nearest cache to the memory
 };
 
+// Takes a few tenths of a second for each thread count. Empty in a build without native code, and
+// where the system doesn't list its caches.
+std::vector<Rates> measure_rates(const std::vector<int>& thread_counts);
+
 }  // namespace spgrad::bench

@@ -10,13 +10,21 @@ namespace spgrad::bench {
 namespace {
 
 // The classic bound for a sum of `terms` products whose magnitudes add up to `magnitude`, with room
-// for the reference's own rounding, for values rounded to the dtype, and for underflow.
+// for the reference's own rounding, for values rounded to the dtype, and for underflow. Half
+// precision is summed in float32.
 double tolerance(DType dtype, std::int64_t terms, double magnitude) {
   using Single = std::numeric_limits<float>;
   using Double = std::numeric_limits<double>;
-  const double per_term = dtype == DType::float32 ? Single::epsilon() * magnitude + Single::min()
-                                                  : Double::epsilon() * magnitude + Double::min();
-  return static_cast<double>(terms + 2) * per_term;
+  const double per_term = dtype == DType::float64 ? Double::epsilon() * magnitude + Double::min()
+                                                  : Single::epsilon() * magnitude + Single::min();
+  const double least_step = dtype == DType::float16 ? 0x1p-24 : 0;
+  return static_cast<double>(terms + 2) * per_term + least_step;
+}
+
+// The relative error of rounding a float32 sum to the dtype.
+double last_rounding(DType dtype) {
+  if (dtype == DType::float16) return 0x1p-11;
+  return dtype == DType::bfloat16 ? 0x1p-8 : 0;
 }
 
 template <class T>
@@ -25,8 +33,10 @@ std::optional<std::string> first_mismatch(std::span<const T> actual, const Expec
   std::size_t i = 0;
   for (const double allowed : expected.tolerances) {
     for (const std::size_t end = i + run; i < end; ++i) {
-      if (std::abs(actual[i] - expected.values[i]) <= allowed) continue;  // false for NaN
-      return fmt::format("element {} is {}, not {}", i, actual[i], expected.values[i]);
+      const double right = expected.values[i];
+      const double error = std::abs(actual[i] - right);
+      if (error <= allowed + expected.relative * std::abs(right)) continue;  // false for NaN
+      return fmt::format("element {} is {}, not {}", i, actual[i], right);
     }
   }
   return std::nullopt;
@@ -37,7 +47,7 @@ std::optional<std::string> first_mismatch(std::span<const T> actual, const Expec
 Expected expected_product(const Matrix& a, const Task& task, const Tensor& x) {
   const std::int64_t n = task.width;
   const auto dense = x.to_vector<double>();
-  Expected y{std::vector<double>(n * task.batch * a.rows), {}};
+  Expected y{std::vector<double>(n * task.batch * a.rows), {}, last_rounding(task.dtype)};
   for (std::int64_t item = 0; item < task.batch; ++item) {
     for (std::int32_t row = 0; row < a.rows; ++row) {
       double* sums = &y.values[(item * a.rows + row) * n];
@@ -60,7 +70,7 @@ Expected expected_values_gradient(const Matrix& a, const Task& task, const Tenso
   const std::int64_t n = task.width;
   const auto left = grad_y.to_vector<double>();
   const auto right = x.to_vector<double>();
-  Expected gradient;
+  Expected gradient{{}, {}, last_rounding(task.dtype)};
   for (std::int32_t row = 0; row < a.rows; ++row) {
     for (std::int32_t entry = a.row_offsets[row]; entry < a.row_offsets[row + 1]; ++entry) {
       double sum = 0;
@@ -84,9 +94,9 @@ std::optional<std::string> mismatch(const Tensor& actual, const Expected& expect
   if (actual.numel() != std::ssize(expected.values)) {
     return fmt::format("it has {} elements, not {}", actual.numel(), expected.values.size());
   }
-  const Tensor host = actual.detach().to(Device::cpu()).contiguous();
-  return host.dtype() == DType::float32 ? first_mismatch(host.data<float>(), expected)
-                                        : first_mismatch(host.data<double>(), expected);
+  if (actual.dtype() == DType::float64) return first_mismatch(actual.data<double>(), expected);
+  const Tensor widened = actual.to(DType::float32);
+  return first_mismatch(widened.data<float>(), expected);
 }
 
 }  // namespace spgrad::bench

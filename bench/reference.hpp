@@ -17,6 +17,7 @@ namespace spgrad::bench {
 struct Expected {
   std::vector<double> values;
   std::vector<double> tolerances;  // each serves a run of `values`, and the runs are equally long
+  double relative = 0;             // further error, as a fraction of each value
 };
 
 // a @ x
@@ -26,7 +27,7 @@ Expected expected_product(const Matrix& a, const Task& task, const Tensor& x);
 Expected expected_values_gradient(const Matrix& a, const Task& task, const Tensor& grad_y,
                                   const Tensor& x);
 
-// Describes the first element that is wrong, if any is.
+// Describes the first element that is wrong, if any is. The tensor is contiguous, and on the CPU.
 std::optional<std::string> mismatch(const Tensor& actual, const Expected& expected);
 
 }  // namespace spgrad::bench

@@ -48,4 +48,7 @@ class Report {
 std::unique_ptr<Report> table_report(const Conditions& conditions);
 std::unique_ptr<Report> json_report(const Conditions& conditions);
 
+// What `json_report` prints.
+std::string json_document(const Conditions& conditions, const std::vector<Result>& results);
+
 }  // namespace spgrad::bench

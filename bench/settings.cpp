@@ -21,9 +21,12 @@ Examples:
   spgrad-bench                                    every generated workload
   spgrad-bench sparse4045 --batch 4,64 --width 5  one matrix, many right-hand sides
   spgrad-bench matrices/ --group single,batched   a folder of .mtx and .mtx.gz files
+  spgrad-bench weights.mtx --group layer          frozen, beside sparse and dense peers
   spgrad-bench graph.mtx --width 64 --mode training --layout csr,coo --threads 1
   spgrad-bench --device cuda                      on the GPU, beside direct cuSPARSE calls
-  spgrad-bench --rounds 21 --json > results.json)";
+  spgrad-bench --rounds 21 --json > results.json
+  spgrad-bench --compare results.json --html report.html
+  spgrad-bench --from results.json --csv results.csv)";
 
 // Takes one word only, so that a workload may follow the option.
 CLI::Option* as_list(CLI::Option* option) {
@@ -61,17 +64,39 @@ void add_selection(CLI::App& app, Selection& selection) {
   add_counts(app, "--width", selection.widths, 1 << 20, "Columns of each (default: 32)")
       ->excludes(group);
   add_choices(
-      app, "--dtype", selection.dtypes, {DType::float32, DType::float64},
+      app, "--dtype", selection.dtypes,
+      {DType::float16, DType::bfloat16, DType::float32, DType::float64},
       [](DType dtype) { return name(dtype); }, "the group's, or float32");
   add_choices(
       app, "--mode", selection.modes, {RunMode::inference, RunMode::no_grad, RunMode::training},
       [](RunMode mode) { return label(mode); }, "inference");
 }
 
+void add_reports(CLI::App& app, reports::Request& request) {
+  const auto add = [&](const char* flag, std::optional<std::string>& path, const char* help) {
+    app.add_option_function<std::string>(
+           flag, [&path](const std::string& word) { path = word; }, help)
+        ->type_name("FILE")
+        ->group("Reports");
+  };
+  add("--csv", request.csv, "Write a row for each case");
+  add("--html", request.html, "Write a self-contained page with charts");
+  add("--chart", request.chart, "Write an SVG chart of the speed-up by matrix and group");
+  add("--compare", request.compare, "Show regressions and gains since a run saved from --json");
+  add("--from", request.from, "Report on a saved run, without measuring");
+}
+
+void refuse_measuring_options(const CLI::App& app) {
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->count() == 0 || option->get_group() == "Reports") continue;
+    throw std::invalid_argument(fmt::format(
+        "--from reads a saved run and measures nothing, so it takes no {}", option->get_name()));
+  }
+}
+
 Settings defaults() {
   Settings settings;
   settings.sources = generated_names();
-  settings.layouts = {Storage::csr};
   settings.threads = {1};
   if (num_threads() > 1) settings.threads.push_back(num_threads());
   for (const peers::Library& library : peers::libraries())
@@ -98,8 +123,8 @@ std::optional<Settings> parse_command_line(int argc, const char* const* argv) {
       ->type_name("");
   add_selection(app, selection);
   add_choices(
-      app, "--layout", settings.layouts, {Storage::csr, Storage::coo},
-      [](Storage layout) { return label(layout); }, "csr");
+      app, "--layout", settings.layouts, {Storage::csr, Storage::coo, Storage::frozen},
+      [](Storage layout) { return label(layout); }, "csr; vector also frozen");
   add_counts(app, "--threads", settings.threads, 1024, "Thread counts (default: 1 and all)");
   add_choices(app, "--peers", settings.peers, peer_choices, std::identity(), "all");
   app.add_option("--device", device, "cpu or cuda")
@@ -112,6 +137,7 @@ std::optional<Settings> parse_command_line(int argc, const char* const* argv) {
       ->check(CLI::Range(0.01, 10000.0).description(""))
       ->capture_default_str();
   app.add_flag("--json", settings.json, "Print JSON instead of the table");
+  add_reports(app, settings.reports);
 
   try {
     app.parse(argc, argv);
@@ -121,6 +147,7 @@ std::optional<Settings> parse_command_line(int argc, const char* const* argv) {
   } catch (const CLI::ParseError& error) {
     throw std::invalid_argument(fmt::format("{}; see --help", error.what()));
   }
+  if (settings.reports.from) refuse_measuring_options(app);
   settings.on_gpu = device == "cuda";
   if (settings.on_gpu) {
     if (app.count("--threads") + app.count("--peers") > 0) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cases.hpp"
+#include "reports/request.hpp"
 
 namespace spgrad::bench {
 
@@ -17,12 +18,13 @@ struct Effort {
 struct Settings {
   std::vector<std::string> sources;
   std::vector<Task> tasks;
-  std::vector<Storage> layouts;
+  std::vector<Storage> layouts;  // empty for each task's own
   std::vector<int> threads;
   std::vector<std::string> peers;
   Effort effort;
   bool on_gpu = false;
   bool json = false;
+  reports::Request reports;
 };
 
 // Empty once it has printed the help. Bad options are a std::invalid_argument.

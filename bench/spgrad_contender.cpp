@@ -1,4 +1,5 @@
 // spgrad as a user calls it.
+#include <optional>
 #include <spgrad/spgrad.hpp>
 #include <utility>
 
@@ -52,6 +53,41 @@ class Forward final : public Contender {
  private:
   const Platform* platform_;
   S a_;
+  Tensor x_;
+  Tensor y_;
+};
+
+// Freezing is part of the first call, as a peer's analysis is.
+class Frozen final : public Contender {
+ public:
+  Frozen(const Problem& problem, const Platform& platform, const CsrTensor& a)
+      : platform_(&platform),
+        a_(a),
+        layer_(problem.task().layer()),
+        x_(problem.x()),
+        y_(problem.y()) {}
+
+  double time(std::int64_t calls) override {
+    return platform_->time([&] {
+      if (!frozen_) frozen_.emplace(freeze(a_));
+      for (std::int64_t call = 0; call < calls; ++call) {
+        if (layer_) {
+          linear_out(y_, x_, *frozen_);
+        } else {
+          matmul_out(y_, *frozen_, x_);
+        }
+      }
+    });
+  }
+
+  void poison() override { fill_with_nan(y_); }
+  std::vector<Tensor> outputs() const override { return {y_}; }
+
+ private:
+  const Platform* platform_;
+  CsrTensor a_;
+  std::optional<FrozenMatrix> frozen_;
+  bool layer_;
   Tensor x_;
   Tensor y_;
 };
@@ -118,8 +154,9 @@ Entrant spgrad_entrant(const Problem& problem, Storage layout, const Platform& p
     return entrant(problem, platform, shuffled_coo(problem, order), order);
   }
   const Tensor values = leaf_values(a.values, problem);
-  return entrant(problem, platform, csr(a.row_offsets, a.col_indices, values, {a.rows, a.cols}),
-                 {});
+  const CsrTensor matrix = csr(a.row_offsets, a.col_indices, values, {a.rows, a.cols});
+  if (layout == Storage::csr) return entrant(problem, platform, matrix, {});
+  return {"spgrad", "direct", std::make_unique<Frozen>(problem, platform, matrix)};
 }
 
 }  // namespace spgrad::bench

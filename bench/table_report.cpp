@@ -22,13 +22,79 @@ std::string duration(double seconds) {
   return fmt::format("{:.{}f} {}", value, decimals, unit);
 }
 
-std::string ratio_cell(double ratio) { return fmt::format(" {:9.2f}x", ratio); }
+std::string ratio_cell(const std::optional<double>& ratio) {
+  return ratio ? fmt::format(" {:9.2f}x", *ratio) : fmt::format(" {:>10}", "-");
+}
 
-// Only a batch gives the peers a choice of routes.
-std::string best_route(const Result& result) {
-  if (result.config.task.batch == 1 || result.peers.empty()) return {};
-  const Timing& best = *std::ranges::min_element(result.peers, {}, &Timing::median);
-  return fmt::format("  {} {}", best.library, best.route);
+std::string share_cell(const std::optional<double>& share) {
+  return fmt::format(" {:>7}", share ? fmt::format("{:.0f}%", 100 * *share) : "-");
+}
+
+// Such as "fma" or "L2 loads".
+std::string bound_label(const Ceiling& ceiling) {
+  return fmt::format("{}{}{}", ceiling.level, ceiling.level.empty() ? "" : " ",
+                     label(ceiling.bound));
+}
+
+std::string remark(const Result& result) {
+  if (const auto ratio = result.over_float32())
+    return fmt::format("  {:.2f} of float32's time", *ratio);
+  // Only a batch or a layer gives the peers a choice of routes.
+  const Task& task = result.config.task;
+  const Timing* best = result.best_peer();
+  if (best == nullptr || (task.batch == 1 && !task.layer())) return {};
+  return fmt::format("  {} {}", best->library, best->route);
+}
+
+void print_rates(const Rates& rates) {
+  fmt::print("Peak on {} thread{}: {:.0f} GFLOP/s in float32; GB/s from", rates.threads,
+             rates.threads == 1 ? "" : "s", 1e-9 * rates.float32_flops);
+  for (const Level& level : rates.levels) {
+    fmt::print(" {} {:.0f}{}", level.name, 1e-9 * level.bytes_per_second,
+               level.capacity ? "," : "\n");
+  }
+}
+
+// The columns that name a summary.
+class Keys {
+ public:
+  explicit Keys(const std::vector<Summary>& summaries) {
+    for (const Summary& summary : summaries)
+      width_ = std::max(width_, group_label(summary.config.task).size());
+  }
+
+  std::string headings() const { return cells("group", "mode", "layout", "threads", "cases"); }
+  std::string of(const Case& config, std::size_t cases) const {
+    return cells(group_label(config.task), label(config.task.mode), label(config.layout),
+                 config.threads, cases);
+  }
+
+ private:
+  template <class Threads, class Cases>
+  std::string cells(std::string_view group, std::string_view mode, std::string_view layout,
+                    const Threads& threads, const Cases& cases) const {
+    return fmt::format("  {:<{}} {:<9} {:<6} {:>7} {:>5}", group, width_, mode, layout, threads,
+                       cases);
+  }
+
+  std::size_t width_ = 8;
+};
+
+// Nothing if no summary has the figure.
+void print_figures(std::string_view title, const std::vector<Summary>& summaries,
+                   std::optional<Figure> Summary::*member) {
+  const Keys keys(summaries);
+  bool started = false;
+  for (const Summary& summary : summaries) {
+    const std::optional<Figure>& figure = summary.*member;
+    if (!figure) continue;
+    if (!std::exchange(started, true)) {
+      fmt::print("\n{}\n{} {:>10}  worst case\n", title, keys.headings(), "mean");
+    }
+    fmt::print("{}{}  {:.2f}x {}\n", keys.of(summary.config, figure->cases),
+               ratio_cell(figure->mean), figure->worst_value,
+               describe(figure->worst->matrix, figure->worst->config.task));
+  }
 }
 
 void print_scores(const std::vector<Score>& scores) {
@@ -50,49 +116,69 @@ class TableReport final : public Report {
     if (matrix_.empty()) print_conditions();
     if (std::exchange(matrix_, matrix) != matrix) {
       fmt::print("\n{}\n", matrix);
-      fmt::print("  {:<7} {:<7} {:<9} {:<6} {:>7} {:>8} {:>6} {:>8} {:>8}{}\n", "shape", "dtype",
-                 "mode", "layout", "threads", "time", "spread", "GFLOP/s", "1st call",
-                 ratio_headings());
+      fmt::print("  {:<7} {:<8} {:<9} {:<6} {:>7} {:>8} {:>6} {:>8}{} {:>8}{}\n", "shape", "dtype",
+                 "mode", "layout", "threads", "time", "spread", "GFLOP/s",
+                 has_ceilings() ? fmt::format(" {:>7} {:<12}", "ceiling", "set by") : "",
+                 "1st call", ratio_headings());
     }
     const Case& config = result.config;
-    fmt::print("  {:<7} {:<7} {:<9} {:<6} {:>7} {:>8} {:>5.0f}% {:>8.2f} {:>8}",
-               shape_label(config.task), name(config.task.dtype), label(config.task.mode),
-               label(config.layout), config.threads, duration(result.ours.median()),
-               100 * result.ours.spread(), result.gflops(result.ours),
-               duration(result.ours.first_call));
-    for (const Timing& peer : result.peers) fmt::print("{}", ratio_cell(result.ratio_to(peer)));
-    if (const auto best = result.ratio_to_best()) fmt::print("{}", ratio_cell(*best));
-    fmt::print("{}{}\n", best_route(result), result.errors().empty() ? "" : "  WRONG");
+    fmt::print("  {:<7} {:<8} {:<9} {:<6} {:>7} {:>8} {:>5.0f}% {:>8.2f}", shape_label(config.task),
+               name(config.task.dtype), label(config.task.mode), label(config.layout),
+               config.threads, duration(result.ours.median()), 100 * result.ours.spread(),
+               result.gflops(result.ours));
+    if (result.ceiling)
+      fmt::print("{} {:<12}", share_cell(result.ceiling_share()), bound_label(*result.ceiling));
+    fmt::print(" {:>8}", duration(result.ours.first_call));
+    for (const std::string_view library : conditions_.peers) {
+      const Timing* peer = result.peer(library);
+      fmt::print("{}", ratio_cell(peer ? std::optional(result.ratio_to(*peer)) : std::nullopt));
+    }
+    if (!conditions_.peers.empty()) fmt::print("{}", ratio_cell(result.ratio_to_best()));
+    fmt::print("{}{}\n", remark(result), result.errors().empty() ? "" : "  WRONG");
     static_cast<void>(std::fflush(stdout));  // a pipe's reader sees each case as it ends
   }
 
   void finish(const std::vector<Summary>& summaries, const std::vector<Score>& scores) override {
     fmt::print("\nGeometric means on {}\n", conditions_.processor());
-    fmt::print("  {:<8} {:<9} {:<6} {:>7} {:>5} {:>8}{}{}\n", "group", "mode", "layout", "threads",
-               "cases", "GFLOP/s", ratio_headings(),
-               conditions_.peers.empty() ? "" : "  worst case");
-    for (const Summary& summary : summaries) {
-      const Case& config = summary.config;
-      fmt::print("  {:<8} {:<9} {:<6} {:>7} {:>5} {:>8.2f}", config.task.group,
-                 label(config.task.mode), label(config.layout), config.threads, summary.cases,
-                 summary.gflops);
-      for (const PeerRatio& peer : summary.ratios) fmt::print("{}", ratio_cell(peer.ratio));
-      if (const Result* worst = summary.worst) {
-        fmt::print("{}  {:.2f}x {}", ratio_cell(summary.ratio_to_best.value()),
-                   worst->ratio_to_best().value(), describe(worst->matrix, worst->config.task));
-      }
-      fmt::print("\n");
-    }
+    const Keys keys(summaries);
+    fmt::print("{} {:>8}{}{}{}\n", keys.headings(), "GFLOP/s", has_ceilings() ? " ceiling" : "",
+               ratio_headings(),
+               conditions_.peers.empty() ? "" : fmt::format(" below {}  worst case", losing_ratio));
+    for (const Summary& summary : summaries) print_summary(summary, keys);
+    print_figures(
+        fmt::format("Speed-up over one thread, on cases that take it over {}", duration(long_case)),
+        summaries, &Summary::thread_speedup);
+    print_figures("First call's time over MKL's create, optimise and first call", summaries,
+                  &Summary::first_call_over_mkl);
+    print_figures("Time over float32's", summaries, &Summary::over_float32);
     print_scores(scores);
   }
 
  private:
+  bool has_ceilings() const { return !conditions_.rates.empty(); }
+
+  void print_summary(const Summary& summary, const Keys& keys) const {
+    fmt::print("{} {:>8.2f}", keys.of(summary.config, summary.cases), summary.gflops);
+    if (summary.ceiling_share) fmt::print("{}", share_cell(summary.ceiling_share->mean));
+    if (const Result* worst = summary.worst) {
+      for (const std::string_view library : conditions_.peers) {
+        const auto peer = std::ranges::find(summary.ratios, library, &PeerRatio::library);
+        fmt::print("{}", ratio_cell(peer != summary.ratios.end() ? std::optional(peer->ratio)
+                                                                 : std::nullopt));
+      }
+      fmt::print("{} {:>9}  {:.2f}x {}", ratio_cell(summary.ratio_to_best), summary.losing,
+                 worst->ratio_to_best().value(), describe(worst->matrix, worst->config.task));
+    }
+    fmt::print("\n");
+  }
+
   void print_conditions() const {
     fmt::print("spgrad {}", SPGRAD_VERSION);
     for (const Version& peer : conditions_.versions)
       fmt::print(", {} {}", peer.library, peer.number);
     fmt::print(" on {}\nMedians of {} rounds of {} ms. Above 1x, spgrad is faster.\n",
                conditions_.processor(), conditions_.effort.rounds, conditions_.effort.round_ms);
+    for (const Rates& rates : conditions_.rates) print_rates(rates);
   }
 
   std::string ratio_headings() const {

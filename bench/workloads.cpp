@@ -145,6 +145,17 @@ Matrix transposed(const Matrix& a) {
   return t;
 }
 
+bool looks_pruned(const Matrix& a) {
+  if (a.nnz() < 10'000 || a.nnz() < 0.02 * a.rows * a.cols) return false;
+  if (a.rows != a.cols) return true;
+  const auto cols = a.col_indices.begin();
+  for (std::int32_t row = 0; row < a.rows; ++row) {
+    if (!std::binary_search(cols + a.row_offsets[row], cols + a.row_offsets[row + 1], row))
+      return true;
+  }
+  return false;
+}
+
 std::vector<std::string> generated_names() {
   std::vector<std::string> names;
   names.reserve(generators.size());

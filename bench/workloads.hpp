@@ -21,6 +21,10 @@ struct Matrix {
 
 Matrix transposed(const Matrix& a);
 
+// Whether the matrix could be a layer's pruned weights: at least 2% filled, with 10,000 entries,
+// and not square with a full diagonal, as a system of equations is.
+bool looks_pruned(const Matrix& a);
+
 std::vector<std::string> generated_names();
 
 // Each source is a generated workload's name, a Matrix Market file, or a folder of such files.

@@ -54,13 +54,16 @@ class CudaPlatform final : public Platform {
     return conditions;
   }
 
+  std::vector<Rates> rates(const std::vector<int>& /*thread_counts*/) const override { return {}; }
   void set_threads(int count) const override { set_num_threads(count); }
 
   std::vector<Entrant> peers(const Problem& problem) const override {
+    if (problem.task().layer()) return {};  // a loop of vector products would be no fair peer
     return cuda::cusparse_entrants(problem, gpu_);
   }
 
-  void settle() const override { synchronize(); }
+  void settle(Workers /*workers*/) const override { synchronize(); }
+  bool workers_running() const override { return false; }
   double time(const std::function<void()>& work) const override { return gpu_.time(work); }
 
  private:

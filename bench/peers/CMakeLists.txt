@@ -1,4 +1,5 @@
 # See Note [Native code stays apart] in peers.hpp.
+include(CheckCXXCompilerFlag)
 include(CheckLinkerFlag)
 include(mkl.cmake)
 
@@ -22,10 +23,18 @@ function(spgrad_add_peers target)
   spgrad_compile_natively(${target})
 endfunction()
 
-spgrad_add_peers(spgrad_bench_peers peers.cpp eigen.cpp)
+spgrad_add_peers(spgrad_bench_peers peers.cpp eigen.cpp probes.cpp)
+
+# Clang would split the probes' 512-bit vectors in two.
+check_cxx_compiler_flag(-mprefer-vector-width=512 SPGRAD_HAS_PREFER_VECTOR_WIDTH)
+if(SPGRAD_HAS_PREFER_VECTOR_WIDTH)
+  set_source_files_properties(probes.cpp PROPERTIES COMPILE_OPTIONS -mprefer-vector-width=512)
+endif()
 
 if(TARGET spgrad_mkl)
-  target_sources(spgrad_bench_peers PRIVATE mkl.cpp)
+  target_sources(spgrad_bench_peers PRIVATE mkl.cpp dense_mkl.cpp)
   target_compile_definitions(spgrad_bench_peers PRIVATE SPGRAD_BENCH_MKL)
   target_link_libraries(spgrad_bench_peers PRIVATE spgrad_mkl)
+else()
+  target_sources(spgrad_bench_peers PRIVATE dense_eigen.cpp)
 endif()

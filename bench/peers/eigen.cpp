@@ -33,7 +33,11 @@ std::string version() {
 }  // namespace
 
 Library eigen_library() {
-  return {"eigen", version(), Eigen::setNbThreads, prepare<float>, prepare<double>};
+  return {"eigen",
+          version(),
+          Eigen::setNbThreads,
+          Kind::sparse,
+          {{"", prepare<float>, prepare<double>}}};
 }
 
 // It is here for Eigen's dot product, which is faster than GCC's code for a SIMD reduction.

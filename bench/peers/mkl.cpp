@@ -84,7 +84,8 @@ std::string version() {
 }  // namespace
 
 Library mkl_library() {
-  return {"mkl", version(), mkl_set_num_threads, prepare<float>, prepare<double>};
+  return {
+      "mkl", version(), mkl_set_num_threads, Kind::sparse, {{"", prepare<float>, prepare<double>}}};
 }
 
 }  // namespace spgrad::bench::peers

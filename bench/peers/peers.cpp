@@ -80,6 +80,7 @@ const std::vector<Library>& libraries() {
 #ifdef SPGRAD_BENCH_MKL
       mkl_library(),
 #endif
+      dense_library(),
   };
   return found;
 }

@@ -36,16 +36,27 @@ using Product = std::function<void(const T* x, T* y)>;
 template <class T>
 using Prepare = Product<T> (*)(const Pattern& a, const T* values, DenseFormat format);
 
-struct Library {
-  std::string_view name;
-  std::string version;
-  void (*set_threads)(int count);
+// One of a library's ways to hold the matrix.
+struct Method {
+  std::string_view name;  // empty if it is the only one
   Prepare<float> prepare_float32;
   Prepare<double> prepare_float64;
 };
 
+// A dense library multiplies the zeros too. It takes layers alone, whose operands are column-major.
+enum class Kind { sparse, dense };
+
+struct Library {
+  std::string_view name;
+  std::string version;
+  void (*set_threads)(int count);
+  Kind kind;
+  std::vector<Method> methods;
+};
+
 Library eigen_library();
 Library mkl_library();
+Library dense_library();
 
 // The libraries that this build found.
 SPGRAD_PEERS_API const std::vector<Library>& libraries();
