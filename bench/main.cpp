@@ -12,6 +12,7 @@
 #include "platform.hpp"
 #include "report.hpp"
 #include "reports/publisher.hpp"
+#include "reports/text.hpp"
 #include "settings.hpp"
 #include "trial.hpp"
 #include "workloads.hpp"
@@ -136,7 +137,8 @@ int main(int argc, char** argv) {
     const auto settings = spgrad::bench::parse_command_line(argc, argv);
     return settings ? spgrad::bench::run(*settings) : 0;
   } catch (const std::exception& error) {
-    static_cast<void>(std::fprintf(stderr, "spgrad-bench: %s\n", error.what()));
+    static_cast<void>(std::fprintf(stderr, "spgrad-bench: %s\n",
+                                   spgrad::bench::reports::printable(error.what()).c_str()));
     return spgrad::bench::exit_cannot_run;
   }
 }

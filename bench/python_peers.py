@@ -266,7 +266,8 @@ def take_turn(route: Route, problem: Problem, seconds: float) -> None:
 
 
 def warn(message: str) -> None:
-    print(f"{Path(__file__).name}: {message}", file=sys.stderr)
+    plain = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
+    print(f"{Path(__file__).name}: {plain}", file=sys.stderr)
 
 
 def race(routes: list[Route], problem: Problem, rounds: int, seconds: float) -> list[Route]:

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <functional>
 
+#include "reports/text.hpp"
+
 namespace spgrad::bench {
 namespace {
 
@@ -135,7 +137,7 @@ std::vector<std::string> Result::errors() const {
 }
 
 std::string describe(std::string_view matrix, const Task& task) {
-  return fmt::format("{} {} {}", matrix, shape_label(task), name(task.dtype));
+  return fmt::format("{} {} {}", reports::printable(matrix), shape_label(task), name(task.dtype));
 }
 
 std::string shape_label(const Task& task) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "report.hpp"
+#include "reports/text.hpp"
 
 namespace spgrad::bench {
 namespace {
@@ -112,7 +113,8 @@ class TableReport final : public Report {
 
   void add(const Result& result) override {
     const std::string matrix =
-        fmt::format("{}: {} x {}, {} entries", result.matrix, result.rows, result.cols, result.nnz);
+        fmt::format("{}: {} x {}, {} entries", reports::printable(result.matrix), result.rows,
+                    result.cols, result.nnz);
     if (matrix_.empty()) print_conditions();
     if (std::exchange(matrix_, matrix) != matrix) {
       fmt::print("\n{}\n", matrix);

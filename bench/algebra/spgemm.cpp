@@ -15,6 +15,7 @@
 
 #include "../machine.hpp"
 #include "../matrix_files.hpp"
+#include "../reports/text.hpp"
 #include "../stopwatch.hpp"
 #include "../turns.hpp"
 #include "eigen_spgemm.hpp"
@@ -159,7 +160,7 @@ void run(const std::vector<fs::path>& files) {
     if (matrix.shape()[0] != matrix.shape()[1]) continue;
     if (rows.empty()) print_header(variants);
     try {
-      rows.push_back(race(matrix_name(file), matrix, variants));
+      rows.push_back(race(reports::printable(matrix_name(file)), matrix, variants));
     } catch (const std::exception& error) {
       throw std::runtime_error(fmt::format("{}: {}", file.string(), error.what()));
     }

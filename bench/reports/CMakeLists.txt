@@ -6,7 +6,7 @@ add_library(spgrad_bench_reports STATIC
 spgrad_configure_target(spgrad_bench_reports)
 target_compile_features(spgrad_bench_reports PRIVATE cxx_std_20)
 target_link_libraries(spgrad_bench_reports PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
-target_link_libraries(spgrad_bench_common PUBLIC spgrad_bench_reports)
+target_link_libraries(spgrad_bench_support PUBLIC spgrad_bench_reports)
 
 if(SPGRAD_BUILD_TESTS)
   foreach(test files names comparison bad_paths bad_documents)

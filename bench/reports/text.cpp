@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <bit>
 #include <cstdint>
 #include <vector>
 
@@ -27,6 +28,11 @@ std::uint32_t code_point(std::string_view character) {
   return code;
 }
 
+bool is_well_formed(std::string_view character) {
+  const auto ones = std::countl_one(static_cast<unsigned char>(character.front()));
+  return character.size() == 1 ? ones == 0 : ones <= 4 && std::ssize(character) == ones;
+}
+
 bool is_printable(std::uint32_t code) {
   const auto within = [code](std::uint32_t low, std::uint32_t high) {
     return low <= code && code <= high;
@@ -41,6 +47,10 @@ bool is_printable(std::uint32_t code) {
 std::string printable(std::string_view text) {
   std::string result;
   for (const std::string_view character : split_characters(text)) {
+    if (!is_well_formed(character)) {
+      result += "\ufffd";
+      continue;
+    }
     const std::uint32_t code = code_point(character);
     result += is_printable(code) ? std::string(character) : fmt::format("\\u{:04x}", code);
   }

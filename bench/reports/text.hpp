@@ -8,7 +8,7 @@
 namespace spgrad::bench::reports {
 
 // Spells as \uXXXX what a terminal would obey, what XML forbids, and what reorders or breaks a
-// line. The text must be valid UTF-8, here and below.
+// line. Malformed UTF-8 becomes U+FFFD; the functions below take none.
 std::string printable(std::string_view text);
 
 // For the content or a quoted attribute of HTML or SVG.

@@ -10,6 +10,7 @@
 #include <stdexcept>
 
 #include "../matrix_files.hpp"
+#include "../reports/text.hpp"
 #include "../stopwatch.hpp"
 
 namespace spgrad::bench {
@@ -98,7 +99,8 @@ std::vector<Source> list_sources(const std::vector<std::string>& arguments) {
       sources.push_back(poisson_source(argument, 3));
     } else {
       for (const auto& file : matrix_files(argument)) {
-        sources.push_back({matrix_name(file), [file] { return read_file(file); }});
+        sources.push_back(
+            {reports::printable(matrix_name(file)), [file] { return read_file(file); }});
       }
     }
   }

@@ -3,6 +3,7 @@
 // The targets come first.
 #include <hwy/targets.h>
 
+#include <bit>
 #include <boost/test/unit_test.hpp>
 #include <deque>
 #include <limits>
@@ -156,6 +157,12 @@ void check_halves() {
     const Tensor floats = (ties * nudge).to(DType::float32);
     expect_like_reference(text("narrowing ", nudge), [&] { return floats.to(dtype); });
   }
+
+  const Tensor nans = tensor(std::vector<float>(20, std::bit_cast<float>(0xffc12000U)));
+  on_every_target([&] {
+    const Tensor narrowed = nans.to(dtype);
+    BOOST_TEST(narrowed.data<Half>()[0].bits == (dtype == DType::float16 ? 0xfe00 : 0xffc0));
+  });
 
   Operands<float> make;
   const CsrTensor a = make.matrix(150, 37).to(dtype);

@@ -19,7 +19,12 @@ HWY_INLINE void convert_vector(D d, float* out, const Float16* x) {
 template <class D>
 HWY_INLINE void convert_vector(D d, Float16* out, const float* x) {
   const hn::Rebind<hwy::float16_t, D> halves;
-  hn::StoreU(hn::DemoteTo(halves, hn::LoadU(d, x)), halves, reinterpret_cast<hwy::float16_t*>(out));
+  // One NaN of each sign, as `narrow` gives; the instruction would keep part of the payload.
+  const auto value = hn::LoadU(d, x);
+  const auto nan =
+      hn::CopySign(hn::BitCast(d, hn::Set(hn::RebindToUnsigned<D>(), 0x7fc00000)), value);
+  hn::StoreU(hn::DemoteTo(halves, hn::IfThenElse(hn::IsNaN(value), nan, value)), halves,
+             reinterpret_cast<hwy::float16_t*>(out));
 }
 
 template <class D>
