@@ -42,6 +42,10 @@ struct RowBlock {
   const std::int64_t* offsets;
   const std::int32_t* columns;  // of the whole pattern, as is the next
   std::int64_t last_entry;
+  // Null, or the rows in groups with the same columns: at a group's first row, its size.
+  const std::uint8_t* twins = nullptr;
+
+  static constexpr int max_twins = 3;
 };
 
 // For operands that outgrow the caches. Neither changes a result.

@@ -24,8 +24,12 @@ class RowBlocks final : public Plan {
   std::int64_t size() const { return static_cast<std::int64_t>(first_row_.size()) - 1; }
   RowBlock block(const CsrView& pattern, std::int64_t index) const {
     const std::int64_t first = first_row_[index];
-    return {first, first_row_[index + 1] - first, pattern.offsets + first, pattern.columns,
-            pattern.nnz - 1};
+    return {first,
+            first_row_[index + 1] - first,
+            pattern.offsets + first,
+            pattern.columns,
+            pattern.nnz - 1,
+            twins_.empty() ? nullptr : twins_.data() + first};
   }
 
   // The work of one pass over the pattern, in entries; a row counts as a few.
@@ -75,8 +79,11 @@ class RowBlocks final : public Plan {
   // The boundary between blocks that is nearest to this much work.
   std::int64_t block_at(std::int64_t work) const;
 
+  void find_twins(const CsrView& pattern);
+
   HostVector<std::int32_t> first_row_;
   HostVector<std::int64_t> work_before_;
+  HostVector<std::uint8_t> twins_;  // see RowBlock
   bool is_local_;
   Lazy<HostVector<std::uint8_t>> entry_rows_;
 };

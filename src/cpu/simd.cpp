@@ -20,9 +20,13 @@
 #include "src/cpu/simd/functions.inl"
 #include "src/cpu/simd/halves.inl"
 #include "src/cpu/simd/krylov.inl"
-#include "src/cpu/simd/multiply.inl"
 #include "src/cpu/simd/sample.inl"
 #include "src/cpu/simd/spmv.inl"
+#include "src/cpu/simd/strip.inl"
+// Each of these builds on those before it.
+#include "src/cpu/simd/multiply_twins.inl"
+// Last, as it chooses among them.
+#include "src/cpu/simd/multiply.inl"
 #endif
 
 namespace spgrad::detail::cpu::HWY_NAMESPACE {

@@ -8,7 +8,9 @@
 #include <deque>
 #include <limits>
 
+#include "sparse/pattern.hpp"
 #include "src/cpu/micro_kernels.hpp"
+#include "src/cpu/row_blocks.hpp"
 #include "src/reference/reference.hpp"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
@@ -116,6 +118,31 @@ void check_spmm() {
     }
     const Tensor x = make.dense({3, 37, n});
     expect_like_reference(text("batched values, ", n), [&] { return matmul(heads, x); });
+  }
+}
+
+// A chain of nodes with one to five unknowns each, whose rows have the same columns.
+template <class T>
+void check_twins() {
+  std::vector<std::int64_t> starts{0};
+  for (std::int64_t node = 0; node < 60; ++node) starts.push_back(starts.back() + 1 + node * 3 % 5);
+  std::vector<std::int64_t> offsets{0};
+  std::vector<std::int64_t> columns;
+  for (std::int64_t node = 0; node < 60; ++node) {
+    for (std::int64_t row = starts[node]; row < starts[node + 1]; ++row) {
+      const std::int64_t end = node == 7 ? 0 : starts[std::min<std::int64_t>(node + 3, 60)];
+      for (auto c = starts[std::max<std::int64_t>(node - 2, 0)]; c < end; ++c) columns.push_back(c);
+      offsets.push_back(std::ssize(columns));
+    }
+  }
+  Operands<T> make;
+  const std::int64_t size = starts.back();
+  const CsrTensor a = csr(offsets, columns, make.dense({std::ssize(columns)}), {size, size});
+  const detail::CsrView pattern = parts_of(a).pattern->view();
+  BOOST_REQUIRE(detail::cpu::RowBlocks::of(pattern).block(pattern, 0).twins != nullptr);
+  for (const std::int64_t n : widths()) {
+    const Tensor x = make.dense({size, n});
+    expect_like_reference(text("width ", n), [&] { return matmul(a, x); });
   }
 }
 
@@ -255,6 +282,11 @@ BOOST_AUTO_TEST_CASE(every_op_matches_the_reference) {
 BOOST_AUTO_TEST_CASE(spmm_matches_the_reference) {
   check_spmm<float>();
   check_spmm<double>();
+}
+
+BOOST_AUTO_TEST_CASE(rows_with_the_same_columns_match_the_reference) {
+  check_twins<float>();
+  check_twins<double>();
 }
 
 BOOST_AUTO_TEST_CASE(an_operand_beyond_the_cache_matches_the_reference) {
