@@ -42,6 +42,7 @@ spgrad_status create(const char* function, Handle** out, const Make& make) noexc
   return guarded(function, [&] {
     required(out, "out");
     // The handle is allocated before `make` runs, so nothing fails once that has succeeded.
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `guarded` handles it
     *out = new Handle{make()};
   });
 }
