@@ -19,7 +19,10 @@ struct TextFormatter {
 
   template <class T>
   auto format(const T& value, fmt::format_context& context) const {
-    return fmt::format_to(context.out(), "{}", to_text(value));
+    // Not format_to, whose symbol in a GCC-built fmt 9 is not the one that Clang 14 looks for.
+    auto out = context.out();
+    for (const char c : to_text(value)) *out++ = c;
+    return out;
   }
 };
 
