@@ -11,6 +11,8 @@ function(read_settings result)
   list(JOIN other_languages | other_languages)
   list(FILTER names EXCLUDE REGEX
     "^CMAKE_((${other_languages})_|HAVE_|MATCH_|NUMBER_OF_MAKEFILES|PARENT_LIST_FILE)")
+  # Enabling Clang in a project that uses GCC also makes CMake find LLVM's copy of this tool.
+  list(REMOVE_ITEM names CMAKE_DLLTOOL)
 
   set(settings "")
   foreach(name IN LISTS names)
