@@ -23,7 +23,7 @@ namespace spgrad {
 struct FileLimits {
   /// A line of Matrix Market text.
   std::size_t line_bytes = std::size_t{1} << 20;
-  /// The header of a NumPy array or of a safetensors file.
+  /// The header of a NumPy array or of a safetensors file, and the directory of a zip archive.
   std::size_t header_bytes = std::size_t{32} << 20;
   /// Objects and arrays inside one another in a safetensors header. The format itself needs 3.
   std::size_t nesting = 16;
@@ -32,19 +32,28 @@ struct FileLimits {
   /// Memory that follows from a declared shape rather than from data: the row offsets of
   /// `load_csr`, and the elements when `load_dense` reads a sparse matrix.
   std::uint64_t shape_bytes = std::uint64_t{8} << 30;
+  /// Consecutive comment lines and blank lines of Matrix Market text.
+  std::size_t comment_bytes = std::size_t{64} << 20;
+  /// The size of any one dimension. Sparse matrices and Matrix Market stop at 2³¹ − 1 regardless.
+  std::int64_t extent = INT64_MAX;
+  /// The number of dimensions. No tensor has more than 16.
+  std::size_t rank = 16;
 };
 
 /// A string that names a tensor in a file, for the length of one call. Unlike a string_view it
 /// can't be made from `{}`, which in a loader's second place means the file's own dtype.
 struct TensorName {
+  /// From any kind of string.
   template <class Text>
   requires std::convertible_to<const Text&, std::string_view> TensorName(const Text& name)
       : text(name) {}
 
+  /// The caller's characters, not a copy.
   std::string_view text;
 };
 
-/// Sorts the entries and sums duplicates. Of a dense matrix it stores the nonzeros.
+/// Sorts the entries and sums duplicates; a sum that the dtype can't hold is a FileError. Of a
+/// dense matrix it stores the nonzeros.
 SPGRAD_API CsrTensor load_csr(const std::filesystem::path& path, std::optional<DType> dtype = {},
                               const FileLimits& limits = {});
 /// Keeps the file's order and its duplicates; the mirror images of symmetric storage follow.
@@ -55,11 +64,13 @@ SPGRAD_API CooTensor load_coo(const std::filesystem::path& path, std::optional<D
 SPGRAD_API Tensor load_dense(const std::filesystem::path& path, std::optional<DType> dtype = {},
                              const FileLimits& limits = {});
 
-/// The same for one tensor of a safetensors file or an .npz archive. The others aren't loaded.
+/// One tensor of a safetensors file or an .npz archive, as CSR. The others aren't loaded.
 SPGRAD_API CsrTensor load_csr(const std::filesystem::path& path, TensorName name,
                               std::optional<DType> dtype = {}, const FileLimits& limits = {});
+/// One tensor of such a file, as COO.
 SPGRAD_API CooTensor load_coo(const std::filesystem::path& path, TensorName name,
                               std::optional<DType> dtype = {}, const FileLimits& limits = {});
+/// One tensor of such a file, with every element.
 SPGRAD_API Tensor load_dense(const std::filesystem::path& path, TensorName name,
                              std::optional<DType> dtype = {}, const FileLimits& limits = {});
 
@@ -68,14 +79,16 @@ SPGRAD_API std::vector<std::string> tensor_names(const std::filesystem::path& pa
                                                  const FileLimits& limits = {});
 
 namespace detail {
+/// The sparse `save`, compiled once for both layouts.
 SPGRAD_API void save(const std::filesystem::path& path, const SparseParts& matrix);
-}
+}  // namespace detail
 
 /// Writes .npy, .mtx or .mtx.gz, from any device that holds data. The file is replaced whole or
 /// not at all. What the format can't hold is a FileError.
 SPGRAD_API void save(const std::filesystem::path& path, const Tensor& dense);
 
-/// The same for .npz, .mtx or .mtx.gz. Stored zeros, duplicates and the entries' order are kept.
+/// Writes .npz, .mtx or .mtx.gz, whole or not at all. Stored zeros, duplicates and the entries'
+/// order are kept.
 template <Sparse S>
 void save(const std::filesystem::path& path, const S& matrix) {
   detail::save(path, parts_of(matrix));
