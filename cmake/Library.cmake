@@ -19,7 +19,8 @@ endif()
 
 if(BUILD_SHARED_LIBS)
   # This also keeps CUDA's runtime inside, apart from any copy that the host program has.
-  set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+  set(exports ${PROJECT_BINARY_DIR}/exports.map)
+  configure_file(${CMAKE_CURRENT_LIST_DIR}/exports.map.in ${exports} @ONLY)
   target_link_options(spgrad PRIVATE "LINKER:--version-script=${exports}")
   set_target_properties(spgrad PROPERTIES LINK_DEPENDS ${exports})
   # oneTBB's workers outlive the calls that start them, and crash if dlclose unmaps their code.
