@@ -68,9 +68,7 @@ Tensor adopt(const char* op, const Memory& memory) {
 Memory expose(const char* op, const Tensor& tensor) {
   const OpScope scope(op);
   const TensorImpl& impl = impl_of(tensor);
-  if (tensor.device() == Device::meta()) {
-    fail<DeviceError>("a tensor on the meta device has no memory; make it on another device");
-  }
+  if (tensor.device() == Device::meta()) refuse_meta_data();
   if (impl.requires_grad) {
     fail<AutogradError>("the tensor requires grad, which its memory can't carry; detach it first");
   }

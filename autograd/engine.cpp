@@ -265,8 +265,7 @@ void Backward::set(std::size_t input, const Tensor& gradient) {
       gradient.device() != edge.options.device) {
     fail<AutogradError>(
         "the rule of {} gave input {} a gradient that is {} {} on {}; make it {} {} on {}, like "
-        "the "
-        "input",
+        "the input",
         step_->node->name, input, gradient.dtype(), gradient.shape(), gradient.device(),
         edge.options.dtype, edge.shape, edge.options.device);
   }

@@ -1,7 +1,6 @@
 #include "autograd/raw.hpp"
 
 #include "autograd/modes.hpp"
-#include "src/error.hpp"
 #include "src/host_memory.hpp"
 #include "src/strides.hpp"
 
@@ -47,9 +46,7 @@ Tensor contiguous(const Tensor& x) { return x.is_contiguous() ? x : copy(x, x.dt
 
 Tensor on_device(const Tensor& x, Device device) {
   if (x.device() == device) return x;
-  if (x.device() == Device::meta()) {
-    fail<DeviceError>("a tensor on the meta device has no data to read; make it on another device");
-  }
+  if (x.device() == Device::meta()) refuse_meta_data();
   Tensor out = allocate(x.shape(), {x.dtype(), device});
   if (device == Device::meta()) return out;
   const std::size_t bytes = impl_of(out).storage->bytes();

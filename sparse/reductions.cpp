@@ -1,5 +1,4 @@
 // Ops that combine the entries of each row or column.
-#include <numeric>
 #include <spgrad/products.hpp>
 #include <spgrad/sparse_ops.hpp>
 

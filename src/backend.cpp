@@ -15,9 +15,7 @@ class MetaBackend final : public Backend {
   std::byte* allocate(std::size_t) const override { return nullptr; }
   void release(std::byte*) const noexcept override {}
   void upload(std::byte*, const std::byte*, std::size_t) const override {}
-  void download(std::byte*, const std::byte*, std::size_t) const override {
-    fail<DeviceError>("a tensor on the meta device has no data; make it on another device");
-  }
+  void download(std::byte*, const std::byte*, std::size_t) const override { refuse_meta_data(); }
 
   void copy(const View&, const View&) const override {}
   void elementwise(const Formula&, const View&, const View&, const View&) const override {}
@@ -37,6 +35,10 @@ class MetaBackend final : public Backend {
 };
 
 }  // namespace
+
+void refuse_meta_data() {
+  fail<DeviceError>("a tensor on the meta device has no data; make it on another device");
+}
 
 void substitute_cpu_backend(const Backend* backend) { cpu_substitute = backend; }
 

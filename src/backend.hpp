@@ -79,6 +79,9 @@ class Backend {
 // A DeviceError if the device isn't there.
 const Backend& backend_for(Device device);
 
+// The DeviceError for reaching into a tensor on the meta device.
+[[noreturn]] void refuse_meta_data();
+
 const Backend& cpu_backend();
 const Backend& cuda_backend(int index);
 

@@ -4,7 +4,6 @@
 
 #include <spgrad/error.hpp>
 #include <string>
-#include <string_view>
 
 namespace spgrad::detail {
 
