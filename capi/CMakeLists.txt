@@ -4,6 +4,7 @@ target_include_directories(spgrad_objects SYSTEM PRIVATE ${SPGRAD_DLPACK_INCLUDE
 target_sources(spgrad_objects PRIVATE
   arguments.cpp
   boundary.cpp
+  files.cpp
   matrices.cpp
   products.cpp
   runtime.cpp

@@ -72,9 +72,9 @@ void check_rest_is_zero(const void* options, std::size_t given, std::size_t know
 
 // The defaults for a null pointer.
 template <class T>
-T read_options(const T* options) {
+T read_options(const T* options, const char* name) {
   if (options == nullptr) return {};
-  check_struct_size(options->struct_size, sizeof(T), "options");
+  check_struct_size(options->struct_size, sizeof(T), name);
   check_rest_is_zero(options, options->struct_size, sizeof(T));
   return *options;
 }

@@ -1,5 +1,3 @@
-#include <spgrad/io.hpp>
-
 #include "capi/handles.hpp"
 #include "sparse/parts.hpp"
 
@@ -45,19 +43,6 @@ spgrad_matrix_info describe(const SparseParts& a) {
 
 }  // namespace
 
-spgrad_status spgrad_matrix_load(const char* path, spgrad_dtype dtype, spgrad_matrix** out) {
-  return create(__func__, out, [&]() -> SparseParts {
-    return parts_of(load_csr(required(path, "path"), to_file_dtype(dtype)));
-  });
-}
-
-spgrad_status spgrad_matrix_load_named(const char* path, const char* name, spgrad_dtype dtype,
-                                       spgrad_matrix** out) {
-  return create(__func__, out, [&]() -> SparseParts {
-    return parts_of(load_csr(required(path, "path"), required(name, "name"), to_file_dtype(dtype)));
-  });
-}
-
 spgrad_status spgrad_matrix_csr(int64_t rows, int64_t cols, const spgrad_view* row_offsets,
                                 const spgrad_view* col_indices, const spgrad_view* values,
                                 spgrad_matrix** out) {
@@ -97,7 +82,7 @@ spgrad_status spgrad_matrix_from_dense(const spgrad_view* dense, spgrad_matrix**
 spgrad_status spgrad_matrix_freeze(const spgrad_matrix* matrix, spgrad_matrix** out) {
   return create(__func__, out, [&] {
     const FrozenMatrix* frozen = as_frozen(matrix);
-    return frozen != nullptr ? *frozen : FrozenMatrix(detail::freeze(unfrozen(matrix)));
+    return frozen != nullptr ? *frozen : detail::freeze(unfrozen(matrix));
   });
 }
 
@@ -126,8 +111,4 @@ spgrad_status spgrad_matrix_describe(const spgrad_matrix* matrix, spgrad_matrix_
 
 spgrad_status spgrad_matrix_values(const spgrad_matrix* matrix, spgrad_tensor** out) {
   return create(__func__, out, [&] { return unfrozen(matrix).values; });
-}
-
-spgrad_status spgrad_matrix_save(const spgrad_matrix* matrix, const char* path) {
-  return guarded(__func__, [&] { detail::save(required(path, "path"), unfrozen(matrix)); });
 }

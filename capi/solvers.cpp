@@ -18,7 +18,7 @@ SolveOptions to_options(const spgrad_solve_options* pointer) {
                                Method::cg,        Method::bicgstab, Method::gmres};
   constexpr std::array preconditioners{Preconditioner::jacobi, Preconditioner::incomplete,
                                        Preconditioner::none};
-  const spgrad_solve_options given = read_options(pointer);
+  const spgrad_solve_options given = read_options(pointer, "options");
   SolveOptions options{
       .method = look_up(methods, given.method, "spgrad_method"),
       .preconditioner = look_up(preconditioners, given.preconditioner, "spgrad_preconditioner")};
@@ -76,7 +76,7 @@ spgrad_status spgrad_factorize(const spgrad_matrix* a, const spgrad_solve_option
     // Solves read the values again, and a write from C would pass unseen.
     SparseParts snapshot = unfrozen(a);
     snapshot.values = snapshot.values.clone();
-    return Factorization(detail::factorize(snapshot, settings));
+    return detail::factorize(snapshot, settings);
   });
 }
 

@@ -1,6 +1,5 @@
 #include <spgrad/dlpack.hpp>
 #include <spgrad/factories.hpp>
-#include <spgrad/io.hpp>
 
 #include "capi/dlpack_versioned.hpp"
 #include "capi/handles.hpp"
@@ -39,22 +38,6 @@ spgrad_status spgrad_tensor_copy(const spgrad_view* source, int32_t device, spgr
     const Device target = to_device(device);
     return original.device() == target ? original.clone() : original.to(target).contiguous();
   });
-}
-
-spgrad_status spgrad_tensor_load(const char* path, spgrad_dtype dtype, spgrad_tensor** out) {
-  return create(__func__, out,
-                [&] { return load_dense(required(path, "path"), to_file_dtype(dtype)); });
-}
-
-spgrad_status spgrad_tensor_load_named(const char* path, const char* name, spgrad_dtype dtype,
-                                       spgrad_tensor** out) {
-  return create(__func__, out, [&] {
-    return load_dense(required(path, "path"), required(name, "name"), to_file_dtype(dtype));
-  });
-}
-
-spgrad_status spgrad_tensor_save(const spgrad_tensor* tensor, const char* path) {
-  return guarded(__func__, [&] { spgrad::save(required(path, "path"), tensor_of(tensor)); });
 }
 
 spgrad_status spgrad_tensor_view(const spgrad_tensor* tensor, spgrad_view* out) {

@@ -1,5 +1,4 @@
 // Where indices enter the library. Everything after this trusts a pattern.
-#include <algorithm>
 
 #include "autograd/checks.hpp"
 #include "autograd/index_list.hpp"
@@ -94,7 +93,7 @@ CsrTensor csr(Indices row_offsets, Indices cols, const Tensor& values, const Sha
   }
   const auto pattern =
       Pattern::compressed(size[0], size[1], std::move(offsets), std::move(columns));
-  return CsrTensor(make_parts(Layout::csr, *pattern, values));
+  return from_parts<CsrTensor>(make_parts(Layout::csr, *pattern, values));
 }
 
 CsrTensor csr_from_unsorted(Indices row_offsets, Indices cols, const Tensor& values,
@@ -103,7 +102,7 @@ CsrTensor csr_from_unsorted(Indices row_offsets, Indices cols, const Tensor& val
   auto [offsets, columns] = read_compressed(row_offsets, cols, size);
   const auto pattern =
       Pattern::listed(size[0], size[1], expand_offsets(offsets), std::move(columns));
-  return CooTensor(make_parts(Layout::coo, *pattern, values)).to_csr();
+  return from_parts<CooTensor>(make_parts(Layout::coo, *pattern, values)).to_csr();
 }
 
 CooTensor coo(Indices rows, Indices cols, const Tensor& values, const Shape& size) {
@@ -118,17 +117,17 @@ CooTensor coo(Indices rows, Indices cols, const Tensor& values, const Shape& siz
   auto row_indices = row_list.checked<std::int32_t>(0, size[0]);
   const auto pattern = Pattern::listed(size[0], size[1], std::move(row_indices),
                                        column_list.checked<std::int32_t>(0, size[1]));
-  return CooTensor(make_parts(Layout::coo, *pattern, values));
+  return from_parts<CooTensor>(make_parts(Layout::coo, *pattern, values));
 }
 
 CsrTensor to_csr(const Tensor& dense) {
   const OpScope scope("to_csr");
-  return CsrTensor(sparsify(Layout::csr, dense));
+  return from_parts<CsrTensor>(sparsify(Layout::csr, dense));
 }
 
 CooTensor to_coo(const Tensor& dense) {
   const OpScope scope("to_coo");
-  return CooTensor(sparsify(Layout::coo, dense));
+  return from_parts<CooTensor>(sparsify(Layout::coo, dense));
 }
 
 }  // namespace spgrad

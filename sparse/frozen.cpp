@@ -15,6 +15,11 @@ struct Frozen {
   SparseParts matrix;                         // canonical, and float32 for a half type
   Tensor like;                                // empty, with the dtype and device that users see
   std::optional<cpu::PackedMatrix> packed{};  // for one matrix on the CPU
+
+  static const Frozen& of(const FrozenMatrix& handle) { return *handle.frozen_; }
+  static FrozenMatrix handle(std::shared_ptr<const Frozen> frozen) {
+    return FrozenMatrix(std::move(frozen));
+  }
 };
 
 namespace {
@@ -23,13 +28,13 @@ namespace {
 class Layer {
  public:
   Layer(const FrozenMatrix& a, const Tensor& x)
-      : frozen_(frozen_of(a)),
+      : frozen_(Frozen::of(a)),
         shape_(check_product(factor(false), x)),
         form_(form_of(x, Form::matrix)) {}
 
   Layer(const Tensor& x, const FrozenMatrix& weight, const std::optional<Tensor>& bias,
         Activation activation)
-      : frozen_(frozen_of(weight)),
+      : frozen_(Frozen::of(weight)),
         shape_(check_linear(x, factor(true))),
         form_(form_of(x, Form::transposed)),
         relu_(activation == Activation::relu) {
@@ -130,7 +135,7 @@ class Layer {
 
 }  // namespace
 
-std::shared_ptr<const Frozen> freeze(const SparseParts& a) {
+FrozenMatrix freeze(const SparseParts& a) {
   const OpScope scope("freeze");
   // Normal memory whatever the caller's mode, so that backward may read it later.
   const ForcedMode mode(Mode::no_grad);
@@ -143,7 +148,7 @@ std::shared_ptr<const Frozen> freeze(const SparseParts& a) {
     frozen->packed.emplace(matrix.pattern->view(),
                            Matrices{entries.data, entries.dtype, 1, 1, entries.shape[0], 0, 0, 1});
   }
-  return frozen;
+  return Frozen::handle(std::move(frozen));
 }
 
 }  // namespace detail

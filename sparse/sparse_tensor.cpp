@@ -16,7 +16,7 @@ std::span<const std::int32_t> SparseTensor<S>::col_indices() const {
 template <class S>
 S SparseTensor<S>::with_values(const Tensor& values) const {
   const OpScope scope("with_values");
-  return S(make_parts(parts_.layout, *parts_.pattern, values));
+  return from_parts<S>(make_parts(parts_.layout, *parts_.pattern, values));
 }
 
 template <class S>
@@ -43,26 +43,27 @@ template <class S>
 S SparseTensor<S>::transpose() const {
   const OpScope scope("transpose");
   const auto& [layout, pattern, values, shape] = parts_;
-  if (layout == Layout::coo) return S(make_parts(layout, pattern->swapped(), values.clone()));
-  return S(transposed(parts_));
+  if (layout == Layout::coo)
+    return from_parts<S>(make_parts(layout, pattern->swapped(), values.clone()));
+  return from_parts<S>(transposed(parts_));
 }
 
 template <class S>
 S SparseTensor<S>::slice(int dim, std::int64_t begin, std::int64_t end, std::int64_t step) const {
   const OpScope scope("slice");
-  return S(detail::slice(parts_, dim, begin, end, step));
+  return from_parts<S>(detail::slice(parts_, dim, begin, end, step));
 }
 
 template <class S>
 CsrTensor SparseTensor<S>::to_csr() const {
   const OpScope scope("to_csr");
-  return CsrTensor(merged_copy(parts_, Layout::csr));
+  return from_parts<CsrTensor>(merged_copy(parts_, Layout::csr));
 }
 
 template <class S>
 CooTensor SparseTensor<S>::to_coo() const {
   const OpScope scope("to_coo");
-  return CooTensor(make_parts(Layout::coo, *parts_.pattern, parts_.values.clone()));
+  return from_parts<CooTensor>(make_parts(Layout::coo, *parts_.pattern, parts_.values.clone()));
 }
 
 template <class S>
@@ -75,7 +76,7 @@ Tensor SparseTensor<S>::to_dense() const {
 template <class S>
 S SparseTensor<S>::requires_grad_(bool required) {
   parts_.values.requires_grad_(required);
-  return S(parts_);
+  return from_parts<S>(parts_);
 }
 
 template <class S>
@@ -96,19 +97,21 @@ template class SparseTensor<CooTensor>;
 
 }  // namespace detail
 
+using namespace detail;
+
 std::span<const std::int64_t> CsrTensor::row_offsets() const {
-  const detail::OpScope scope("row_offsets");
+  const OpScope scope("row_offsets");
   return parts_of(*this).pattern->row_offsets();
 }
 
 std::span<const std::int32_t> CooTensor::row_indices() const {
-  const detail::OpScope scope("row_indices");
+  const OpScope scope("row_indices");
   return parts_of(*this).pattern->row_indices();
 }
 
 CooTensor CooTensor::coalesce() const {
-  const detail::OpScope scope("coalesce");
-  return CooTensor(detail::merged_copy(parts_of(*this), Layout::coo));
+  const OpScope scope("coalesce");
+  return from_parts<CooTensor>(merged_copy(parts_of(*this), Layout::coo));
 }
 
 }  // namespace spgrad

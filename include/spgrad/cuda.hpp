@@ -14,9 +14,11 @@ namespace spgrad {
 /// stream. Neither wait blocks the host.
 class SPGRAD_API CudaStream {
  public:
+  /// `stream` is a `cudaStream_t` of that device, and must outlive the guard.
   [[nodiscard]] explicit CudaStream(CUstream_st* stream, Device device = Device::cuda());
   CudaStream(const CudaStream&) = delete;
   CudaStream& operator=(const CudaStream&) = delete;
+  /// Goes back to the stream that it found.
   ~CudaStream();
 
  private:

@@ -11,18 +11,31 @@ namespace spgrad {
 
 // ---- Elementwise arithmetic, with NumPy's broadcasting. Integers wrap, and can't be divided.
 
+/// The sum, element by element.
 SPGRAD_API Tensor operator+(const Tensor& a, const Tensor& b);
+/// Adds `b` to each element.
 SPGRAD_API Tensor operator+(const Tensor& a, Scalar b);
+/// Adds each element to `a`.
 SPGRAD_API Tensor operator+(Scalar a, const Tensor& b);
+/// The difference, element by element.
 SPGRAD_API Tensor operator-(const Tensor& a, const Tensor& b);
+/// Subtracts `b` from each element.
 SPGRAD_API Tensor operator-(const Tensor& a, Scalar b);
+/// Subtracts each element from `a`.
 SPGRAD_API Tensor operator-(Scalar a, const Tensor& b);
+/// The product, element by element.
 SPGRAD_API Tensor operator*(const Tensor& a, const Tensor& b);
+/// Scales each element by `b`.
 SPGRAD_API Tensor operator*(const Tensor& a, Scalar b);
+/// Scales each element by `a`.
 SPGRAD_API Tensor operator*(Scalar a, const Tensor& b);
+/// The quotient, element by element.
 SPGRAD_API Tensor operator/(const Tensor& a, const Tensor& b);
+/// Divides each element by `b`.
 SPGRAD_API Tensor operator/(const Tensor& a, Scalar b);
+/// Divides `a` by each element.
 SPGRAD_API Tensor operator/(Scalar a, const Tensor& b);
+/// Negates each element.
 SPGRAD_API Tensor operator-(const Tensor& x);
 
 /// max(x, 0). NaN stays NaN, and the gradient at 0 is 0. Not for complex dtypes.
@@ -43,16 +56,17 @@ SPGRAD_API Tensor imag(const Tensor& x);
 SPGRAD_API Tensor sum(const Tensor& x);
 /// The sum along `dim`, which is dropped unless `keepdim`.
 SPGRAD_API Tensor sum(const Tensor& x, int dim, bool keepdim = false);
-/// Like `sum`. Not for integers.
+/// The mean of all elements, with shape `{}`. Not for integers.
 SPGRAD_API Tensor mean(const Tensor& x);
+/// The mean along `dim`, which is dropped unless `keepdim`. Not for integers.
 SPGRAD_API Tensor mean(const Tensor& x, int dim, bool keepdim = false);
 
 // ---- Products
 
 /// The factors of `addmm`.
 struct Scaling {
-  Scalar alpha = 1;
-  Scalar beta = 1;
+  Scalar alpha = 1;  ///< Of the product.
+  Scalar beta = 1;   ///< Of the term that is added to it.
 };
 
 /// Batch dimensions broadcast, and 1-D operands behave, as in NumPy's `matmul`.

@@ -11,28 +11,44 @@
 namespace spgrad {
 
 /// The type of a tensor's elements.
-enum class DType { float16, bfloat16, float32, float64, complex64, complex128, int32, int64 };
+enum class DType {
+  float16,     ///< `Float16`.
+  bfloat16,    ///< `BFloat16`.
+  float32,     ///< `float`.
+  float64,     ///< `double`.
+  complex64,   ///< `std::complex<float>`.
+  complex128,  ///< `std::complex<double>`.
+  int32,       ///< `std::int32_t`; arithmetic wraps.
+  int64        ///< `std::int64_t`; arithmetic wraps.
+};
 
 /// An element of a float16 tensor: IEEE binary16. A storage type, without arithmetic.
 struct SPGRAD_API Float16 {
-  std::uint16_t bits;
+  std::uint16_t bits;  ///< Sign, 5 bits of exponent and 10 of fraction.
 
+  /// Not initialised, like a float.
   Float16() = default;
-  explicit Float16(float value);  ///< Rounds to nearest, ties to even.
+  /// Rounds to nearest, ties to even.
+  explicit Float16(float value);
+  /// The exact value.
   explicit operator float() const;
 };
 
 /// An element of a bfloat16 tensor: the upper half of a float. A storage type, without arithmetic.
 struct SPGRAD_API BFloat16 {
-  std::uint16_t bits;
+  std::uint16_t bits;  ///< Sign, 8 bits of exponent and 7 of fraction.
 
+  /// Not initialised, like a float.
   BFloat16() = default;
-  explicit BFloat16(float value);  ///< Rounds to nearest, ties to even.
+  /// Rounds to nearest, ties to even.
+  explicit BFloat16(float value);
+  /// The exact value.
   explicit operator float() const;
 };
 
 /// The enumerator's name, such as "float32".
 SPGRAD_API std::string_view name(DType dtype);
+/// Prints its name.
 SPGRAD_API std::ostream& operator<<(std::ostream& out, DType dtype);
 
 /// Whether the dtype is complex64 or complex128.

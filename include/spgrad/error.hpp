@@ -6,7 +6,8 @@
 namespace spgrad {
 
 /// The base of every error, worded as "op: what is wrong; what to do".
-/// A call that throws has changed none of its arguments.
+/// A call that throws has changed none of its arguments. It is thrown itself for a setting that is
+/// out of range, such as a negative learning rate.
 struct SPGRAD_API Error : std::runtime_error {
   using runtime_error::runtime_error;
 };
@@ -36,7 +37,7 @@ struct SPGRAD_API AutogradError : Error {
   using Error::Error;
 };
 
-/// A linear system that could not be solved.
+/// A linear system that could not be solved, or options with which none can be.
 struct SPGRAD_API SolveError : Error {
   using Error::Error;
 };

@@ -1,4 +1,4 @@
 #pragma once
 
-/// Marks what the shared library exports. Everything else in it is hidden.
+// Marks what the shared library exports; everything else in it is hidden. Not for use outside.
 #define SPGRAD_API __attribute__((visibility("default")))

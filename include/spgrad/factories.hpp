@@ -1,7 +1,9 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <spgrad/tensor.hpp>
@@ -57,8 +59,16 @@ Tensor borrow(T* data, const Shape& shape, const Shape& strides, Device device =
 
 /// A tensor whose elements are not initialised.
 SPGRAD_API Tensor empty(const Shape& shape, Options options = {});
+/// The same, so that `empty({2, 3})` isn't `std::empty` where both namespaces are in use.
+template <std::integral T>
+Tensor empty(std::initializer_list<T> shape) {
+  return empty(std::vector<std::int64_t>(shape.begin(), shape.end()), {});
+}
+/// A tensor of zeros.
 SPGRAD_API Tensor zeros(const Shape& shape, Options options = {});
+/// A tensor of ones.
 SPGRAD_API Tensor ones(const Shape& shape, Options options = {});
+/// A tensor whose every element is `value`.
 SPGRAD_API Tensor full(const Shape& shape, Scalar value, Options options = {});
 /// The n × n identity.
 SPGRAD_API Tensor eye(std::int64_t n, Options options = {});

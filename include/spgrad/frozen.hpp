@@ -11,42 +11,49 @@
 
 namespace spgrad {
 
+class FrozenMatrix;
+
 namespace detail {
 struct Frozen;
-SPGRAD_API std::shared_ptr<const Frozen> freeze(const SparseParts& a);
+SPGRAD_API FrozenMatrix freeze(const SparseParts& a);
 }  // namespace detail
 
 /// An immutable snapshot of a sparse matrix, laid out for speed. A shared handle. It is a constant
 /// in every mode: its products are differentiable in their dense operands.
 class SPGRAD_API FrozenMatrix {
  public:
-  explicit FrozenMatrix(std::shared_ptr<const detail::Frozen> frozen)
-      : frozen_(std::move(frozen)) {}
-  // No move operations, so that a handle is never empty.
+  /// Another handle to the same snapshot. Moving copies too, so a handle is never empty.
   FrozenMatrix(const FrozenMatrix&) = default;
   FrozenMatrix& operator=(const FrozenMatrix&) & = default;
   ~FrozenMatrix() = default;
 
   /// [batch..., rows, columns]
   const Shape& shape() const;
-  /// With duplicates merged.
+  /// Stored entries in one matrix of the batch, with duplicates merged.
   std::int64_t nnz() const;
+  /// The dtype that it was frozen with, and that its operands must have.
   DType dtype() const;
+  /// The device that it was frozen on.
   Device device() const;
 
-  friend const detail::Frozen& frozen_of(const FrozenMatrix& matrix) { return *matrix.frozen_; }
-
  private:
+  friend struct detail::Frozen;
+  explicit FrozenMatrix(std::shared_ptr<const detail::Frozen> frozen)
+      : frozen_(std::move(frozen)) {}
+
   std::shared_ptr<const detail::Frozen> frozen_;
 };
 
 /// What a layer applies after its bias.
-enum class Activation { none, relu };
+enum class Activation {
+  none,  ///< Nothing.
+  relu   ///< max(y, 0). Not for complex dtypes.
+};
 
 /// A snapshot of `a`, on its device, which later writes to its values don't reach. O(nnz + rows).
 template <Sparse S>
 FrozenMatrix freeze(const S& a) {
-  return FrozenMatrix(detail::freeze(parts_of(a)));
+  return detail::freeze(parts_of(a));
 }
 
 /// `a @ x`, with the shapes of the sparse `matmul`.

@@ -10,10 +10,15 @@ namespace spgrad {
 
 // ---- Elementwise, real or complex (on the principal branch)
 
+/// The exponential.
 SPGRAD_API Tensor exp(const Tensor& x);
+/// The natural logarithm; NaN for a negative real.
 SPGRAD_API Tensor log(const Tensor& x);
+/// The square root; NaN for a negative real.
 SPGRAD_API Tensor sqrt(const Tensor& x);
+/// x to the power `exponent`; 1 if that is 0.
 SPGRAD_API Tensor pow(const Tensor& x, Scalar exponent);
+/// The hyperbolic tangent.
 SPGRAD_API Tensor tanh(const Tensor& x);
 /// 1 / (1 + exp(-x)).
 SPGRAD_API Tensor sigmoid(const Tensor& x);
@@ -29,6 +34,7 @@ SPGRAD_API Tensor dropout(const Tensor& x, double p, std::uint64_t seed);
 /// x where it is positive, else `negative_slope * x`.
 SPGRAD_API Tensor leaky_relu(const Tensor& x, double negative_slope = 0.01);
 /// x times the normal distribution function of x: the exact form, not the one with tanh.
+/// As in PyTorch, -∞ gives NaN, and so does the gradient at either infinity.
 SPGRAD_API Tensor gelu(const Tensor& x);
 
 /// exp(x) over its sum along `dim`, without overflow.

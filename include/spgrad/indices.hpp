@@ -15,8 +15,10 @@ namespace spgrad {
 /// An argument type: any list of integers. Like `std::span`, it doesn't copy a range.
 class Indices {
  public:
+  /// From a list, such as `{0, 2, 3}`.
   Indices(std::initializer_list<std::int64_t> indices) : source_(std::vector(indices)) {}
 
+  /// From a vector, array or span of any integer type, which must outlive this.
   template <std::ranges::contiguous_range R>
   requires(std::integral<std::ranges::range_value_t<R>> &&
            sizeof(std::ranges::range_value_t<R>) <= 8) Indices(const R& indices)

@@ -6,29 +6,26 @@ class Tensor;
 class CsrTensor;
 class CooTensor;
 
-/// How a tensor type arranges its elements.
-enum class Layout { strided, csr, coo };
-
 /// The layout of a tensor type, at compile time.
 template <class T>
 struct layout_traits;
 
+/// Dense tensors.
 template <>
 struct layout_traits<Tensor> {
-  static constexpr Layout layout = Layout::strided;
-  static constexpr bool strided = true;
+  static constexpr bool strided = true;  ///< It has strides and views.
 };
 
+/// Compressed sparse rows.
 template <>
 struct layout_traits<CsrTensor> {
-  static constexpr Layout layout = Layout::csr;
-  static constexpr bool strided = false;
+  static constexpr bool strided = false;  ///< It has a pattern and values.
 };
 
+/// Coordinates.
 template <>
 struct layout_traits<CooTensor> {
-  static constexpr Layout layout = Layout::coo;
-  static constexpr bool strided = false;
+  static constexpr bool strided = false;  ///< It has a pattern and values.
 };
 
 /// A tensor type with strides and views.

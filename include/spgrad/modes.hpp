@@ -5,7 +5,11 @@
 namespace spgrad {
 
 /// What the calling thread's ops do about gradients, from most bookkeeping to least.
-enum class Mode { grad, no_grad, inference };
+enum class Mode {
+  grad,      ///< Ops are recorded if an input requires grad.
+  no_grad,   ///< Under NoGrad.
+  inference  ///< Under InferenceMode.
+};
 
 /// The calling thread's mode. Every thread starts in `Mode::grad`.
 SPGRAD_API Mode current_mode() noexcept;
@@ -13,9 +17,11 @@ SPGRAD_API Mode current_mode() noexcept;
 /// While it lives, this thread records no ops. Inside InferenceMode it changes nothing.
 class SPGRAD_API NoGrad {
  public:
+  /// Enters the mode.
   [[nodiscard]] NoGrad();
   NoGrad(const NoGrad&) = delete;
   NoGrad& operator=(const NoGrad&) = delete;
+  /// Restores the mode that it found.
   ~NoGrad();
 
  private:
@@ -26,9 +32,11 @@ class SPGRAD_API NoGrad {
 /// they have no version counter, and backward can never save them.
 class SPGRAD_API InferenceMode {
  public:
+  /// Enters the mode.
   [[nodiscard]] InferenceMode();
   InferenceMode(const InferenceMode&) = delete;
   InferenceMode& operator=(const InferenceMode&) = delete;
+  /// Restores the mode that it found.
   ~InferenceMode();
 
  private:

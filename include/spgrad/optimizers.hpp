@@ -8,26 +8,31 @@
 
 namespace spgrad {
 
+/// The settings of Sgd. None may be negative.
 struct SgdOptions {
-  double lr = 1e-3;
+  double lr = 1e-3;         ///< The learning rate.
   double weight_decay = 0;  ///< This multiple of the parameter is added to its gradient.
-  double momentum = 0;
+  double momentum = 0;      ///< This multiple of the last direction is added to the next.
 };
 
+/// The settings of Adam. None may be negative.
 struct AdamOptions {
-  double lr = 1e-3;
+  double lr = 1e-3;         ///< The learning rate.
   double weight_decay = 0;  ///< This multiple of the parameter is added to its gradient.
-  double beta1 = 0.9;
-  double beta2 = 0.999;
-  double eps = 1e-8;
+  double beta1 = 0.9;       ///< The decay of the gradient's running mean; below 1.
+  double beta2 = 0.999;     ///< The decay of its square's running mean; below 1.
+  double eps = 1e-8;        ///< Added to the root of the latter before dividing.
 };
 
 /// What the optimisers share. Parameters are distinct leaves that require grad, of any floating
 /// dtypes and devices. The state of a half-precision parameter is float32.
 class SPGRAD_API Optimizer {
  public:
+  /// Takes the parameters and state. `other` may then only be assigned to or destroyed.
   Optimizer(Optimizer&& other) noexcept;
+  /// The same, dropping those that this one had.
   Optimizer& operator=(Optimizer&& other) noexcept;
+  /// Frees the state. The parameters keep their values and gradients.
   virtual ~Optimizer();
 
   /// Updates, in place and in any mode, each parameter that has a gradient. If it throws, neither a
@@ -36,7 +41,9 @@ class SPGRAD_API Optimizer {
   /// Empties each parameter's `grad()`.
   void zero_grad();
 
+  /// The learning rate.
   double lr() const;
+  /// Sets it for the steps to come, as a schedule would.
   void set_lr(double lr);
 
  private:
@@ -51,12 +58,14 @@ class SPGRAD_API Optimizer {
 /// Gradient descent, with optional momentum.
 class SPGRAD_API Sgd : public Optimizer {
  public:
+  /// Shares the parameters, and updates them in `step`.
   Sgd(std::vector<Tensor> parameters, SgdOptions options = {});
 };
 
 /// Kingma and Ba's Adam. The two parts of a complex element are scaled separately.
 class SPGRAD_API Adam : public Optimizer {
  public:
+  /// Shares the parameters, and updates them in `step`.
   Adam(std::vector<Tensor> parameters, AdamOptions options = {});
 };
 

@@ -12,7 +12,12 @@
 namespace spgrad {
 
 /// How `spmm_reduce` combines the terms of a row.
-enum class Reduce { sum, mean, max, min };
+enum class Reduce {
+  sum,   ///< As `matmul` does.
+  mean,  ///< The sum, over the number of stored entries.
+  max,   ///< The largest term.
+  min    ///< The smallest term.
+};
 
 namespace detail {
 SPGRAD_API SparseParts matmul(const SparseParts& a, const SparseParts& b);
@@ -43,7 +48,7 @@ Tensor matmul(const Tensor& x, const S& a) {
 /// pattern is cached while both of theirs live.
 template <Sparse S>
 S matmul(const S& a, const S& b) {
-  return S(detail::matmul(parts_of(a), parts_of(b)));
+  return detail::from_parts<S>(detail::matmul(parts_of(a), parts_of(b)));
 }
 
 /// `a @ x` with the terms of each row's stored entries combined by `reduce`; an empty row gives 0.
@@ -78,7 +83,7 @@ Tensor linear(const Tensor& x, const S& weight, const std::optional<Tensor>& bia
 /// are merged.
 template <Sparse S>
 S sddmm(const S& pattern, const Tensor& u, const Tensor& v) {
-  return S(detail::sddmm(parts_of(pattern), u, v));
+  return detail::from_parts<S>(detail::sddmm(parts_of(pattern), u, v));
 }
 
 }  // namespace spgrad

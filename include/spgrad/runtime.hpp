@@ -14,9 +14,11 @@ SPGRAD_API int num_threads();
 /// While it lives, this thread's ops use at most `count` threads, within the process's cap.
 class SPGRAD_API ThreadLimit {
  public:
+  /// `count` is 1 or more.
   [[nodiscard]] explicit ThreadLimit(int count);
   ThreadLimit(const ThreadLimit&) = delete;
   ThreadLimit& operator=(const ThreadLimit&) = delete;
+  /// Restores the limit that it found.
   ~ThreadLimit();
 
  private:
@@ -30,6 +32,7 @@ SPGRAD_API std::size_t release_scratch();
 /// Makes any one allocation above `bytes` a MemoryError, raised before the memory is touched.
 /// The default is the memory available to the process.
 SPGRAD_API void set_allocation_limit(std::size_t bytes);
+/// That limit, in bytes.
 SPGRAD_API std::size_t allocation_limit();
 
 }  // namespace spgrad

@@ -12,6 +12,7 @@ namespace spgrad {
 /// DTypeError.
 class Scalar {
  public:
+  /// From any built-in number.
   template <class T>
   requires std::is_arithmetic_v<T> Scalar(T value) : value_(static_cast<double>(value)) {
     if constexpr (std::is_integral_v<T>) {
@@ -20,6 +21,7 @@ class Scalar {
     }
   }
 
+  /// From a complex number.
   template <class T>
   Scalar(std::complex<T> value)
       : value_(static_cast<double>(value.real()), static_cast<double>(value.imag())) {}

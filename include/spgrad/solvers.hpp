@@ -29,7 +29,7 @@ enum class Method {
 enum class Preconditioner {
   jacobi,      ///< Divides by the diagonal, where that isn't zero.
   incomplete,  ///< Incomplete Cholesky for `cg`, else incomplete LU. Applied on the host.
-  none
+  none         ///< Iterates on the system as it is.
 };
 
 /// Your own preconditioner. Each function maps a vector [n] to one of the same shape, dtype and
@@ -47,12 +47,13 @@ struct SolveStats {
 
 /// Written by each solve that succeeds, so give each thread its own.
 struct SolveReport {
-  SolveStats forward;
+  SolveStats forward;                 ///< Of the solve itself.
   std::optional<SolveStats> adjoint;  ///< Of the last backward pass since; empty until then.
 };
 
+/// How `solve` works, forward and backward.
 struct SolveOptions {
-  Method method = Method::automatic;
+  Method method = Method::automatic;  ///< Direct unless it names an iterative one.
   /// The largest true relative residual to accept, forward and backward. Without one, iterations
   /// aim at 1e-10 (1e-5 in single precision), a direct method aims at the limit of rounding, and
   /// either settles for more only where rounding allows no less.
@@ -64,6 +65,7 @@ struct SolveOptions {
   std::optional<std::int64_t> max_iterations = {};
   /// Where the forward solve starts; it broadcasts to the solution, and gets no gradient.
   std::optional<Tensor> guess = {};
+  /// A built-in one, or your own.
   std::variant<Preconditioner, CustomPreconditioner> preconditioner = Preconditioner::jacobi;
   /// The iterations of `gmres` between restarts.
   std::int64_t restart = 50;
@@ -72,11 +74,14 @@ struct SolveOptions {
   std::shared_ptr<SolveReport> report = {};
 };
 
+/// Which system `solve_triangular` solves.
 struct TriangularOptions {
   bool upper = false;          ///< Which triangle of the matrix, as stored, is read.
   bool transpose = false;      ///< Solve with that triangle's transpose, without conjugating.
   bool unit_diagonal = false;  ///< Take the diagonal as ones, whatever is stored.
 };
+
+class Factorization;
 
 namespace detail {
 struct Factored;
@@ -84,17 +89,14 @@ SPGRAD_API Tensor solve(const SparseParts& a, const Tensor& b, const SolveOption
 SPGRAD_API Tensor solve_triangular(const SparseParts& a, const Tensor& b,
                                    TriangularOptions options);
 SPGRAD_API Tensor logdet(const SparseParts& a);
-SPGRAD_API std::shared_ptr<const Factored> factorize(const SparseParts& a,
-                                                     const SolveOptions& options);
+SPGRAD_API Factorization factorize(const SparseParts& a, const SolveOptions& options);
 }  // namespace detail
 
 /// The factors of a matrix, for many solves. A shared handle, which any thread may use.
 /// Once the matrix's values have been written to, using it is an AutogradError.
 class SPGRAD_API Factorization {
  public:
-  explicit Factorization(std::shared_ptr<const detail::Factored> factored)
-      : factored_(std::move(factored)) {}
-  // No move operations, so that a handle is never empty.
+  /// Another handle to the same factors. Moving copies too, so a handle is never empty.
   Factorization(const Factorization&) = default;
   Factorization& operator=(const Factorization&) & = default;
   ~Factorization() = default;
@@ -107,6 +109,10 @@ class SPGRAD_API Factorization {
   Method method() const;
 
  private:
+  friend Factorization detail::factorize(const detail::SparseParts& a, const SolveOptions& options);
+  explicit Factorization(std::shared_ptr<const detail::Factored> factored)
+      : factored_(std::move(factored)) {}
+
   std::shared_ptr<const detail::Factored> factored_;
 };
 
@@ -120,13 +126,13 @@ Tensor solve(const S& a, const Tensor& b, SolveOptions options = {}) {
 /// Factorises `a` by `automatic`, `cholesky` or `lu`.
 template <Sparse S>
 Factorization factorize(const S& a, Method method = Method::automatic) {
-  return Factorization(detail::factorize(parts_of(a), {.method = method}));
+  return detail::factorize(parts_of(a), {.method = method});
 }
 
 /// The same, with a tolerance or a report for its solves.
 template <Sparse S>
 Factorization factorize(const S& a, const SolveOptions& options) {
-  return Factorization(detail::factorize(parts_of(a), options));
+  return detail::factorize(parts_of(a), options);
 }
 
 /// Solves with one triangle of `a` by substitution, on the host, in O(nnz) a right-hand side.

@@ -9,12 +9,18 @@
 #include <spgrad/indices.hpp>
 #include <spgrad/layout.hpp>
 #include <spgrad/tensor.hpp>
+#include <type_traits>
 
 namespace spgrad {
 
 namespace detail {
 
 class Pattern;
+
+enum class Layout { csr, coo };
+
+template <Sparse S>
+inline constexpr Layout layout_of = std::is_same_v<S, CsrTensor> ? Layout::csr : Layout::coo;
 
 // A sparse tensor of either layout: the form in which the compiled ops take one.
 struct SparseParts {
@@ -24,28 +30,32 @@ struct SparseParts {
   Shape shape;
 };
 
+// The public type around `parts`, whose layout is S's.
+template <class S>
+S from_parts(const SparseParts& parts) {
+  return S(parts);
+}
+
 /// The members that CsrTensor and CooTensor share; S is one of the two.
 template <class S>
 class SPGRAD_API SparseTensor {
  public:
-  explicit SparseTensor(const SparseParts& parts) : parts_(parts) {}
-  SparseTensor(const SparseTensor&) = default;
-  SparseTensor& operator=(const SparseTensor&) & = default;
-  ~SparseTensor() = default;
-
   /// [batch..., rows, columns]
   const Shape& shape() const { return parts_.shape; }
   /// [batch..., nnz]; shared, not copied.
   Tensor values() const { return parts_.values; }
   /// Stored entries in one matrix of the batch, zeros and duplicates included.
   std::int64_t nnz() const { return parts_.values.shape().back(); }
+  /// The type of the values.
   DType dtype() const { return parts_.values.dtype(); }
+  /// Where the values live. The pattern is always on the host too.
   Device device() const { return parts_.values.device(); }
   /// The column of each entry, in host memory that lives as long as the pattern.
   std::span<const std::int32_t> col_indices() const;
 
   /// Sparse layouts have no strides. Products broadcast a sparse operand without them.
   void strides() const = delete;
+  /// Nor can they be expanded: batch the values with `with_values` instead.
   void expand(const Shape&) const = delete;
 
   /// Other values, [batch..., nnz], on the same pattern and its cached plans. O(1).
@@ -70,17 +80,25 @@ class SPGRAD_API SparseTensor {
   /// Duplicates are summed.
   Tensor to_dense() const;
 
+  /// Whether the values require grad.
   bool requires_grad() const { return parts_.values.requires_grad(); }
   /// Calls `requires_grad_` on the values, and returns this tensor.
   S requires_grad_(bool required = true);
   /// The values' gradient on this pattern. With duplicates it would count a position more than
   /// once, so that is an AutogradError: read `values().grad()`.
   std::optional<S> grad() const;
+  /// Afterwards `grad()` is empty.
   void zero_grad() { parts_.values.zero_grad(); }
 
-  friend const SparseParts& parts_of(const SparseTensor& tensor) { return tensor.parts_; }
+ protected:
+  explicit SparseTensor(const SparseParts& parts) : parts_(parts) {}
+  SparseTensor(const SparseTensor&) = default;
+  SparseTensor& operator=(const SparseTensor&) & = default;
+  ~SparseTensor() = default;
 
  private:
+  friend const SparseParts& parts_of(const SparseTensor& tensor) { return tensor.parts_; }
+
   SparseParts parts_;
 };
 
@@ -89,31 +107,40 @@ class SPGRAD_API SparseTensor {
 /// Compressed sparse rows: columns are sorted within each row, without duplicates.
 class SPGRAD_API CsrTensor : public detail::SparseTensor<CsrTensor> {
  public:
-  using SparseTensor::SparseTensor;
+  /// Another handle to the same pattern and values. Moving copies too.
   CsrTensor(const CsrTensor&) = default;
   CsrTensor& operator=(const CsrTensor&) & = default;
   ~CsrTensor() = default;
 
   /// Row i holds entries `row_offsets()[i]` up to `row_offsets()[i + 1]`.
   std::span<const std::int64_t> row_offsets() const;
+
+ private:
+  friend CsrTensor detail::from_parts<CsrTensor>(const detail::SparseParts& parts);
+  explicit CsrTensor(const detail::SparseParts& parts) : SparseTensor(parts) {}
 };
 
 /// Coordinates, in the caller's order. Duplicates add up. It costs O(nnz) whatever its shape.
 class SPGRAD_API CooTensor : public detail::SparseTensor<CooTensor> {
  public:
-  using SparseTensor::SparseTensor;
+  /// Another handle to the same pattern and values. Moving copies too.
   CooTensor(const CooTensor&) = default;
   CooTensor& operator=(const CooTensor&) & = default;
   ~CooTensor() = default;
 
-  /// The row of each entry.
+  /// The row of each entry, in host memory that lives as long as the pattern.
   std::span<const std::int32_t> row_indices() const;
   /// Sorted by row and column with duplicates summed, with new values.
   CooTensor coalesce() const;
+
+ private:
+  friend CooTensor detail::from_parts<CooTensor>(const detail::SparseParts& parts);
+  explicit CooTensor(const detail::SparseParts& parts) : SparseTensor(parts) {}
 };
 
 /// Prints the entries (the first and last of a large tensor), then the dtype and shape.
 SPGRAD_API std::ostream& operator<<(std::ostream& out, const CsrTensor& tensor);
+/// The same, with the entries in their stored order.
 SPGRAD_API std::ostream& operator<<(std::ostream& out, const CooTensor& tensor);
 
 // In the constructors, `size` is {rows, columns}, each below 2³¹, and `values` is [batch..., nnz].
@@ -130,6 +157,7 @@ SPGRAD_API CooTensor coo(Indices rows, Indices cols, const Tensor& values, const
 
 /// Stores the positions of `dense`, [batch..., rows, columns], that are nonzero in any item.
 SPGRAD_API CsrTensor to_csr(const Tensor& dense);
+/// The same as COO, row by row.
 SPGRAD_API CooTensor to_coo(const Tensor& dense);
 
 }  // namespace spgrad

@@ -15,7 +15,7 @@ namespace spgrad {
 
 /// For `prune`: keep this many entries.
 struct TopK {
-  std::int64_t count;
+  std::int64_t count;  ///< Positions, which all items of the batch share.
 };
 
 namespace detail {
@@ -39,56 +39,63 @@ SPGRAD_API SparseParts block_diag(const std::vector<SparseParts>& blocks);
 
 // ---- Arithmetic. The result of two patterns is cached while both live.
 
-/// On the union of the patterns. Zeros stay stored.
+/// The sum, on the union of the patterns. Zeros stay stored.
 template <Sparse S>
 S operator+(const S& a, const S& b) {
-  return S(detail::add(parts_of(a), parts_of(b)));
+  return detail::from_parts<S>(detail::add(parts_of(a), parts_of(b)));
 }
 
+/// The difference, on the union of the patterns. Zeros stay stored.
 template <Sparse S>
 S operator-(const S& a, const S& b) {
-  return S(detail::subtract(parts_of(a), parts_of(b)));
+  return detail::from_parts<S>(detail::subtract(parts_of(a), parts_of(b)));
 }
 
 /// Elementwise, on the intersection of the patterns.
 template <Sparse S>
 S operator*(const S& a, const S& b) {
-  return S(detail::multiply(parts_of(a), parts_of(b)));
+  return detail::from_parts<S>(detail::multiply(parts_of(a), parts_of(b)));
 }
 
 /// Elementwise, on a's pattern. `b` broadcasts: [rows, 1] scales rows, and [columns] columns.
 template <Sparse S>
 S operator*(const S& a, const Tensor& b) {
-  return S(detail::multiply(parts_of(a), b));
+  return detail::from_parts<S>(detail::multiply(parts_of(a), b));
 }
 
+/// The same, with the dense operand first.
 template <Sparse S>
 S operator*(const Tensor& b, const S& a) {
   return a * b;
 }
 
+/// Divides each stored entry by the element of `b`, which broadcasts, at its position.
 template <Sparse S>
 S operator/(const S& a, const Tensor& b) {
-  return S(detail::divide(parts_of(a), b));
+  return detail::from_parts<S>(detail::divide(parts_of(a), b));
 }
 
 // With a scalar, the pattern stays as it is, duplicates and order included.
 
+/// Scales each stored entry.
 template <Sparse S>
 S operator*(const S& a, Scalar b) {
   return a.with_values(a.values() * b);
 }
 
+/// The same, with the scalar first.
 template <Sparse S>
 S operator*(Scalar b, const S& a) {
   return a * b;
 }
 
+/// Divides each stored entry. Not for integers.
 template <Sparse S>
 S operator/(const S& a, Scalar b) {
   return a.with_values(a.values() / b);
 }
 
+/// Negates each stored entry.
 template <Sparse S>
 S operator-(const S& a) {
   return a.with_values(-a.values());
@@ -105,7 +112,7 @@ S conj(const S& a) {
 /// Over each row's stored entries. For real floating dtypes.
 template <Sparse S>
 S softmax(const S& a) {
-  return S(detail::softmax(parts_of(a)));
+  return detail::from_parts<S>(detail::softmax(parts_of(a)));
 }
 
 /// The sum of all entries, with shape `{}`.
@@ -125,32 +132,32 @@ Tensor sum(const S& a, int dim) {
 /// Rows, columns or batch items, in the given order. An index may repeat, or count from the end.
 template <Sparse S>
 S index_select(const S& a, int dim, Indices indices) {
-  return S(detail::index_select(parts_of(a), dim, indices));
+  return detail::from_parts<S>(detail::index_select(parts_of(a), dim, indices));
 }
 
 /// The entries with column - row <= offset.
 template <Sparse S>
 S tril(const S& a, std::int64_t offset = 0) {
-  return S(detail::tril(parts_of(a), offset));
+  return detail::from_parts<S>(detail::tril(parts_of(a), offset));
 }
 
 /// The entries with column - row >= offset.
 template <Sparse S>
 S triu(const S& a, std::int64_t offset = 0) {
-  return S(detail::triu(parts_of(a), offset));
+  return detail::from_parts<S>(detail::triu(parts_of(a), offset));
 }
 
 /// Drops the entries whose magnitude is at most `threshold` in every item of the batch. NaN stays.
 /// It reads the values, so it is a DeviceError on `meta`.
 template <Sparse S>
 S prune(const S& a, double threshold = 0) {
-  return S(detail::prune(parts_of(a), threshold));
+  return detail::from_parts<S>(detail::prune(parts_of(a), threshold));
 }
 
 /// Keeps the entries of largest magnitude in any item; of equal ones, the first.
 template <Sparse S>
 S prune(const S& a, TopK top) {
-  return S(detail::prune(parts_of(a), top));
+  return detail::from_parts<S>(detail::prune(parts_of(a), top));
 }
 
 /// The dense [batch..., length] elements with column - row = offset; 0 where none is stored.
@@ -164,13 +171,13 @@ Tensor diagonal(const S& a, std::int64_t offset = 0) {
 /// The square matrix with a copy of `values`, [batch..., n], on its diagonal.
 template <Sparse S = CsrTensor>
 S diag(const Tensor& values) {
-  return S(detail::diag(layout_traits<S>::layout, values));
+  return detail::from_parts<S>(detail::diag(detail::layout_of<S>, values));
 }
 
 /// The n × n identity.
 template <Sparse S = CsrTensor>
 S sparse_eye(std::int64_t n, Options options = {}) {
-  return S(detail::sparse_eye(layout_traits<S>::layout, n, options));
+  return detail::from_parts<S>(detail::sparse_eye(detail::layout_of<S>, n, options));
 }
 
 /// One or more blocks along the diagonal: a batch of matrices whose patterns differ. The values are
@@ -180,9 +187,10 @@ S block_diag(const std::vector<S>& blocks) {
   std::vector<detail::SparseParts> parts;
   parts.reserve(blocks.size());
   for (const S& block : blocks) parts.push_back(parts_of(block));
-  return S(detail::block_diag(parts));
+  return detail::from_parts<S>(detail::block_diag(parts));
 }
 
+/// The same for a list, as in `block_diag({a, b})`.
 template <Sparse S>
 S block_diag(std::initializer_list<S> blocks) {
   return block_diag(std::vector<S>(blocks));

@@ -11,15 +11,19 @@
  * Within a major version, functions and enumerators are only added. Every enum is 32 bits wide.
  * A struct that opens with `struct_size` may gain fields at its end: zero it, and set that field to
  * its sizeof. Zero is the default of every option. An older library refuses an option that it
- * doesn't know unless that is zero, and zeroes a result that it doesn't know. */
+ * doesn't know unless that is zero, and zeroes a result that it doesn't know. spgrad_view never
+ * changes. */
 #ifndef SPGRAD_SPGRAD_H
 #define SPGRAD_SPGRAD_H
 
 #include <stddef.h>
 #include <stdint.h>
 
+/** Rises when a program built for an earlier release may no longer run. */
 #define SPGRAD_VERSION_MAJOR 0
+/** Rises when something is added. */
 #define SPGRAD_VERSION_MINOR 1
+/** Rises with each release that only fixes faults. */
 #define SPGRAD_VERSION_PATCH 0
 /** The version of this header, in the form that spgrad_version() returns. */
 #define SPGRAD_VERSION \
@@ -35,9 +39,9 @@ extern "C" {
 
 /* ---- Types */
 
-/** Treat a value that you don't know as a failure. */
+/** What a call came to. Treat a value that you don't know as a failure. */
 typedef enum SPGRAD_ENUM_BASE {
-  SPGRAD_OK = 0,
+  SPGRAD_OK = 0,               /**< Success. */
   SPGRAD_INVALID_ARGUMENT = 1, /**< A null pointer, an unknown enumerator, or the like. */
   SPGRAD_SHAPE_ERROR = 2,      /**< Shapes, strides or an alignment that don't fit. */
   SPGRAD_DTYPE_ERROR = 3,      /**< Mixed dtypes, or one that the call doesn't take. */
@@ -50,15 +54,16 @@ typedef enum SPGRAD_ENUM_BASE {
   SPGRAD_INTERNAL_ERROR = 10   /**< Any other failure, such as a thread that can't start. */
 } spgrad_status;
 
+/** The type of an array's elements. */
 typedef enum SPGRAD_ENUM_BASE {
-  SPGRAD_FLOAT32 = 0,
-  SPGRAD_FLOAT64 = 1,
-  SPGRAD_FLOAT16 = 2,
-  SPGRAD_BFLOAT16 = 3,
-  SPGRAD_COMPLEX64 = 4, /**< Two floats, the real part first. */
-  SPGRAD_COMPLEX128 = 5,
-  SPGRAD_INT32 = 6,
-  SPGRAD_INT64 = 7,
+  SPGRAD_FLOAT32 = 0,       /**< float. */
+  SPGRAD_FLOAT64 = 1,       /**< double. */
+  SPGRAD_FLOAT16 = 2,       /**< IEEE binary16. */
+  SPGRAD_BFLOAT16 = 3,      /**< The upper 16 bits of a float. */
+  SPGRAD_COMPLEX64 = 4,     /**< Two floats, the real part first. */
+  SPGRAD_COMPLEX128 = 5,    /**< Two doubles, the real part first. */
+  SPGRAD_INT32 = 6,         /**< int32_t; arithmetic wraps. */
+  SPGRAD_INT64 = 7,         /**< int64_t; arithmetic wraps. */
   SPGRAD_AS_STORED = 0x7fff /**< Only for loading: the file's own dtype. */
 } spgrad_dtype;
 
@@ -66,9 +71,9 @@ typedef enum SPGRAD_ENUM_BASE {
  * input, at the price of a copy, but no two of its elements may share an address. */
 typedef struct {
   void* data; /**< The element at index 0, aligned for its type; may be NULL if there is none. */
-  spgrad_dtype dtype;
+  spgrad_dtype dtype;     /**< The type of the elements. */
   int32_t ndim;           /**< From 0 to 16. */
-  const int64_t* shape;   /**< May be NULL if `ndim` is 0. */
+  const int64_t* shape;   /**< The extent of each dimension; may be NULL if `ndim` is 0. */
   const int64_t* strides; /**< In elements, and of any sign; NULL for row-major. */
   int32_t device;         /**< 0 for the CPU; 1 + i for CUDA device i. */
 } spgrad_view;
@@ -80,49 +85,72 @@ typedef struct spgrad_tensor spgrad_tensor;
 /** The factors of a matrix, for many solves. */
 typedef struct spgrad_factorization spgrad_factorization;
 
-typedef enum SPGRAD_ENUM_BASE { SPGRAD_CSR = 0, SPGRAD_COO = 1, SPGRAD_FROZEN = 2 } spgrad_layout;
+/** How a matrix holds its entries. */
+typedef enum SPGRAD_ENUM_BASE {
+  SPGRAD_CSR = 0,   /**< Row by row, with rising columns. */
+  SPGRAD_COO = 1,   /**< In the caller's order; duplicates add up. */
+  SPGRAD_FROZEN = 2 /**< Packed for products, and hidden. */
+} spgrad_layout;
 
-/** Its pointers are to host memory that lives as long as the matrix. */
+/** What spgrad_matrix_describe() tells. Its pointers are to host memory that lives as long as the
+ * matrix. */
 typedef struct {
-  size_t struct_size;
-  spgrad_layout layout;
-  spgrad_dtype dtype;
-  int32_t device;
-  int32_t ndim;         /**< 2, and more for a batch. */
-  const int64_t* shape; /**< [batch..., rows, cols] */
-  int64_t rows;
-  int64_t cols;
+  size_t struct_size;         /**< Set it to this struct's sizeof. */
+  spgrad_layout layout;       /**< Which of the index arrays it has. */
+  spgrad_dtype dtype;         /**< Of the values. */
+  int32_t device;             /**< Of the values, numbered as in spgrad_view. */
+  int32_t ndim;               /**< 2, and more for a batch. */
+  const int64_t* shape;       /**< [batch..., rows, cols] */
+  int64_t rows;               /**< Of one matrix of the batch. */
+  int64_t cols;               /**< Likewise. */
   int64_t nnz;                /**< Stored entries in one matrix of the batch. */
   const int64_t* row_offsets; /**< `rows + 1` of them for CSR, else NULL. */
   const int32_t* row_indices; /**< `nnz` of them for COO, else NULL. */
   const int32_t* col_indices; /**< `nnz` of them for CSR and COO, else NULL. */
 } spgrad_matrix_info;
 
+/** What one file may ask of a loader; past a limit, loading is an SPGRAD_FILE_ERROR. A field that
+ * is 0 has its default, which is that of FileLimits in <spgrad/io.hpp>. */
+typedef struct {
+  size_t struct_size;    /**< Set it to this struct's sizeof. */
+  uint64_t line_bytes;   /**< A line of Matrix Market text. */
+  uint64_t header_bytes; /**< A NumPy or safetensors header, or a zip archive's directory. */
+  uint64_t nesting;      /**< Objects and arrays inside one another in a safetensors header. */
+  uint64_t decompressed_bytes; /**< All that gzip or zip data inflates to in one call. */
+  uint64_t shape_bytes;        /**< Memory that follows from a declared shape, not from data. */
+  uint64_t comment_bytes;      /**< Consecutive comment and blank lines of Matrix Market text. */
+  uint64_t extent;             /**< The size of any one dimension. */
+  uint64_t rank;               /**< The number of dimensions. */
+} spgrad_file_limits;
+
+/** What spgrad_linear() applies after its bias. */
 typedef enum SPGRAD_ENUM_BASE {
-  SPGRAD_ACTIVATION_NONE = 0,
-  SPGRAD_ACTIVATION_RELU = 1
+  SPGRAD_ACTIVATION_NONE = 0, /**< Nothing. */
+  SPGRAD_ACTIVATION_RELU = 1  /**< max(y, 0). Not for complex dtypes. */
 } spgrad_activation;
 
+/** How to solve. Cholesky and LU are direct, and run on the host whatever the device. */
 typedef enum SPGRAD_ENUM_BASE {
   SPGRAD_METHOD_AUTOMATIC = 0, /**< Cholesky if that suits, else LU. */
-  SPGRAD_METHOD_CHOLESKY = 1,  /**< For Hermitian positive definite matrices, as is CG. */
-  SPGRAD_METHOD_LU = 2,
-  SPGRAD_METHOD_CG = 3,
-  SPGRAD_METHOD_BICGSTAB = 4,
-  SPGRAD_METHOD_GMRES = 5
+  SPGRAD_METHOD_CHOLESKY = 1,  /**< For Hermitian positive definite matrices. */
+  SPGRAD_METHOD_LU = 2,        /**< With partial pivoting. */
+  SPGRAD_METHOD_CG = 3,        /**< Conjugate gradients, for the same matrices as Cholesky. */
+  SPGRAD_METHOD_BICGSTAB = 4,  /**< Two products an iteration, and constant memory. */
+  SPGRAD_METHOD_GMRES = 5      /**< One product an iteration, and `restart` vectors of memory. */
 } spgrad_method;
 
+/** The preconditioner of an iterative method. */
 typedef enum SPGRAD_ENUM_BASE {
-  SPGRAD_PRECONDITIONER_JACOBI = 0,
+  SPGRAD_PRECONDITIONER_JACOBI = 0,     /**< Divides by the diagonal, where that isn't zero. */
   SPGRAD_PRECONDITIONER_INCOMPLETE = 1, /**< Incomplete Cholesky for CG, else incomplete LU. */
-  SPGRAD_PRECONDITIONER_NONE = 2
+  SPGRAD_PRECONDITIONER_NONE = 2        /**< Iterates on the system as it is. */
 } spgrad_preconditioner;
 
-/** Direct methods use only `method` and `tolerance`. */
+/** How a solve works. Direct methods use only `method` and `tolerance`. */
 typedef struct {
-  size_t struct_size;
-  spgrad_method method;
-  spgrad_preconditioner preconditioner;
+  size_t struct_size;                   /**< Set it to this struct's sizeof. */
+  spgrad_method method;                 /**< Direct unless it names an iterative one. */
+  spgrad_preconditioner preconditioner; /**< Jacobi's by default. */
   /** The largest true relative residual to accept. With 0, iterations aim at 1e-10 (1e-5 in single
    * precision), and a direct method at the limit of rounding. */
   double tolerance;
@@ -131,9 +159,9 @@ typedef struct {
   const spgrad_view* guess; /**< Where iterations start; NULL for zeros. */
 } spgrad_solve_options;
 
-/** Each figure is the largest among the right-hand sides. */
+/** How a solve went. Each figure is the largest among the right-hand sides. */
 typedef struct {
-  size_t struct_size;
+  size_t struct_size; /**< Set it to this struct's sizeof. */
   int64_t iterations; /**< For a direct method, the steps of iterative refinement. */
   double residual;    /**< The true |b - A x| / |b|, or 0 where b is 0. */
 } spgrad_solve_report;
@@ -170,9 +198,10 @@ const char* spgrad_status_name(spgrad_status status);
 /** Reads a file, recognised by its content, as CSR on the CPU. Duplicates are summed, and of a
  * dense array the nonzeros are stored. */
 spgrad_status spgrad_matrix_load(const char* path, spgrad_dtype dtype, spgrad_matrix** out);
-/** The same for one tensor, by its name, of a file that holds several, such as a checkpoint. */
-spgrad_status spgrad_matrix_load_named(const char* path, const char* name, spgrad_dtype dtype,
-                                       spgrad_matrix** out);
+/** The same, with two arguments that may each be NULL: the `name` of one tensor in a file that
+ * holds several, such as a checkpoint, and `limits` in place of the default ones. */
+spgrad_status spgrad_matrix_load_with(const char* path, const char* name, spgrad_dtype dtype,
+                                      const spgrad_file_limits* limits, spgrad_matrix** out);
 
 /** CSR, with columns that rise within each row. The indices are 1-D, int32 or int64, and on any
  * device. `values` is [batch..., nnz], and gives the dtype and device. All three are copied. */
@@ -200,12 +229,12 @@ spgrad_status spgrad_matrix_to_device(const spgrad_matrix* matrix, int32_t devic
 /** A matrix that shares `values`, [batch..., nnz], and this one's pattern and cached plans. */
 spgrad_status spgrad_matrix_with_values(const spgrad_matrix* matrix, const spgrad_tensor* values,
                                         spgrad_matrix** out);
-/** Does nothing with NULL, like the other functions that free. */
+/** Frees the handle; does nothing with NULL. */
 void spgrad_matrix_free(spgrad_matrix* matrix);
 
 /* ---- Reading matrices */
 
-/** Set `info->struct_size` first. */
+/** Gives the layout, shape and indices. Set `info->struct_size` first. */
 spgrad_status spgrad_matrix_describe(const spgrad_matrix* matrix, spgrad_matrix_info* info);
 /** The values, [batch..., nnz]: shared, so a write to them changes the matrix. */
 spgrad_status spgrad_matrix_values(const spgrad_matrix* matrix, spgrad_tensor** out);
@@ -252,8 +281,10 @@ spgrad_status spgrad_solve_triangular(const spgrad_matrix* a, const spgrad_view*
 /** Factorises a snapshot of `a` by a direct method. `options` may be NULL. */
 spgrad_status spgrad_factorize(const spgrad_matrix* a, const spgrad_solve_options* options,
                                spgrad_factorization** out);
+/** Writes the x with a @ x = b, from the factors of `a`. */
 spgrad_status spgrad_factorization_solve(const spgrad_factorization* factorization,
                                          const spgrad_view* b, const spgrad_view* out);
+/** Frees the handle; does nothing with NULL. */
 void spgrad_factorization_free(spgrad_factorization* factorization);
 
 /* ---- Dense tensors. Free each with spgrad_tensor_free(). */
@@ -265,14 +296,19 @@ spgrad_status spgrad_tensor_empty(spgrad_dtype dtype, int32_t ndim, const int64_
 spgrad_status spgrad_tensor_copy(const spgrad_view* source, int32_t device, spgrad_tensor** out);
 /** Reads a file, recognised by its content, into a row-major tensor on the CPU. */
 spgrad_status spgrad_tensor_load(const char* path, spgrad_dtype dtype, spgrad_tensor** out);
-/** The same for one tensor, by its name, of a file that holds several. */
-spgrad_status spgrad_tensor_load_named(const char* path, const char* name, spgrad_dtype dtype,
-                                       spgrad_tensor** out);
+/** The same, with a `name` and `limits` as in spgrad_matrix_load_with(). */
+spgrad_status spgrad_tensor_load_with(const char* path, const char* name, spgrad_dtype dtype,
+                                      const spgrad_file_limits* limits, spgrad_tensor** out);
+/** Calls `visit` with each name in a safetensors file or an .npz archive, in sorted order, once all
+ * are read. A name is valid during that call only. `limits` and `context` may be NULL. */
+spgrad_status spgrad_tensor_names(const char* path, const spgrad_file_limits* limits,
+                                  void (*visit)(const char* name, void* context), void* context);
 /** Writes a file atomically, in the format that the path's extension names. */
 spgrad_status spgrad_tensor_save(const spgrad_tensor* tensor, const char* path);
 /** Describes the tensor's memory. The view is valid until the tensor is freed, and may serve as an
  * output unless DLPack marked that memory read-only. */
 spgrad_status spgrad_tensor_view(const spgrad_tensor* tensor, spgrad_view* out);
+/** Frees the handle; does nothing with NULL. */
 void spgrad_tensor_free(spgrad_tensor* tensor);
 
 /* ---- DLPack. Nothing is copied, and no stream is waited for. */
@@ -280,12 +316,14 @@ void spgrad_tensor_free(spgrad_tensor* tensor);
 /** On success the library owns `managed`, and calls its deleter once, on the thread that frees the
  * last user of the memory. On failure the caller still owns it, and the deleter has not run. */
 spgrad_status spgrad_tensor_from_dlpack(struct DLManagedTensor* managed, spgrad_tensor** out);
+/** The same for DLPack 1.x, whose read-only flag it respects. */
 spgrad_status spgrad_tensor_from_dlpack_versioned(struct DLManagedTensorVersioned* managed,
                                                   spgrad_tensor** out);
 
 /** The result keeps the memory alive until its deleter is called, which the caller must see to,
- * once. Only the versioned form can carry a read-only tensor. */
+ * once. A read-only tensor is refused. */
 spgrad_status spgrad_tensor_to_dlpack(const spgrad_tensor* tensor, struct DLManagedTensor** out);
+/** The same for DLPack 1.x, which can carry a read-only tensor. */
 spgrad_status spgrad_tensor_to_dlpack_versioned(const spgrad_tensor* tensor,
                                                 struct DLManagedTensorVersioned** out);
 
@@ -301,6 +339,7 @@ spgrad_status spgrad_num_threads(int32_t* count);
 /** Makes any one allocation above `bytes` an SPGRAD_MEMORY_ERROR. The default is the memory
  * available to the process. */
 spgrad_status spgrad_set_allocation_limit(size_t bytes);
+/** That limit, in bytes. */
 spgrad_status spgrad_allocation_limit(size_t* bytes);
 /** Frees the working memory that threads keep between calls, and writes its size to `bytes` unless
  * that is NULL. It may be called at any time. */

@@ -1,4 +1,5 @@
-// spgrad: sparse linear algebra with gradients. This header is the whole C++ API.
+// spgrad: sparse linear algebra with gradients. This header is the whole C++ API, but for the
+// opt-in adapters eigen.hpp and dlpack.hpp. Nothing in spgrad::detail is for use outside.
 #pragma once
 
 #include <spgrad/autograd.hpp>

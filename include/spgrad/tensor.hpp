@@ -1,6 +1,5 @@
 #pragma once
 
-#include <complex>
 #include <cstdint>
 #include <functional>
 #include <iosfwd>
@@ -33,17 +32,21 @@ struct GradOptions {
 /// Wherever a dimension or an index is asked for, a negative one counts from the end.
 class SPGRAD_API Tensor {
  public:
-  // No move operations, so that a handle is never empty.
+  /// Another handle to the same tensor. Moving copies too, so a handle is never empty.
   Tensor(const Tensor&) = default;
   /// Rebinds the handle. To write into a view, use `copy_`.
   Tensor& operator=(const Tensor&) & = default;
   ~Tensor() = default;
 
+  /// The extent of each dimension.
   const Shape& shape() const;
-  /// In elements.
+  /// The step along each dimension, in elements.
   const Shape& strides() const;
+  /// The number of elements.
   std::int64_t numel() const;
+  /// The type of the elements.
   DType dtype() const;
+  /// Where the elements live.
   Device device() const;
   /// Whether the elements lie in row-major order without gaps. Size-1 dimensions don't count.
   bool is_contiguous() const;
@@ -59,6 +62,7 @@ class SPGRAD_API Tensor {
   /// The elements of a contiguous CPU tensor whose dtype is T's, without a copy.
   template <class T>
   std::span<const T> data() const&;
+  /// The span would outlive a temporary's memory: name the tensor, or use `to_vector`.
   template <class T>
   void data() const&& = delete;
   /// An in-place op of the caller's: `edit` gets the elements in row-major order. The dtype must be
@@ -86,6 +90,7 @@ class SPGRAD_API Tensor {
   Tensor reshape(const Shape& requested) const;
   /// Repeats size-1 and new leading dimensions; -1 keeps an extent. The result can't be written.
   Tensor expand(const Shape& requested) const;
+  /// Swaps two dimensions.
   Tensor transpose(int dim0 = -2, int dim1 = -1) const;
   /// Dimension i of the result is dimension `order[i]` of this tensor.
   Tensor permute(const std::vector<int>& order) const;
@@ -100,11 +105,13 @@ class SPGRAD_API Tensor {
 
   // ---- In-place ops: never recorded. Operands broadcast to this tensor, and may overlap it.
 
+  /// Sets every element.
   Tensor& fill_(Scalar value);
-  /// `source` has this tensor's dtype and device.
+  /// Copies the elements of `source`, which has this tensor's dtype and device.
   Tensor& copy_(const Tensor& source);
   /// Adds `alpha * other`.
   Tensor& add_(const Tensor& other, Scalar alpha = 1);
+  /// Scales every element.
   Tensor& mul_(Scalar factor);
   /// The in-place form of `index_put`.
   Tensor& index_put_(const std::vector<Tensor>& indices, const Tensor& values,
@@ -112,6 +119,7 @@ class SPGRAD_API Tensor {
 
   // ---- Gradients
 
+  /// Whether ops on this tensor are recorded in grad mode.
   bool requires_grad() const;
   /// Makes this tensor a leaf that collects gradients, or stops that. Returns this tensor.
   Tensor requires_grad_(bool required = true);

@@ -186,7 +186,7 @@ CooTensor read_scipy_matrix(NpzArchive& archive, std::optional<DType> dtype) {
   auto [rows, cols, values] = read_entries(archive, size[0], size[1]);
   values = convert_if_held(values, dtype.value_or(values.dtype()));
   const auto pattern = Pattern::listed(size[0], size[1], std::move(rows), std::move(cols));
-  return CooTensor(make_parts(Layout::coo, *pattern, values));
+  return from_parts<CooTensor>(make_parts(Layout::coo, *pattern, values));
 }
 
 }  // namespace spgrad::detail::io

@@ -79,7 +79,7 @@ Tensor logdet(const SparseParts& a) {
   return logdet(*prepare(a, {.method = Method::cholesky}), a.values);
 }
 
-std::shared_ptr<const Factored> factorize(const SparseParts& a, const SolveOptions& options) {
+Factorization factorize(const SparseParts& a, const SolveOptions& options) {
   const OpScope scope("factorize");
   check_system(a);
   check_options(options);
@@ -94,8 +94,8 @@ std::shared_ptr<const Factored> factorize(const SparseParts& a, const SolveOptio
   };
   const bool is_lu =
       options.method == Method::lu || std::ranges::any_of(system->solvers(), took_lu);
-  return std::make_shared<Factored>(
-      Factored{a, a.values.version(), std::move(system), is_lu ? Method::lu : Method::cholesky});
+  return Factorization(std::make_shared<Factored>(
+      Factored{a, a.values.version(), std::move(system), is_lu ? Method::lu : Method::cholesky}));
 }
 
 }  // namespace detail

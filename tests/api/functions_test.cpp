@@ -206,6 +206,12 @@ BOOST_AUTO_TEST_CASE(gradients_are_finite_at_kinks_and_far_out) {
   expect_values(grad(abs(origin), {origin})[0], {0});
 }
 
+BOOST_AUTO_TEST_CASE(gelu_of_an_infinity_is_as_in_pytorch) {
+  const Tensor x = leaf({-inf, inf});
+  expect_values(gelu(x), {nan, inf});
+  expect_values(grad(sum(gelu(x)), {x})[0], {nan, nan});
+}
+
 BOOST_AUTO_TEST_CASE(abs_of_integers_is_exact_and_wraps) {
   constexpr std::int64_t lowest = std::numeric_limits<std::int64_t>::min();
   expect_equal(abs(integers({-9007199254740993, 0, lowest})),

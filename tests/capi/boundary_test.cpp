@@ -71,9 +71,10 @@ BOOST_AUTO_TEST_CASE(null_pointers) {
   std::int32_t count = 0;
   std::size_t bytes = 0;
   const auto none = SPGRAD_ACTIVATION_NONE;
+  const auto ignore_name = [](const char* /*name*/, void* /*context*/) {};
 
   expect_nulls_refused(spgrad_matrix_load, "a.mtx", SPGRAD_FLOAT32, &matrix);
-  expect_nulls_refused(spgrad_matrix_load_named, "a.npz", "a", SPGRAD_FLOAT32, &matrix);
+  expect_nulls_refused(spgrad_matrix_load_with, "a.npz", nullptr, SPGRAD_FLOAT32, nullptr, &matrix);
   expect_nulls_refused(spgrad_matrix_csr, 2, 2, offsets, indices, x, &matrix);
   expect_nulls_refused(spgrad_matrix_csr_from_unsorted, 2, 2, offsets, indices, x, &matrix);
   expect_nulls_refused(spgrad_matrix_coo, 2, 2, indices, indices, x, &matrix);
@@ -97,7 +98,8 @@ BOOST_AUTO_TEST_CASE(null_pointers) {
   expect_nulls_refused(spgrad_tensor_empty, SPGRAD_FLOAT32, 1, x.view.shape, 0, &dense);
   expect_nulls_refused(spgrad_tensor_copy, x, 0, &dense);
   expect_nulls_refused(spgrad_tensor_load, "a.npy", SPGRAD_FLOAT32, &dense);
-  expect_nulls_refused(spgrad_tensor_load_named, "a.npz", "a", SPGRAD_FLOAT32, &dense);
+  expect_nulls_refused(spgrad_tensor_load_with, "a.npz", nullptr, SPGRAD_FLOAT32, nullptr, &dense);
+  expect_nulls_refused(spgrad_tensor_names, "a.npz", nullptr, ignore_name, nullptr);
   expect_nulls_refused(spgrad_tensor_save, values, "unwritten.npy");
   expect_nulls_refused(spgrad_tensor_view, values, &view);
   expect_nulls_refused(spgrad_tensor_to_dlpack, values, &managed);

@@ -163,13 +163,47 @@ BOOST_AUTO_TEST_CASE(a_checkpoint_is_read_by_name) {
                                         << header << std::string("\0\0\0\0\5\0\0\0\6\0\0\0", 12);
   MatrixHandle weight;
   TensorHandle bias;
-  expect_status(spgrad_matrix_load_named(path.c_str(), "absent", SPGRAD_FLOAT64, weight.out()),
-                SPGRAD_FILE_ERROR, "absent");
-  expect_ok(spgrad_matrix_load_named(path.c_str(), "w", SPGRAD_FLOAT64, weight.out()));
-  expect_ok(spgrad_tensor_load_named(path.c_str(), "b", SPGRAD_AS_STORED, bias.out()));
+  expect_status(
+      spgrad_matrix_load_with(path.c_str(), "absent", SPGRAD_FLOAT64, nullptr, weight.out()),
+      SPGRAD_FILE_ERROR, "absent");
+  expect_ok(spgrad_matrix_load_with(path.c_str(), "w", SPGRAD_FLOAT64, nullptr, weight.out()));
+  expect_ok(spgrad_tensor_load_with(path.c_str(), "b", SPGRAD_AS_STORED, nullptr, bias.out()));
   expect_values(dense_of(weight), {0, 5});
   BOOST_TEST(info_of(weight).nnz == 1);
   BOOST_TEST(*static_cast<std::int32_t*>(view_of(bias).data) == 6);
+
+  std::string names;
+  const auto append = [](const char* name, void* list) {
+    *static_cast<std::string*>(list) += name;
+  };
+  expect_ok(spgrad_tensor_names(path.c_str(), nullptr, append, &names));
+  auto limits = sized<spgrad_file_limits>();
+  limits.header_bytes = header.size() - 1;
+  expect_status(spgrad_tensor_names(path.c_str(), &limits, append, &names), SPGRAD_FILE_ERROR,
+                "header_bytes");
+  limits.header_bytes = 0;
+  limits.nesting = 2;
+  expect_status(spgrad_tensor_load_with(path.c_str(), "b", SPGRAD_AS_STORED, &limits, bias.out()),
+                SPGRAD_FILE_ERROR, "nesting");
+  BOOST_TEST(names == "bw");
+}
+
+BOOST_AUTO_TEST_CASE(each_limit_can_be_lowered_or_lifted) {
+  const std::string path = folder() / "a.mtx.gz";
+  expect_ok(spgrad_matrix_save(Matrix(example_csr(reals({1, 2, 3})), SPGRAD_CSR), path.c_str()));
+  using Limits = spgrad_file_limits;
+  for (const auto& [field, name] : {std::pair{&Limits::line_bytes, "line_bytes"},
+                                    {&Limits::decompressed_bytes, "decompressed_bytes"},
+                                    {&Limits::shape_bytes, "shape_bytes"}}) {
+    auto limits = sized<Limits>();
+    MatrixHandle a;
+    limits.*field = 1;
+    expect_status(spgrad_matrix_load_with(path.c_str(), nullptr, SPGRAD_FLOAT64, &limits, a.out()),
+                  SPGRAD_FILE_ERROR, name);
+    limits.*field = UINT64_MAX;
+    expect_ok(spgrad_matrix_load_with(path.c_str(), nullptr, SPGRAD_FLOAT64, &limits, a.out()));
+    expect_values(dense_of(a), {1, 0, 2, 0, 3, 0});
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_bad_file_is_a_status) {

@@ -32,30 +32,38 @@ class Mirrored;
 template <class T>
 class EigenOperator : public Eigen::SparseCompressedBase<EigenOperator<T>> {
  public:
-  using Nested = const EigenOperator&;  ///< How Eigen's expressions hold one.
+  /// How Eigen's expressions hold one.
+  using Nested = const EigenOperator&;
 
   /// 0 × 0.
   EigenOperator() : EigenOperator(Eigen::SparseMatrix<T>()) {}
   /// From one matrix of T's dtype, on any device, with fewer than 2³¹ entries.
   template <Sparse S>
   explicit EigenOperator(const S& matrix) : state_(make_state([&] { return copy_of(matrix); })) {}
+  /// From any of Eigen's sparse expressions whose scalar is T.
   template <detail::eigen::SparseExpression E>
   explicit EigenOperator(const E& matrix) : state_(make_state([&] { return from_eigen(matrix); })) {
     static_assert(std::is_same_v<typename E::Scalar, T>, "the scalars differ; use cast<T>()");
   }
-  // No move operations, so that a handle is never empty.
+  /// Another handle to the same copy. Moving copies too, so a handle is never empty.
   EigenOperator(const EigenOperator&) = default;
   EigenOperator& operator=(const EigenOperator&) & = default;
   ~EigenOperator() = default;
 
+  /// The number of rows.
   Eigen::Index rows() const { return state_->matrix.shape()[0]; }
+  /// The number of columns.
   Eigen::Index cols() const { return state_->matrix.shape()[1]; }
 
   // Eigen's preconditioners read the entries through these.
   // NOLINTBEGIN(readability-identifier-naming)
+  /// The values, row by row.
   const T* valuePtr() const { return state_->values; }
+  /// The column of each.
   const std::int32_t* innerIndexPtr() const { return state_->cols; }
+  /// Where each row starts, and the last ends.
   const std::int32_t* outerIndexPtr() const { return state_->offsets.data(); }
+  /// Null, as the matrix is always compressed.
   const std::int32_t* innerNonZeroPtr() const { return nullptr; }
   // NOLINTEND(readability-identifier-naming)
 
@@ -118,6 +126,7 @@ class EigenOperator : public Eigen::SparseCompressedBase<EigenOperator<T>> {
   std::shared_ptr<State> state_;
 };
 
+/// Takes T from Eigen's scalar.
 template <detail::eigen::SparseExpression E>
 EigenOperator(const E&) -> EigenOperator<typename E::Scalar>;
 
