@@ -31,6 +31,13 @@ static_assert(!std::is_default_constructible_v<Tensor>);
 static_assert(!std::is_copy_constructible_v<NoGrad> &&
               !std::is_copy_constructible_v<InferenceMode>);
 
+namespace beside_std {
+using spgrad::empty;
+using std::empty;
+static_assert(std::is_same_v<decltype(empty({2, 3})), Tensor>);
+static_assert(std::is_same_v<decltype(empty(std::vector<std::int64_t>())), bool>);
+}  // namespace beside_std
+
 Tensor two_by_three() { return reals({1, 2, 3, 4, 5, 6}, {2, 3}); }
 
 template <class T>
