@@ -13,6 +13,8 @@
 
 namespace spgrad::detail::cpu {
 
+constexpr std::int64_t cache_line = 64;
+
 template <class T>
 struct Strided2d {
   T* data;
@@ -44,6 +46,8 @@ struct RowBlock {
   std::int64_t last_entry;
   // Null, or the rows in groups with the same columns: at a group's first row, its size.
   const std::uint8_t* twins = nullptr;
+  // Null, or the rows from the shortest to the longest.
+  const std::uint8_t* by_length = nullptr;
 
   static constexpr int max_twins = 3;
 };

@@ -1,11 +1,15 @@
 #include "src/cpu/row_blocks.hpp"
 
+#include <cstdlib>
+#include <numeric>
+
 namespace spgrad::detail::cpu {
 namespace {
 
 constexpr std::int64_t work_per_row = 4;
 // Blocks hold whole groups of rows where they can, so that their results transpose in full vectors.
 constexpr std::int64_t row_group = 8;
+constexpr std::int64_t longest_sorted = 32;
 
 // Judged on a sample of the entries.
 bool follows_row_above(const CsrView& pattern) {
@@ -22,6 +26,17 @@ bool follows_row_above(const CsrView& pattern) {
     if (above != end && *above <= pattern.columns[e]) ++near;
   }
   return 3 * near > 2 * count;
+}
+
+// A branch predictor learns the lengths of many thousand rows, unless they vary as a graph's do.
+bool has_erratic_short_rows(const CsrView& pattern) {
+  if (pattern.rows <= 4096 || pattern.nnz >= longest_sorted * pattern.rows) return false;
+  if (pattern.rows > 32768) return true;
+  std::int64_t jumps = 0;
+  for (const std::int64_t* row = pattern.offsets + 1; row < pattern.offsets + pattern.rows; ++row) {
+    jumps += std::abs((row[1] - row[0]) - (row[0] - row[-1]));
+  }
+  return 4 * jumps > 3 * pattern.nnz;
 }
 
 }  // namespace
@@ -44,6 +59,24 @@ RowBlocks::RowBlocks(const CsrView& pattern) : is_local_(follows_row_above(patte
     first += count;
   }
   if (is_local_) find_twins(pattern);
+  if (!is_local_ && has_erratic_short_rows(pattern)) sort_by_length(pattern);
+}
+
+// A narrow product over short rows loses most of its time to mispredicted ends of rows.
+void RowBlocks::sort_by_length(const CsrView& pattern) {
+  by_length_.resize(pattern.rows);
+  for (std::int64_t index = 0; index < size(); ++index) {
+    const RowBlock rows = block(pattern, index);
+    const auto length = [&](std::int64_t r) {
+      return std::min(rows.offsets[r + 1] - rows.offsets[r], longest_sorted);
+    };
+    std::array<std::uint8_t, longest_sorted + 1> places{};
+    for (std::int64_t r = 0; r < rows.count; ++r) ++places[length(r)];
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), std::uint8_t{0});
+    for (std::int64_t r = 0; r < rows.count; ++r) {
+      by_length_[rows.first_row + places[length(r)]++] = static_cast<std::uint8_t>(r);
+    }
+  }
 }
 
 // The unknowns of one node of a mesh have the same columns. They are kept track of only where that

@@ -29,7 +29,8 @@ class RowBlocks final : public Plan {
             pattern.offsets + first,
             pattern.columns,
             pattern.nnz - 1,
-            twins_.empty() ? nullptr : twins_.data() + first};
+            twins_.empty() ? nullptr : twins_.data() + first,
+            by_length_.empty() ? nullptr : by_length_.data() + first};
   }
 
   // The work of one pass over the pattern, in entries; a row counts as a few.
@@ -80,10 +81,11 @@ class RowBlocks final : public Plan {
   std::int64_t block_at(std::int64_t work) const;
 
   void find_twins(const CsrView& pattern);
+  void sort_by_length(const CsrView& pattern);
 
   HostVector<std::int32_t> first_row_;
   HostVector<std::int64_t> work_before_;
-  HostVector<std::uint8_t> twins_;  // see RowBlock
+  HostVector<std::uint8_t> twins_, by_length_;  // see RowBlock
   bool is_local_;
   Lazy<HostVector<std::uint8_t>> entry_rows_;
 };

@@ -16,14 +16,14 @@
 #include <hwy/contrib/math/math-inl.h>
 
 #include "src/cpu/simd/accumulate.inl"
-#include "src/cpu/simd/copy.inl"
 #include "src/cpu/simd/functions.inl"
 #include "src/cpu/simd/halves.inl"
 #include "src/cpu/simd/krylov.inl"
 #include "src/cpu/simd/sample.inl"
 #include "src/cpu/simd/spmv.inl"
 #include "src/cpu/simd/strip.inl"
-// Each of these builds on those before it.
+// These build on strip.inl.
+#include "src/cpu/simd/copy.inl"
 #include "src/cpu/simd/multiply_twins.inl"
 // Last, as it chooses among them.
 #include "src/cpu/simd/multiply.inl"

@@ -4,8 +4,10 @@
 // of a batch are folded side by side into such panels, so that the matrix is read once for many.
 // An operand whose panel doesn't have contiguous rows goes through scratch memory that does.
 #include <algorithm>
+#include <bit>
 
 #include "src/cpu/caches.hpp"
+#include "src/cpu/columns.hpp"
 #include "src/cpu/kernels.hpp"
 #include "src/cpu/row_blocks.hpp"
 #include "src/cpu/scratch.hpp"
@@ -14,48 +16,9 @@ namespace spgrad::detail::cpu {
 namespace {
 
 constexpr std::int64_t max_panel_vectors = 8;
-constexpr std::int64_t cache_line = 64;
+constexpr std::int64_t min_staged_rows = 32;  // so that they transpose in whole vectors
 constexpr std::int64_t min_shared_panel = 128 << 10;
 constexpr std::int64_t max_private_panels = 16 << 20;
-
-// A dense operand seen as groups of columns. Each group is multiplied by one set of values, and
-// its columns come from one or more items.
-template <class T>
-struct Columns {
-  Columns(const Matrices& m, bool folded)
-      : first{reinterpret_cast<T*>(m.data), m.row_stride, m.cols == 1 ? 1 : m.col_stride},
-        count(folded ? m.batch * m.cols : m.cols),
-        item_width(m.cols),
-        item_stride(m.batch_stride) {
-    if (!folded) return;
-    if (m.cols == 1) first.col_stride = m.batch_stride;
-    if (m.batch_stride == m.cols * first.col_stride) item_width = count;  // evenly spaced
-  }
-
-  bool has_contiguous_rows() const { return item_width == count && first.col_stride == 1; }
-
-  Rows<T> rows_at(std::int64_t group, std::int64_t row, std::int64_t col) const {
-    return {&first(row, col) + group * item_stride, first.row_stride};
-  }
-
-  // Calls body(piece, its first column in the panel, its width) for each item of a panel.
-  template <class Body>
-  void for_each_piece(std::int64_t group, std::int64_t row, std::int64_t col, std::int64_t width,
-                      const Body& body) const {
-    Strided2d<T> item = first.from(row, 0);
-    std::int64_t index = group + col / item_width;
-    col %= item_width;
-    for (std::int64_t done = 0; done < width; col = 0, ++index) {
-      const std::int64_t piece = std::min(item_width - col, width - done);
-      body(Strided2d<T>{&item(0, col) + index * item_stride, item.row_stride, item.col_stride},
-           done, piece);
-      done += piece;
-    }
-  }
-
-  Strided2d<T> first;
-  std::int64_t count, item_width, item_stride;
-};
 
 // The dense operands hold S, and the values and all arithmetic are T. They differ for half types.
 template <class S, class T = Math<S>>
@@ -74,7 +37,8 @@ class Product {
         y_(out, folded_),
         packs_x_(converts || !x_.has_contiguous_rows() || packing_pays()),
         stages_y_(converts || !y_.has_contiguous_rows()),
-        width_(packs_x_ || stages_y_ ? panel_width() : x_.count),
+        interleaved_items_(items_to_interleave()),
+        width_(choose_width()),
         panels_(width_ == x_.count ? 1 : ceil_div(x_.count, width_)),
         traffic_(choose_traffic()) {}
 
@@ -87,7 +51,7 @@ class Product {
     // All scratch is taken here, so that running out of memory leaves the output untouched.
     const std::int64_t stride = packed_stride();
     const std::int64_t panel_size = packs_x_ ? round_up(pattern_.cols, 16) * stride : 0;
-    const std::int64_t tile_size = stages_y_ ? RowBlocks::max_rows * stride : 0;
+    const std::int64_t tile_size = stages_y_ ? (min_staged_rows + RowBlocks::max_rows) * stride : 0;
     // A thread packs panels for itself, in its own cache, unless that repeats too much.
     const bool shares_panel =
         threads > 1 && (passes == 1 ? bytes(panel_size) >= min_shared_panel
@@ -169,9 +133,33 @@ class Product {
     return round_up(ceil_div(x_.count, ceil_div(x_.count, widest)), kernels_.lanes);
   }
 
+  // The columns of a panel may lie in any order. If they take turns among the items, packing is a
+  // plain transposition in whole vectors, however narrow an item is.
+  std::int64_t items_to_interleave() const {
+    if (converts || !folded_ || bytes(kernels_.lanes) != cache_line ||
+        bytes(x_.item_width) >= cache_line / 2 || !x_.has_contiguous_items() ||
+        !y_.has_contiguous_items()) {
+      return 0;
+    }
+    const std::int64_t batch = x_.count / x_.item_width;
+    const std::int64_t fit = std::min(panel_width() * 5 / 4, widest_panel()) / x_.item_width;
+    const auto items =
+        static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::min(batch, fit)));
+    return batch % items == 0 || batch > 4 * items ? items : 0;
+  }
+
+  std::int64_t choose_width() const {
+    if (interleaved_items_ > 0) return interleaved_items_ * x_.item_width;
+    return packs_x_ || stages_y_ ? panel_width() : x_.count;
+  }
+
+  bool is_interleaved(const Panel& at) const {
+    return interleaved_items_ > 0 && at.width == width_;
+  }
+
   // Whole vectors, unless they are cache lines and the padding would be much of the row.
   std::int64_t packed_stride() const {
-    if (width_ < kernels_.lanes) return width_;
+    if (width_ < kernels_.lanes || interleaved_items_ > 0) return width_;
     const bool is_tight = bytes(kernels_.lanes) == cache_line && width_ < 2 * kernels_.lanes;
     return round_up(width_, is_tight ? kernels_.lanes / 4 : kernels_.lanes);
   }
@@ -198,20 +186,20 @@ class Product {
     if constexpr (!converts) {
       if (!packs_x_) x = x_.rows_at(at.group, 0, at.col);
     }
+    std::int64_t staged = 0;
     for (std::int64_t index = first; index < last; ++index) {
       const RowBlock block = blocks_.block(pattern_, index);
-      Rows<T> y = tile;
+      Rows<T> y{tile[staged], tile.stride};
       if constexpr (!converts) {
         if (!stages_y_) y = y_.rows_at(at.group, block.first_row, at.col);
       }
       kernels_.multiply(y, block, values, x, at.width, traffic_);
       if (epilogue_) kernels_.finish(y, block.count, at.width, epilogue_.from<T>(block.first_row));
       if (!stages_y_) continue;
-      y_.for_each_piece(
-          at.group, block.first_row, at.col, at.width,
-          [&](Strided2d<S> piece, std::int64_t col, std::int64_t cols) {
-            transfer<S, T>(piece, {tile.data + col, tile.stride, 1}, block.count, cols);
-          });
+      staged += block.count;
+      if (staged < min_staged_rows && index + 1 < last) continue;
+      unpack(tile, at, block.first_row + block.count - staged, staged);
+      staged = 0;
     }
   }
 
@@ -220,11 +208,27 @@ class Product {
     const Panel at = panel_of(pass);
     for (std::int64_t row = begin; row < end; row += band) {
       const std::int64_t rows = std::min(band, end - row);
+      if (is_interleaved(at)) {
+        transfer<T, S>({panel[row], interleaved_items_, 1}, x_.flat_items(row, at.col),
+                       rows * x_.item_width, interleaved_items_);
+        continue;
+      }
       x_.for_each_piece(at.group, row, at.col, at.width,
                         [&](Strided2d<const S> piece, std::int64_t col, std::int64_t cols) {
                           transfer<T, S>({panel[row] + col, panel.stride, 1}, piece, rows, cols);
                         });
     }
+  }
+
+  void unpack(Rows<T> tile, const Panel& at, std::int64_t row, std::int64_t rows) const {
+    if (is_interleaved(at)) {
+      return transfer<S, T>(y_.flat_items(row, at.col), {tile.data, interleaved_items_, 1},
+                            rows * y_.item_width, interleaved_items_);
+    }
+    y_.for_each_piece(at.group, row, at.col, at.width,
+                      [&](Strided2d<S> piece, std::int64_t col, std::int64_t cols) {
+                        transfer<S, T>(piece, {tile.data + col, tile.stride, 1}, rows, cols);
+                      });
   }
 
   const MicroKernels<T>& kernels_;
@@ -237,7 +241,7 @@ class Product {
   Columns<const S> x_;
   Columns<S> y_;
   bool packs_x_, stages_y_;
-  std::int64_t width_, panels_;
+  std::int64_t interleaved_items_, width_, panels_;
   Traffic traffic_;
 };
 

@@ -107,9 +107,9 @@ void check_spmm() {
     expect_like_reference(text("linear on ", n), [&] { return linear(rows, a); });
   }
   const CsrTensor heads = make.matrix(150, 37, {3});
-  for (const std::int64_t n : {1, 2, 3, 5, 8, 13, 16, 31, 32, 70}) {
-    for (const std::int64_t batch : {2, 4, 13, 67}) {
-      if (batch * n > 450) continue;
+  for (const std::int64_t n : {1, 2, 3, 5, 7, 8, 13, 16, 31, 32, 70}) {
+    for (const std::int64_t batch : {2, 4, 8, 13, 32, 67}) {
+      if (batch * n > 470) continue;
       const Tensor x = make.dense({batch, 37, n});
       const Tensor columns = make.column_major({batch, 37, n});
       expect_like_reference(text(batch, " x ", n), [&] { return matmul(a, x); });
@@ -144,6 +144,31 @@ void check_twins() {
     const Tensor x = make.dense({size, n});
     expect_like_reference(text("width ", n), [&] { return matmul(a, x); });
   }
+}
+
+// A graph: most rows have a few entries or none, and some have many.
+template <class T>
+void check_sorted_rows() {
+  constexpr std::int64_t rows = 4200;
+  constexpr std::int64_t cols = 500;
+  Random random(3);
+  std::vector<std::int64_t> offsets{0};
+  std::vector<std::int64_t> columns;
+  for (std::int64_t r = 0; r < rows; ++r) {
+    const std::int64_t gap = random.below(30) == 0 ? 20 : 2 * cols;
+    for (auto c = random.below(gap); c < cols; c += 1 + random.below(gap)) columns.push_back(c);
+    offsets.push_back(std::ssize(columns));
+  }
+  Operands<T> make;
+  const CsrTensor a = csr(offsets, columns, make.dense({std::ssize(columns)}), {rows, cols});
+  const detail::CsrView pattern = parts_of(a).pattern->view();
+  BOOST_REQUIRE(detail::cpu::RowBlocks::of(pattern).block(pattern, 0).by_length != nullptr);
+  for (const std::int64_t n : {1, 2, 3, 5, 8, 12, 16, 17}) {
+    const Tensor x = make.dense({cols, n});
+    expect_like_reference(text("width ", n), [&] { return matmul(a, x); });
+  }
+  const Tensor batch = make.dense({4, cols, 3});
+  expect_like_reference("a batch", [&] { return matmul(a, batch); });
 }
 
 template <class T>
@@ -225,8 +250,8 @@ void check_gemm_and_copy() {
     expect_like_reference(text("by row ", size), [&] { return matmul(a, b); });
     expect_like_reference(text("by column ", size), [&] { return matmul(a_columns, b_columns); });
   }
-  for (const std::int64_t rows : {1, 2, 3, 4, 5, 8, 9, 17, 35}) {
-    for (const std::int64_t cols : {1, 2, 3, 4, 7, 8, 9, 33}) {
+  for (const std::int64_t rows : {1, 2, 3, 4, 5, 8, 9, 16, 17, 35}) {
+    for (const std::int64_t cols : {1, 2, 3, 4, 7, 8, 9, 16, 33}) {
       const Tensor x = make.column_major({rows, cols});
       expect_like_reference(text("transpose ", rows, " x ", cols), [&] { return x.clone(); });
     }
@@ -287,6 +312,11 @@ BOOST_AUTO_TEST_CASE(spmm_matches_the_reference) {
 BOOST_AUTO_TEST_CASE(rows_with_the_same_columns_match_the_reference) {
   check_twins<float>();
   check_twins<double>();
+}
+
+BOOST_AUTO_TEST_CASE(rows_taken_by_length_match_the_reference) {
+  check_sorted_rows<float>();
+  check_sorted_rows<double>();
 }
 
 BOOST_AUTO_TEST_CASE(an_operand_beyond_the_cache_matches_the_reference) {

@@ -74,7 +74,7 @@ void transpose(Rows<T> out, Rows<const T> x, std::int64_t rows, std::int64_t col
     if (cols < width) return transpose<T, 16>(out, x, rows, cols);
   }
   // A band of rows is a cache line of each row of x, and both lines are used up while in L1.
-  constexpr std::int64_t band = 64 / sizeof(T);
+  constexpr std::int64_t band = cache_line / sizeof(T);
   for (std::int64_t top = 0; top < rows; top += band) {
     for (std::int64_t left = 0; left < cols; left += width) {
       const std::int64_t c = std::min(left, cols - width);
@@ -86,6 +86,72 @@ void transpose(Rows<T> out, Rows<const T> x, std::int64_t rows, std::int64_t col
   }
 }
 
+// Half of the perfect shuffle of a and b, or half of its inverse. AVX-512 does either in one
+// instruction, for which Highway 1.0 has no name.
+template <bool zips, std::size_t half, class Vector, std::size_t... i>
+HWY_INLINE Vector shuffle(Vector a, Vector b, std::index_sequence<i...> /*lanes*/) {
+  constexpr std::size_t n = sizeof...(i);
+  return {__builtin_shufflevector(a.raw, b.raw,
+                                  (zips ? half * n / 2 + i / 2 + i % 2 * n : 2 * i + half)...)};
+}
+
+// Interleaves `count` vectors element by element, or undoes that.
+template <int count, bool zips, class T>
+HWY_INLINE void shuffle_lines(Rows<T> out, Rows<const T> x) {
+  const hn::ScalableTag<T> d;
+  constexpr std::make_index_sequence<hn::MaxLanes(d)> lanes;
+  decltype(hn::Zero(d)) v[count];
+  SPGRAD_UNROLL
+  for (int i = 0; i < count; ++i) v[i] = hn::LoadU(d, x[i]);
+  SPGRAD_UNROLL
+  for (int round = 1; round < count; round *= 2) {
+    decltype(hn::Zero(d)) shuffled[count];
+    SPGRAD_UNROLL
+    for (int i = 0; i < count / 2; ++i) {
+      const std::array<int, 2> apart{i, i + count / 2};
+      const std::array<int, 2> together{2 * i, 2 * i + 1};
+      const auto [a, b] = zips ? apart : together;
+      const auto [lower, upper] = zips ? together : apart;
+      shuffled[lower] = shuffle<zips, 0>(v[a], v[b], lanes);
+      shuffled[upper] = shuffle<zips, 1>(v[a], v[b], lanes);
+    }
+    SPGRAD_UNROLL
+    for (int i = 0; i < count; ++i) v[i] = shuffled[i];
+  }
+  SPGRAD_UNROLL
+  for (int i = 0; i < count; ++i) {
+    hn::StoreU(v[i], d, out[i]);
+    // Stores to many rows in turn would each wait for their line.
+    if constexpr (!zips) __builtin_prefetch(out[i] + 3 * lanes.size());
+  }
+}
+
+// The same transposition where a vector is a cache line, if the shapes allow. A side shorter than
+// a vector must be a power of two, and have no gaps between its rows.
+template <class T, int count = cache_line / sizeof(T)>
+bool transpose_lines(Rows<T> out, Rows<const T> x, std::int64_t rows, std::int64_t cols) {
+  constexpr std::int64_t lanes = cache_line / sizeof(T);
+  const auto [narrow, wide] = std::minmax(rows, cols);
+  if constexpr (count > 2) {
+    if (narrow < count) return transpose_lines<T, count / 2>(out, x, rows, cols);
+  }
+  const std::int64_t stride = cols < rows ? out.stride : x.stride;
+  if (wide < lanes || (count < lanes && (narrow != count || stride != count))) return false;
+  const std::int64_t step = count < lanes ? lanes : stride;
+  for (std::int64_t band = 0; band < narrow; band += count) {
+    const std::int64_t i = std::min(band, narrow - count);
+    for (std::int64_t along = 0; along < wide; along += lanes) {
+      const std::int64_t j = std::min(along, wide - lanes);
+      if (cols < rows) {
+        shuffle_lines<count, true, T>({out[j] + i, step}, {x[i] + j, x.stride});
+      } else {
+        shuffle_lines<count, false, T>({out[i] + j, out.stride}, {x[j] + i, step});
+      }
+    }
+  }
+  return true;
+}
+
 template <class T>
 void copy(Strided2d<T> out, Strided2d<const T> x, std::int64_t rows, std::int64_t cols) {
   if (out.col_stride != 1 && out.row_stride == 1) {
@@ -93,14 +159,19 @@ void copy(Strided2d<T> out, Strided2d<const T> x, std::int64_t rows, std::int64_
     x = x.transposed();
     std::swap(rows, cols);
   }
-  constexpr std::int64_t side = 16 / sizeof(T);
+  const Rows<T> to{out.data, out.row_stride};
   if (out.col_stride == 1 && x.col_stride == 1 && cols > 0) {
-    copy_rows<T>({out.data, out.row_stride}, {x.data, x.row_stride}, rows, cols);
-  } else if (out.col_stride == 1 && x.row_stride == 1 && rows >= side && cols >= side) {
-    transpose<T>({out.data, out.row_stride}, {x.data, x.col_stride}, rows, cols);
-  } else {
-    portable::copy(out, x, rows, cols);
+    return copy_rows<T>(to, {x.data, x.row_stride}, rows, cols);
   }
+  if (out.col_stride == 1 && x.row_stride == 1) {
+    const Rows<const T> from{x.data, x.col_stride};
+    if constexpr (has_line_vectors) {
+      if (transpose_lines(to, from, rows, cols)) return;
+    }
+    constexpr std::int64_t side = 16 / sizeof(T);
+    if (rows >= side && cols >= side) return transpose(to, from, rows, cols);
+  }
+  portable::copy(out, x, rows, cols);
 }
 
 }  // namespace spgrad::detail::cpu::HWY_NAMESPACE

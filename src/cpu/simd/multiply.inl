@@ -11,21 +11,27 @@ HWY_INLINE std::int64_t column_ahead(const RowBlock& block, std::int64_t entry) 
   return block.columns[std::min(entry + 16, block.last_entry)];
 }
 
+// How a strip goes through a block. None changes a result.
+enum class Walk { plain, prefetching, by_length };
+
 // `Stride` is a constant for a plain vector, which saves a multiplication for each entry.
-template <class D, int vectors, bool masked, bool prefetches, class T, class Stride>
+template <class D, int vectors, bool masked, Walk walk, class T, class Stride>
 HWY_NOINLINE void multiply_strip(Rows<T> y, const RowBlock& block, const T* values, const T* x,
                                  Stride stride, std::int64_t width, bool stream_y) {
   // A narrow strip has too few sums to hide the latency of a multiply-add, so it keeps several.
   constexpr int chains = vectors == 1 ? 4 : vectors <= 3 ? 2 : 1;
   constexpr bool by_four = has_line_vectors && vectors <= 4;
   constexpr std::int64_t step = by_four ? 4 : chains;
+  constexpr bool prefetches = walk == Walk::prefetching;
   const D d;
   const Strip<D, vectors, masked> strip(width);
   const RowBlock rows = block;  // a local, which stores to y can't alias
   const bool streams = vectors >= min_traffic_vectors && stream_y && strip.fills_whole_lines(y);
 
   std::int64_t e = rows.offsets[0];
-  for (std::int64_t r = 0; r < rows.count; ++r) {
+  for (std::int64_t i = 0; i < rows.count; ++i) {
+    const std::int64_t r = walk == Walk::by_length ? rows.by_length[i] : i;
+    if constexpr (walk == Walk::by_length) e = rows.offsets[r];
     const std::int64_t end = rows.offsets[r + 1];
     hn::Vec<D> sums[chains * vectors];
     SPGRAD_UNROLL
@@ -63,6 +69,23 @@ HWY_NOINLINE void multiply_strip(Rows<T> y, const RowBlock& block, const T* valu
   if (streams) hwy::FlushStream();
 }
 
+template <class D, int vectors, bool masked, class T, class Stride>
+HWY_INLINE void walk_strip(Rows<T> y, const RowBlock& block, const T* values, const T* x,
+                           Stride stride, std::int64_t width, Traffic traffic) {
+  auto* kernel = multiply_strip<D, vectors, masked, Walk::plain, T, Stride>;
+  // A wider strip waits for the cache instead, and loses by jumping about in y.
+  if constexpr (vectors * hn::MaxLanes(D()) * sizeof(T) <= cache_line) {
+    if (block.by_length != nullptr) {
+      kernel = multiply_strip<D, vectors, masked, Walk::by_length, T, Stride>;
+    }
+  }
+  if constexpr (vectors >= min_traffic_vectors) {
+    if (traffic.prefetch_x)
+      kernel = multiply_strip<D, vectors, masked, Walk::prefetching, T, Stride>;
+  }
+  kernel(y, block, values, x, stride, width, traffic.stream_y);
+}
+
 // Picks the strip of the fewest vectors, at most `vectors` of `lanes`, that covers `width`.
 template <std::size_t lanes, int vectors, bool masked, class T>
 HWY_INLINE void multiply_fitted(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
@@ -86,18 +109,9 @@ HWY_INLINE void multiply_fitted(Rows<T> y, const RowBlock& block, const T* value
   }
   if constexpr (vectors == 1 && lanes == 1) {
     constexpr std::integral_constant<std::int64_t, 1> one;
-    if (x.stride == 1) {
-      return multiply_strip<D, 1, false, false>(y, block, values, x.data, one, width, false);
-    }
+    if (x.stride == 1) return walk_strip<D, 1, false>(y, block, values, x.data, one, width, {});
   }
-  if constexpr (vectors >= min_traffic_vectors) {
-    if (traffic.prefetch_x) {
-      return multiply_strip<D, vectors, masked, true>(y, block, values, x.data, x.stride, width,
-                                                      traffic.stream_y);
-    }
-  }
-  multiply_strip<D, vectors, masked, false>(y, block, values, x.data, x.stride, width,
-                                            traffic.stream_y);
+  walk_strip<D, vectors, masked>(y, block, values, x.data, x.stride, width, traffic);
 }
 
 template <std::int64_t lanes, bool masked, class T>

@@ -55,6 +55,30 @@ HWY_INLINE void multiply_twins(Rows<T> y, const Strip<D, vectors, masked>& strip
   }
 }
 
+// With one vector the lanes run along the rows instead, and each gather of x serves them all.
+template <int height, class T>
+HWY_INLINE void multiply_twins_by_vector(Rows<T> y, Rows<const T> values,
+                                         const std::int32_t* columns, const T* x) {
+  using Lanes = Quad<T>;
+  const auto* unsigned_columns = reinterpret_cast<const std::uint32_t*>(columns);
+  typename Lanes::Vector sums[height] = {};
+  const std::int64_t length = values.stride;
+  std::int64_t k = 0;
+  for (; k + Lanes::lanes <= length; k += Lanes::lanes) {
+    const auto gathered = Lanes::gather(unsigned_columns + k, x);
+    SPGRAD_UNROLL
+    for (int r = 0; r < height; ++r) sums[r] += Lanes::load(values[r] + k) * gathered;
+  }
+  SPGRAD_UNROLL
+  for (int r = 0; r < height; ++r) {
+    T total = sums[r][0];
+    SPGRAD_UNROLL
+    for (int lane = 1; lane < Lanes::lanes; ++lane) total += sums[r][lane];
+    for (std::int64_t rest = k; rest < length; ++rest) total += values[r][rest] * x[columns[rest]];
+    *y[r] = total;
+  }
+}
+
 template <class D, int vectors, bool masked, class T>
 HWY_NOINLINE HWY_FLATTEN void multiply_strip_of_twins(Rows<T> y, const RowBlock& block,
                                                       const T* values, Rows<const T> x,
@@ -65,10 +89,17 @@ HWY_NOINLINE HWY_FLATTEN void multiply_strip_of_twins(Rows<T> y, const RowBlock&
     const Rows<T> out{y[r], y.stride};
     const Rows<const T> entries{values + first, block.offsets[r + 1] - first};
     const std::int32_t* columns = block.columns + first;
+    const auto multiply_group = [&]<int height>(std::integral_constant<int, height>) HWY_ATTR {
+      if (hn::MaxLanes(D()) == 1 && x.stride == 1) {
+        multiply_twins_by_vector<height>(out, entries, columns, x.data);
+      } else {
+        multiply_twins<height>(out, strip, entries, columns, x);
+      }
+    };
     static_assert(RowBlock::max_twins == 3);
-    if (block.twins[r] == 1) multiply_twins<1>(out, strip, entries, columns, x);
-    if (block.twins[r] == 2) multiply_twins<2>(out, strip, entries, columns, x);
-    if (block.twins[r] == 3) multiply_twins<3>(out, strip, entries, columns, x);
+    if (block.twins[r] == 1) multiply_group(std::integral_constant<int, 1>());
+    if (block.twins[r] == 2) multiply_group(std::integral_constant<int, 2>());
+    if (block.twins[r] == 3) multiply_group(std::integral_constant<int, 3>());
   }
 }
 

@@ -14,9 +14,15 @@ struct Quad {
   using Vector [[gnu::vector_size(16)]] = T;
   static constexpr int lanes = 16 / sizeof(T);
 
-  // values[0...] * x[columns[0...]]. Loads are scarcer than shifts, so columns come 64 bits a time.
+  static HWY_INLINE Vector load(const T* values) {
+    Vector result;
+    std::memcpy(&result, values, sizeof result);
+    return result;
+  }
+
+  // x[columns[0...]]. Loads are scarcer than shifts, so columns come 64 bits a time.
   template <class Column>
-  static HWY_INLINE Vector products(const T* values, const Column* columns, const T* x) {
+  static HWY_INLINE Vector gather(const Column* columns, const T* x) {
     static_assert(std::endian::native == std::endian::little);
     constexpr int bits = 8 * sizeof(Column);
     using Word = std::conditional_t<lanes * bits == 32, std::uint32_t, std::uint64_t>;
@@ -26,12 +32,10 @@ struct Quad {
       std::memcpy(&word, columns + (lane - lane % per_word), sizeof word);
       return static_cast<Column>(word >> lane % per_word * bits);
     };
-    Vector factors;
-    std::memcpy(&factors, values, sizeof factors);
     if constexpr (lanes == 4) {
-      return factors * Vector{x[column(0)], x[column(1)], x[column(2)], x[column(3)]};
+      return Vector{x[column(0)], x[column(1)], x[column(2)], x[column(3)]};
     } else {
-      return factors * Vector{x[column(0)], x[column(1)]};
+      return Vector{x[column(0)], x[column(1)]};
     }
   }
 };
@@ -65,7 +69,7 @@ void multiply_slices_with(T* totals, const SliceRun& run, const T* values, const
     for (std::int32_t step = slice.length; step > 0; --step) {
       SPGRAD_UNROLL
       for (auto& sum : sums) {
-        sum += Quad<T>::products(values, columns, x);
+        sum += Quad<T>::load(values) * Quad<T>::gather(columns, x);
         values += lanes;
         columns += lanes;
       }

@@ -17,7 +17,6 @@ constexpr bool has_line_vectors = HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86;
 constexpr std::int64_t max_strip_vectors = 8;
 
 constexpr int min_traffic_vectors = 2;  // one vector is at most a cache line
-constexpr std::int64_t cache_line = 64;
 
 // The part of one row of x or y that a strip covers.
 template <class D, int vectors, bool masked>
