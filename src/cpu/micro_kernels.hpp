@@ -14,6 +14,8 @@
 namespace spgrad::detail::cpu {
 
 constexpr std::int64_t cache_line = 64;
+// Rows of up to this many lines multiply faster if each starts on one.
+constexpr int max_padded_lines = 3;
 
 template <class T>
 struct Strided2d {

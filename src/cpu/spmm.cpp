@@ -16,6 +16,7 @@ namespace spgrad::detail::cpu {
 namespace {
 
 constexpr std::int64_t max_panel_vectors = 8;
+constexpr std::int64_t band = 64;  // rows of a panel that stay in L1 while items fill them
 constexpr std::int64_t min_staged_rows = 32;  // so that they transpose in whole vectors
 constexpr std::int64_t min_shared_panel = 128 << 10;
 constexpr std::int64_t max_private_panels = 16 << 20;
@@ -49,9 +50,10 @@ class Product {
     const int threads = threads_for(cost);
 
     // All scratch is taken here, so that running out of memory leaves the output untouched.
-    const std::int64_t stride = packed_stride();
+    const std::int64_t stride = panel_stride();
     const std::int64_t panel_size = packs_x_ ? round_up(pattern_.cols, 16) * stride : 0;
-    const std::int64_t tile_size = stages_y_ ? (min_staged_rows + RowBlocks::max_rows) * stride : 0;
+    const std::int64_t tile_size =
+        stages_y_ ? (min_staged_rows + RowBlocks::max_rows) * tile_stride() : 0;
     // A thread packs panels for itself, in its own cache, unless that repeats too much.
     const bool shares_panel =
         threads > 1 && (passes == 1 ? bytes(panel_size) >= min_shared_panel
@@ -65,7 +67,7 @@ class Product {
       const int pieces = packs_privately ? 1 : pieces_for(cost, threads);
       parallel_balanced(threads, pieces, [&](int thread, int part) {
         const Rows<T> panel{panels.data<T>() + (packs_privately ? thread * panel_size : 0), stride};
-        const Rows<T> tile{tiles.data<T>() + thread * tile_size, stride};
+        const Rows<T> tile{tiles.data<T>() + thread * tile_size, tile_stride()};
         blocks_.for_each_run(count, part, threads * pieces,
                              [&](std::int64_t pass, std::int64_t first, std::int64_t last) {
                                if (packs_privately) pack(panel, base + pass, 0, pattern_.cols);
@@ -94,6 +96,10 @@ class Product {
   static std::int64_t bytes(std::int64_t count) { return count * std::int64_t{sizeof(T)}; }
   std::int64_t widest_panel() const { return max_panel_vectors * kernels_.lanes; }
 
+  bool has_line_vectors() const { return bytes(kernels_.lanes) == cache_line; }
+  // Whether each row of x is read that often, on average.
+  bool is_read(std::int64_t times) const { return pattern_.nnz >= times * pattern_.cols; }
+
   Panel panel_of(std::int64_t pass) const {
     if (panels_ == 1) return {pass, 0, width_};
     const std::int64_t col = pass % panels_ * width_;
@@ -114,13 +120,13 @@ class Product {
 
   // A packed panel is compact and aligned. That repays the copy if it is read often.
   bool packing_pays() const {
-    const auto is_read = [&](std::int64_t times) { return pattern_.nnz >= times * pattern_.cols; };
     if (!cache_sizes().leans_on_second_level()) {
       return x_.count > widest_panel() && is_read(48) && !blocks_.is_local() &&
              bytes(pattern_.cols * widest_panel()) <= panel_budget();
     }
-    if (bytes(x_.count) <= 2 * cache_line) return false;
+    if (bytes(x_.count) <= cache_line / 2) return false;
     if (bytes(x_.first.row_stride) % cache_line != 0 && is_read(32)) return true;
+    if (bytes(x_.count) <= 2 * cache_line) return false;
     return is_read(20) && !blocks_.is_local() && bytes(pattern_.cols * x_.count) > panel_budget() &&
            pattern_.cols * 2 * cache_line <= panel_budget();
   }
@@ -136,9 +142,8 @@ class Product {
   // The columns of a panel may lie in any order. If they take turns among the items, packing is a
   // plain transposition in whole vectors, however narrow an item is.
   std::int64_t items_to_interleave() const {
-    if (converts || !folded_ || bytes(kernels_.lanes) != cache_line ||
-        bytes(x_.item_width) >= cache_line / 2 || !x_.has_contiguous_items() ||
-        !y_.has_contiguous_items()) {
+    if (converts || !folded_ || !has_line_vectors() || bytes(x_.item_width) >= cache_line / 2 ||
+        !x_.has_contiguous_items() || !y_.has_contiguous_items()) {
       return 0;
     }
     const std::int64_t batch = x_.count / x_.item_width;
@@ -158,10 +163,17 @@ class Product {
   }
 
   // Whole vectors, unless they are cache lines and the padding would be much of the row.
-  std::int64_t packed_stride() const {
+  std::int64_t tile_stride() const {
     if (width_ < kernels_.lanes || interleaved_items_ > 0) return width_;
-    const bool is_tight = bytes(kernels_.lanes) == cache_line && width_ < 2 * kernels_.lanes;
+    const bool is_tight = has_line_vectors() && width_ < 2 * kernels_.lanes;
     return round_up(width_, is_tight ? kernels_.lanes / 4 : kernels_.lanes);
+  }
+
+  // Even much padding is repaid if no load of a row that is read often straddles two lines.
+  std::int64_t panel_stride() const {
+    const bool is_padded = has_line_vectors() && is_read(12) && bytes(width_) > cache_line / 2 &&
+                           bytes(width_) < max_padded_lines * cache_line;
+    return is_padded ? round_up(width_, kernels_.lanes) : tile_stride();
   }
 
   Traffic choose_traffic() const {
@@ -204,13 +216,11 @@ class Product {
   }
 
   void pack(Rows<T> panel, std::int64_t pass, std::int64_t begin, std::int64_t end) const {
-    constexpr std::int64_t band = 64;  // rows of the panel that stay in L1 while items fill them
     const Panel at = panel_of(pass);
     for (std::int64_t row = begin; row < end; row += band) {
       const std::int64_t rows = std::min(band, end - row);
       if (is_interleaved(at)) {
-        transfer<T, S>({panel[row], interleaved_items_, 1}, x_.flat_items(row, at.col),
-                       rows * x_.item_width, interleaved_items_);
+        interleave({panel[row], panel.stride}, x_.flat_items(row, at.col), rows);
         continue;
       }
       x_.for_each_piece(at.group, row, at.col, at.width,
@@ -218,6 +228,14 @@ class Product {
                           transfer<T, S>({panel[row] + col, panel.stride, 1}, piece, rows, cols);
                         });
     }
+  }
+
+  void interleave(Rows<T> out, Strided2d<const S> items, std::int64_t rows) const {
+    alignas(cache_line) T tight[band * max_padded_lines * cache_line / sizeof(T)];
+    const bool is_padded = out.stride != width_;
+    transfer<T, S>({is_padded ? tight : out.data, interleaved_items_, 1}, items,
+                   rows * x_.item_width, interleaved_items_);
+    if (is_padded) kernels_.copy({out.data, out.stride, 1}, {tight, width_, 1}, rows, width_);
   }
 
   void unpack(Rows<T> tile, const Panel& at, std::int64_t row, std::int64_t rows) const {

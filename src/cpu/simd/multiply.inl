@@ -134,6 +134,9 @@ void multiply(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x
               std::int64_t width, Traffic traffic) {
   constexpr std::int64_t lanes = hn::MaxLanes(hn::ScalableTag<T>());
   if constexpr (has_line_vectors) {
+    if (x.stride % lanes == 0 && width % lanes != 0 && width < max_padded_lines * lanes) {
+      return multiply_fitted<lanes, max_padded_lines, true>(y, block, values, x, width, traffic);
+    }
     const bool is_ragged = width < lanes
                                ? (width & (width - 1)) != 0
                                : (width < 4 * lanes ? width | x.stride : x.stride) % lanes != 0;
