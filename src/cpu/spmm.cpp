@@ -108,8 +108,12 @@ class Product {
 
   bool should_fold(const Matrices& out, const Matrices& x) const {
     if (out.batch == 1 || !values_.is_shared()) return false;
-    return x.cols < std::min(widest_panel() / 2, 2 * cache_line / bytes(1)) ||
-           !x.has_contiguous_rows() || !out.has_contiguous_rows();
+    if (!x.has_contiguous_rows() || !out.has_contiguous_rows()) return true;
+    if (x.cols >= widest_panel() / 2 || bytes(x.cols) >= 2 * cache_line) return false;
+    if (bytes(x.cols) < cache_line / 2) return true;
+    // Wider items gain less, so the copies in and out need long rows to repay them.
+    const std::int64_t row_length = bytes(x.cols) < cache_line ? 12 : 40;
+    return 2 * pattern_.nnz >= row_length * (pattern_.rows + pattern_.cols);
   }
 
   // The bytes of x that a pass can go on rereading cheaply.
