@@ -12,6 +12,8 @@ set_target_properties(spgrad PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS spgrad EXPORT spgrad-targets COMPONENT spgrad
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/spgrad TYPE INCLUDE COMPONENT spgrad)
+# Not CMAKE_INSTALL_DOCDIR, which has a parent project's name if that set it first.
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/spgrad COMPONENT spgrad)
 
 # A component of its own, as the benchmark's peers are compiled for the build machine's CPU.
 if(TARGET spgrad-bench)
@@ -36,7 +38,7 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/spgrad)
 get_target_property(library_type spgrad TYPE)
 configure_file(cmake/spgrad-config.cmake.in package/spgrad-config.cmake @ONLY)
 write_basic_package_version_file(package/spgrad-config-version.cmake
-  COMPATIBILITY SameMajorVersion)
+  COMPATIBILITY AnyNewerVersion)
 install(EXPORT spgrad-targets NAMESPACE spgrad:: DESTINATION ${package_dir} COMPONENT spgrad)
 install(FILES
   ${PROJECT_BINARY_DIR}/package/spgrad-config.cmake
