@@ -4,6 +4,7 @@
 #include <spgrad/spgrad.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define ORDER 3
 #define ENTRIES 7
@@ -87,7 +88,12 @@ static void solve(const spgrad_matrix* a, const spgrad_view* b) {
   printf("%-16s %d\n", "iterations", (int)report.iterations);
 }
 
-int main(void) {
+int main(int argc, char** argv) {
+  if (argc > 1) {
+    printf("Usage: %s\n\nApplies, differentiates and solves a 3 x 3 matrix from C.\n", argv[0]);
+    return strcmp(argv[1], "--help") == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+  }
+
   double x[ORDER] = {1, 4, 2};
   const spgrad_view x_view = vector(x, SPGRAD_FLOAT64, &order);
   spgrad_matrix* a = build();

@@ -6,7 +6,7 @@ if(NOT SPGRAD_BUILD_TESTS)
   return()
 endif()
 
-add_test(NAME example_c_api COMMAND c_api)
+spgrad_add_example_test(c_api c_api)
 # Python can load only a shared library, and only one that needs no sanitizer's runtime.
 if(SPGRAD_PYTHON AND BUILD_SHARED_LIBS AND NOT SPGRAD_SANITIZE)
   add_test(NAME example_c_api_ctypes
@@ -15,5 +15,5 @@ else()
   add_test(NAME example_c_api_ctypes COMMAND ${CMAKE_COMMAND} -E echo
     "Skipped: it needs SPGRAD_PYTHON, and a shared library without sanitizers")
 endif()
-set_tests_properties(example_c_api example_c_api_ctypes PROPERTIES
+set_tests_properties(example_c_api_ctypes PROPERTIES
   LABELS examples SKIP_REGULAR_EXPRESSION "Skipped: ")

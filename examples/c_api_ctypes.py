@@ -1,10 +1,7 @@
-"""The C API from Python through ctypes, with each result checked against SciPy.
+"""The C API from Python through ctypes, with each result checked against SciPy."""
 
-Usage: python c_api_ctypes.py path/to/libspgrad.so
-"""
-
+import argparse
 import ctypes
-import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -176,9 +173,13 @@ def dlpack(spgrad: Library, handle: c_void_p, a: Any, x: NDArray[Any]) -> None:
 
 
 def main() -> None:
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    spgrad = Library(sys.argv[1])
+    built = Path(__file__).resolve().parents[1] / "build/release/libspgrad.so"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("library", nargs="?", default=str(built), help="default: %(default)s")
+    try:
+        spgrad = Library(parser.parse_args().library)
+    except (OSError, AttributeError) as error:
+        parser.error(f"{error}; run ./dev test, or give the path of libspgrad.so")
     rng = np.random.default_rng(0)
     n = 200
     noise = rng.standard_normal((n, n)) * (rng.random((n, n)) < 0.05)

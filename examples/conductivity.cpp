@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <exception>
 #include <spgrad/spgrad.hpp>
+#include <string_view>
 #include <vector>
 
 #include "picture.hpp"
@@ -14,6 +15,12 @@
 using namespace spgrad;
 
 namespace {
+
+constexpr const char* usage = R"(Usage: %s [PICTURE.png]
+
+Recovers a plate's conductivity from noisy readings, and draws the true and the recovered field in
+PICTURE.png (default: conductivity.png).
+)";
 
 constexpr int cells = 32;  // along a side
 constexpr int unknowns = (cells - 1) * (cells - 1);
@@ -131,8 +138,8 @@ void recover(const char* picture) {
 
 int main(int argc, char** argv) try {
   if (argc > 2 || (argc == 2 && argv[1][0] == '-')) {
-    std::fprintf(stderr, "Usage: %s [PICTURE.png]\n", argv[0]);
-    return 1;
+    std::printf(usage, argv[0]);
+    return std::string_view(argv[1]) == "--help" ? 0 : 1;
   }
   recover(argc == 2 ? argv[1] : "conductivity.png");
   return 0;

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <iostream>
 #include <spgrad/spgrad.hpp>
+#include <string_view>
 #include <vector>
 
 using namespace spgrad;
@@ -24,7 +25,13 @@ Tensor softplus(const Tensor& x) {
 
 }  // namespace
 
-int main() try {
+int main(int argc, char** argv) try {
+  if (argc > 1) {
+    std::cout << "Usage: " << argv[0]
+              << "\n\nDefines softplus as an op, and checks its derivatives.\n";
+    return std::string_view(argv[1]) == "--help" ? 0 : 1;
+  }
+
   std::cout << "softplus: " << softplus(tensor<double>({-1000, 0, 1000})) << '\n';
 
   // It composes with the sparse ops: here it keeps a matrix's entries positive.

@@ -7,6 +7,7 @@
 #include <iostream>
 #include <spgrad/spgrad.hpp>
 #include <stdexcept>
+#include <string_view>
 #include <vector>
 
 using namespace spgrad;
@@ -69,7 +70,13 @@ double microseconds_since(Clock::time_point start) {
 
 }  // namespace
 
-int main() try {
+int main(int argc, char** argv) try {
+  if (argc > 1) {
+    std::cout << "Usage: " << argv[0]
+              << "\n\nServes a pruned MLP from several threads, and times it.\n";
+    return std::string_view(argv[1]) == "--help" ? 0 : 1;
+  }
+
   // The model, and what dense products give for the samples that the requests will carry.
   constexpr std::int64_t sample_count = 64;
   const Tensor samples = randn({sample_count, features}, 1);

@@ -20,6 +20,10 @@ function(expect_accuracy least most)
   endif()
 endfunction()
 
+function(test_c_api)
+  expect(0 "A x +-2 5 0.*a mistake +spgrad_matmul: ")
+endfunction()
+
 # The misfit should fall to the noise in the readings, which is 0.5%.
 function(test_conductivity)
   set(picture ${CMAKE_CURRENT_BINARY_DIR}/conductivity.png)
@@ -33,7 +37,6 @@ function(test_conductivity)
   if(NOT bytes MATCHES "^89504e470d0a1a0a.*49454e44ae426082$")
     message(FATAL_ERROR "${picture} lacks a PNG's signature or its last chunk")
   endif()
-  expect(1 "^Usage: " --fast)
 endfunction()
 
 function(test_custom_op)
@@ -99,4 +102,6 @@ function(test_refusals)
   expect(1 "unexpected argument --fast" --fast)
 endfunction()
 
+expect(0 "^Usage: " --help)
+expect(1 "^Usage: |see --help" --fast)
 cmake_language(CALL test_${TEST})
