@@ -1,0 +1,42 @@
+# The manual's code, taken from its pages at build time. Extract.cmake says how.
+enable_language(C)
+find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS unit_test_framework)
+find_package(Eigen3 REQUIRED NO_MODULE)
+
+file(GLOB inputs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md *.in)
+add_custom_command(OUTPUT pages.c pages.cpp pages.sh
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/Extract.cmake
+  DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${inputs} Extract.cmake Markdown.cmake
+  COMMENT "Extracting the manual's code" VERBATIM)
+
+# Compiled alike with CUDA and without, so that ccache serves the second build.
+add_library(spgrad_docs_pages OBJECT pages.c pages.cpp)
+spgrad_configure_test_target(spgrad_docs_pages)
+set_target_properties(spgrad_docs_pages PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_compile_options(spgrad_docs_pages PRIVATE $<$<COMPILE_LANGUAGE:C>:-pedantic-errors>)
+target_link_libraries(spgrad_docs_pages PRIVATE spgrad_objects spgrad_test_support Eigen3::Eigen)
+
+# The library's objects, as the contributors' page uses internals and the CUDA page the stand-in.
+add_executable(spgrad_docs_tests)
+spgrad_configure_test_target(spgrad_docs_tests)
+target_link_libraries(spgrad_docs_tests
+  PRIVATE spgrad_docs_pages spgrad_objects spgrad_test_support)
+if(SPGRAD_WITH_CUDA)
+  target_link_libraries(spgrad_docs_tests PRIVATE spgrad_cuda_host spgrad_cuda_stand_in)
+else()
+  target_link_libraries(spgrad_docs_tests PRIVATE spgrad_cuda_absent)
+endif()
+spgrad_register_suites(spgrad_docs_tests PREFIX docs/ LABEL docs)
+
+if(BUILD_SHARED_LIBS AND NOT SPGRAD_SANITIZE)
+  add_test(NAME docs/readme COMMAND bash pages.sh
+    ${CMAKE_CXX_COMPILER} ${PROJECT_SOURCE_DIR} $<TARGET_FILE_DIR:spgrad>)
+else()
+  add_test(NAME docs/readme COMMAND ${CMAKE_COMMAND} -E echo
+    "Skipped: its commands are for a shared library without sanitizers")
+endif()
+add_test(NAME docs/links COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/CheckLinks.cmake)
+set_tests_properties(docs/readme docs/links PROPERTIES
+  LABELS docs SKIP_REGULAR_EXPRESSION "Skipped: ")
