@@ -31,6 +31,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 GROUPS = ("single", "odd", "batched", "vector", "training")
+SUFFIXES = (".mtx", ".mtx.gz")
 LIBRARIES = ("PyTorch", "SciPy")
 UNIFORM_WORKLOADS = {"sparse4045": (4045, 4045, 0.006), "pruned": (2048, 512, 0.1)}
 OUTPUT_NAMES = ("the product", "the values' gradient", "the dense gradient")
@@ -48,7 +49,7 @@ Case = dict[str, Any]  # an element of "cases" in spgrad-bench's JSON
 
 
 def uniform_pattern(rows: int, cols: int, density: float) -> csr_array:
-    """The same SplitMix64 draws as in workloads.cpp."""
+    """The same SplitMix64 draws as in products/workloads.cpp."""
     bits = np.arange(1, rows * cols + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15 + 2
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
@@ -61,7 +62,7 @@ def find_workloads(sources: Sequence[str]) -> Iterator[str]:
         if source in UNIFORM_WORKLOADS:
             yield source
         elif path.is_dir():
-            files = sorted([*path.glob("*.mtx"), *path.glob("*.mtx.gz")])
+            files = sorted(file for file in path.iterdir() if file.name.lower().endswith(SUFFIXES))
             if not files:
                 raise ValueError(f"{source} holds no .mtx or .mtx.gz file")
             yield from (str(file.absolute()) for file in files)

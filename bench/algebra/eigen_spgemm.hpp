@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "../peers/peers.hpp"
+#include "peers/peers.hpp"
 
 namespace spgrad::bench::peers {
 

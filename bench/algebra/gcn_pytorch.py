@@ -10,7 +10,6 @@ import platform
 import re
 import statistics
 import subprocess
-import sys
 import time
 import warnings
 from collections.abc import Sequence
@@ -241,7 +240,7 @@ def main() -> None:
     try:
         compare(args.gcn, args.folder, args.threads, args.seeds)
     except (OSError, ValueError, subprocess.CalledProcessError) as error:
-        sys.exit(f"{parser.prog}: {error}")
+        parser.exit(2, f"{parser.prog}: {error}\n")
 
 
 if __name__ == "__main__":

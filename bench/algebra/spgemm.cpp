@@ -13,12 +13,13 @@
 #include <string>
 #include <vector>
 
-#include "../machine.hpp"
-#include "../matrix_files.hpp"
-#include "../reports/text.hpp"
-#include "../stopwatch.hpp"
-#include "../turns.hpp"
 #include "eigen_spgemm.hpp"
+#include "support/machine.hpp"
+#include "support/matrix_files.hpp"
+#include "support/program.hpp"
+#include "support/stopwatch.hpp"
+#include "support/text.hpp"
+#include "support/turns.hpp"
 
 namespace spgrad::bench {
 namespace {
@@ -59,7 +60,7 @@ void check(std::span<const Offset> row_offsets, std::span<const std::int32_t> co
   if (!std::ranges::equal(row_offsets, std::span(pattern.row_offsets, pattern.rows + 1)) ||
       !std::ranges::equal(cols, std::span(pattern.col_indices, nnz)) ||
       !std::ranges::equal(values, std::span(expected.values, nnz), close)) {
-    throw std::runtime_error("a product differs from Eigen's first");
+    throw WrongResult("a product differs from Eigen's first");
   }
 }
 
@@ -111,7 +112,7 @@ Row race(const std::string& name, const CsrTensor& matrix, const std::vector<Var
   return {name, product_nnz, seconds[0], {seconds.begin() + 1, seconds.end()}};
 }
 
-std::vector<fs::path> list_files(const std::vector<std::string>& arguments) {
+std::vector<fs::path> list_files(const Arguments& arguments) {
   std::vector<fs::path> files;
   for (const std::string& argument : arguments) {
     const std::vector<fs::path> found = matrix_files(argument);
@@ -146,7 +147,7 @@ void print_summaries(const std::vector<Row>& rows, const std::vector<Variant>& v
   }
 }
 
-void run(const std::vector<fs::path>& files) {
+void run(Arguments arguments) {
   std::vector<Variant> variants{{.cold = true, .threads = 1}, {.cold = false, .threads = 1}};
   if (const int all = num_threads(); all > 1) {
     variants.push_back({.cold = true, .threads = all});
@@ -155,15 +156,12 @@ void run(const std::vector<fs::path>& files) {
 
   const InferenceMode inference;
   std::vector<Row> rows;
-  for (const fs::path& file : files) {
+  for (const fs::path& file : list_files(arguments)) {
     const CsrTensor matrix = load_csr(file);
     if (matrix.shape()[0] != matrix.shape()[1]) continue;
     if (rows.empty()) print_header(variants);
-    try {
-      rows.push_back(race(reports::printable(matrix_name(file)), matrix, variants));
-    } catch (const std::exception& error) {
-      throw std::runtime_error(fmt::format("{}: {}", file.string(), error.what()));
-    }
+    naming_errors(file.string(),
+                  [&] { rows.push_back(race(printable(matrix_name(file)), matrix, variants)); });
     print_row(rows.back());
   }
   if (rows.empty()) throw std::runtime_error("no square matrix was given; see --help");
@@ -173,15 +171,7 @@ void run(const std::vector<fs::path>& files) {
 }  // namespace
 }  // namespace spgrad::bench
 
-int main(int argc, char** argv) try {
-  const std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (std::ranges::count(arguments, "--help") > 0) {
-    std::fputs(spgrad::bench::usage, stdout);
-  } else {
-    spgrad::bench::run(spgrad::bench::list_files(arguments));
-  }
-  return 0;
-} catch (const std::exception& error) {
-  std::fprintf(stderr, "spgrad-bench-spgemm: %s\n", error.what());
-  return 1;
+int main(int argc, char** argv) {
+  using namespace spgrad::bench;
+  return run_program("spgrad-bench-spgemm", usage, argc, argv, run);
 }

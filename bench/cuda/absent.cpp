@@ -2,7 +2,7 @@
 #include <spgrad/cuda.hpp>
 #include <stdexcept>
 
-#include "platform.hpp"
+#include "products/platform.hpp"
 
 namespace spgrad::bench {
 

@@ -3,9 +3,9 @@
 #include <spgrad/cuda.hpp>
 #include <spgrad/runtime.hpp>
 
-#include "cuda/gpu.hpp"
-#include "machine.hpp"
-#include "platform.hpp"
+#include "gpu.hpp"
+#include "products/platform.hpp"
+#include "support/machine.hpp"
 
 namespace spgrad::bench {
 namespace {

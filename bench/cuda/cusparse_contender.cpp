@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <spgrad/factories.hpp>
 
-#include "cuda/gpu.hpp"
+#include "gpu.hpp"
 
 namespace spgrad::bench::cuda {
 namespace {
@@ -11,10 +11,6 @@ constexpr cusparseOperation_t plain = CUSPARSE_OPERATION_NON_TRANSPOSE;
 
 template <class T>
 constexpr cudaDataType data_type = std::is_same_v<T, float> ? CUDA_R_32F : CUDA_R_64F;
-
-Owned<void*> allocate(std::size_t bytes) {
-  return make(cudaMalloc, cudaFree, std::max<std::size_t>(bytes, 1));
-}
 
 // Equally long arrays on the device. Each starts at a multiple of 16 bytes, as SpMM needs.
 template <class T>

@@ -1,9 +1,25 @@
-#include "cuda/gpu.hpp"
+#include "gpu.hpp"
 
 #include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <stdexcept>
+#include <string>
+
+namespace spgrad::cuda_handles {
+
+void check(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  throw std::runtime_error(fmt::format("CUDA reports \"{}\"", cudaGetErrorString(status)));
+}
+
+void check(cusparseStatus_t status) {
+  if (status == CUSPARSE_STATUS_SUCCESS) return;
+  throw std::runtime_error(fmt::format("cuSPARSE reports \"{}\"",
+                                       bench::cuda::cusparse().cusparseGetErrorString(status)));
+}
+
+}  // namespace spgrad::cuda_handles
 
 namespace spgrad::bench::cuda {
 
@@ -18,17 +34,6 @@ void* find_cusparse_function(const char* name) {
 const Cusparse& cusparse() {
   static const Cusparse functions;
   return functions;
-}
-
-void check(cudaError_t status) {
-  if (status == cudaSuccess) return;
-  throw std::runtime_error(fmt::format("CUDA reports \"{}\"", cudaGetErrorString(status)));
-}
-
-void check(cusparseStatus_t status) {
-  if (status == CUSPARSE_STATUS_SUCCESS) return;
-  throw std::runtime_error(
-      fmt::format("cuSPARSE reports \"{}\"", cusparse().cusparseGetErrorString(status)));
 }
 
 Gpu::Gpu()

@@ -1,18 +1,19 @@
 // The GPU, as a program that calls CUDA and cuSPARSE itself would hold it.
 #pragma once
 
-#include <cuda_runtime_api.h>
-#include <cusparse.h>
-
 #include <functional>
-#include <memory>
-#include <string>
-#include <type_traits>
+#include <string_view>
 #include <vector>
 
-#include "contender.hpp"
+#include "products/contender.hpp"
+#include "tools/cuda_handles.hpp"
 
 namespace spgrad::bench::cuda {
+
+using cuda_handles::allocate;
+using cuda_handles::check;
+using cuda_handles::make;
+using cuda_handles::Owned;
 
 // Linking cuSPARSE would stop the benchmark from starting without it. So its functions are looked
 // up in the copy that spgrad has loaded, which also gives both sides the same version.
@@ -43,21 +44,6 @@ struct Cusparse {
 // NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)
 
 const Cusparse& cusparse();
-
-void check(cudaError_t status);
-void check(cusparseStatus_t status);
-
-template <class Handle>
-using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
-
-// For the libraries' `create(&handle, arguments...)` and `destroy(handle)`.
-template <class Handle, class Status, class... Parameters, class Destroy>
-Owned<Handle> make(Status (*create)(Handle*, Parameters...), Destroy destroy,
-                   std::type_identity_t<Parameters>... arguments) {
-  Handle handle = nullptr;
-  check(create(&handle, arguments...));
-  return Owned<Handle>(handle, destroy);
-}
 
 // One stream, which every contender uses, with a cuSPARSE handle and a clock on it.
 class Gpu {

@@ -1,6 +1,7 @@
 // The dense peer, through MKL's BLAS: y [inputs, out] = x [inputs, in] @ weightsᵀ.
 #include <mkl_cblas.h>
 
+#include "by_precision.hpp"
 #include "dense_weights.hpp"
 #include "peers.hpp"
 
@@ -8,24 +9,13 @@ namespace spgrad::bench::peers {
 namespace {
 
 template <class T>
-struct Blas;
-
-template <>
-struct Blas<float> {
-  static constexpr auto gemv = cblas_sgemv;
-  static constexpr auto gemm = cblas_sgemm;
-  static constexpr auto packed_bytes = cblas_sgemm_pack_get_size;
-  static constexpr auto pack = cblas_sgemm_pack;
-  static constexpr auto compute = cblas_sgemm_compute;
-};
-
-template <>
-struct Blas<double> {
-  static constexpr auto gemv = cblas_dgemv;
-  static constexpr auto gemm = cblas_dgemm;
-  static constexpr auto packed_bytes = cblas_dgemm_pack_get_size;
-  static constexpr auto pack = cblas_dgemm_pack;
-  static constexpr auto compute = cblas_dgemm_compute;
+struct Blas {
+  static constexpr auto gemv = by_precision<T>(cblas_sgemv, cblas_dgemv);
+  static constexpr auto gemm = by_precision<T>(cblas_sgemm, cblas_dgemm);
+  static constexpr auto packed_bytes =
+      by_precision<T>(cblas_sgemm_pack_get_size, cblas_dgemm_pack_get_size);
+  static constexpr auto pack = by_precision<T>(cblas_sgemm_pack, cblas_dgemm_pack);
+  static constexpr auto compute = by_precision<T>(cblas_sgemm_compute, cblas_dgemm_compute);
 };
 
 template <class T, Order Stored>

@@ -6,26 +6,18 @@
 #include <stdexcept>
 #include <type_traits>
 
+#include "by_precision.hpp"
 #include "peers.hpp"
 
 namespace spgrad::bench::peers {
 namespace {
 
 template <class T>
-struct Routines;
-
-template <>
-struct Routines<float> {
-  static constexpr auto create_csr = mkl_sparse_s_create_csr;
-  static constexpr auto mv = mkl_sparse_s_mv;
-  static constexpr auto mm = mkl_sparse_s_mm;
-};
-
-template <>
-struct Routines<double> {
-  static constexpr auto create_csr = mkl_sparse_d_create_csr;
-  static constexpr auto mv = mkl_sparse_d_mv;
-  static constexpr auto mm = mkl_sparse_d_mm;
+struct SparseBlas {
+  static constexpr auto create_csr =
+      by_precision<T>(mkl_sparse_s_create_csr, mkl_sparse_d_create_csr);
+  static constexpr auto mv = by_precision<T>(mkl_sparse_s_mv, mkl_sparse_d_mv);
+  static constexpr auto mm = by_precision<T>(mkl_sparse_s_mm, mkl_sparse_d_mm);
 };
 
 using Handle = std::shared_ptr<std::remove_pointer_t<sparse_matrix_t>>;
@@ -46,8 +38,8 @@ Handle create(const Pattern& a, const T* values) {
   auto* offsets = const_cast<MKL_INT*>(a.row_offsets);
   auto* cols = const_cast<MKL_INT*>(a.col_indices);
   sparse_matrix_t handle = nullptr;
-  require(Routines<T>::create_csr(&handle, SPARSE_INDEX_BASE_ZERO, a.rows, a.cols, offsets,
-                                  offsets + 1, cols, const_cast<T*>(values)),
+  require(SparseBlas<T>::create_csr(&handle, SPARSE_INDEX_BASE_ZERO, a.rows, a.cols, offsets,
+                                    offsets + 1, cols, const_cast<T*>(values)),
           "create_csr");
   return {handle, mkl_sparse_destroy};
 }
@@ -60,7 +52,7 @@ Product<T> prepare(const Pattern& a, const T* values, DenseFormat format) {
     require(mkl_sparse_set_mv_hint(handle.get(), plain, general, expected_calls), "set_mv_hint");
     require(mkl_sparse_optimize(handle.get()), "optimize");
     return [handle](const T* x, T* y) {
-      require(Routines<T>::mv(plain, 1, handle.get(), general, x, 0, y), "mv");
+      require(SparseBlas<T>::mv(plain, 1, handle.get(), general, x, 0, y), "mv");
     };
   }
   const auto layout = format.column_major ? SPARSE_LAYOUT_COLUMN_MAJOR : SPARSE_LAYOUT_ROW_MAJOR;
@@ -70,7 +62,7 @@ Product<T> prepare(const Pattern& a, const T* values, DenseFormat format) {
           "set_mm_hint");
   require(mkl_sparse_optimize(handle.get()), "optimize");
   return [handle, layout, width, ldx, ldy](const T* x, T* y) {
-    require(Routines<T>::mm(plain, 1, handle.get(), general, layout, x, width, ldx, 0, y, ldy),
+    require(SparseBlas<T>::mm(plain, 1, handle.get(), general, layout, x, width, ldx, 0, y, ldy),
             "mm");
   };
 }

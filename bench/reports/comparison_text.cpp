@@ -7,7 +7,7 @@
 
 #include "documents.hpp"
 #include "statistics.hpp"
-#include "text.hpp"
+#include "support/text.hpp"
 
 namespace spgrad::bench::reports {
 namespace {

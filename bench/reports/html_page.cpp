@@ -5,8 +5,8 @@
 #include "charts.hpp"
 #include "documents.hpp"
 #include "statistics.hpp"
+#include "support/text.hpp"
 #include "svg.hpp"
-#include "text.hpp"
 
 namespace spgrad::bench::reports {
 namespace {

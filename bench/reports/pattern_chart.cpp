@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "charts.hpp"
-#include "text.hpp"
+#include "support/text.hpp"
 
 namespace spgrad::bench::reports {
 namespace {

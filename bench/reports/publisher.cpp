@@ -32,11 +32,6 @@ void check_outputs(const Request& request) {
   for (const Format& format : formats) {
     const std::optional<std::string>& path = request.*format.path;
     if (!path) continue;
-    // An option whose file was left out takes the workload that follows it.
-    if (path->ends_with(".mtx") || path->ends_with(".mtx.gz")) {
-      throw std::invalid_argument(
-          fmt::format("{} needs a file to write, but {} names a matrix", format.option, *path));
-    }
     check_writable(*path);
     for (const auto& [option, other] : taken) {
       if (!same_file(*path, other)) continue;

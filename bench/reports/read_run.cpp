@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "run.hpp"
-#include "text.hpp"
+#include "support/text.hpp"
 
 namespace spgrad::bench::reports {
 namespace {

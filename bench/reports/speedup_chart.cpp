@@ -4,8 +4,8 @@
 
 #include "charts.hpp"
 #include "statistics.hpp"
+#include "support/text.hpp"
 #include "svg.hpp"
-#include "text.hpp"
 
 namespace spgrad::bench::reports {
 namespace {

@@ -32,9 +32,7 @@ const Record* worst_case(const Records& records) {
 std::vector<std::string> peer_names(const Run& run) {
   std::vector<std::string> names;
   for (const Record& record : run.cases) {
-    for (const Time& peer : record.peers) {
-      if (std::ranges::find(names, peer.library) == names.end()) names.push_back(peer.library);
-    }
+    for (const Time& peer : record.peers) add_once(names, peer.library);
   }
   return names;
 }

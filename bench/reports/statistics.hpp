@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "run.hpp"
+#include "support/lists.hpp"
 
 namespace spgrad::bench::reports {
 
@@ -20,10 +21,7 @@ Records all_cases(const Run& run);
 template <class Key>
 auto distinct(const Records& records, Key key) {
   std::vector<std::decay_t<std::invoke_result_t<Key, const Record&>>> values;
-  for (const Record* record : records) {
-    auto value = std::invoke(key, *record);
-    if (std::ranges::find(values, value) == values.end()) values.push_back(std::move(value));
-  }
+  for (const Record* record : records) add_once(values, std::invoke(key, *record));
   return values;
 }
 

@@ -11,7 +11,6 @@
 #include <cstdio>
 #include <fstream>
 #include <future>
-#include <optional>
 #include <span>
 #include <spgrad/spgrad.hpp>
 #include <stdexcept>
@@ -19,17 +18,20 @@
 #include <thread>
 #include <vector>
 
-#include "../machine.hpp"
-#include "../random.hpp"
-#include "../stopwatch.hpp"
-#include "../turns.hpp"
+#include "support/machine.hpp"
+#include "support/program.hpp"
+#include "support/quantile.hpp"
+#include "support/random.hpp"
+#include "support/scoped_mode.hpp"
+#include "support/stopwatch.hpp"
+#include "support/turns.hpp"
 
 namespace spgrad::bench {
 namespace {
 
 constexpr const char* usage = R"(Usage: spgrad-bench-serving [--quick] [calls] [throughput] [memory]
 
-Runs the parts that are named, or all three, in float32. A wrong result gives status 1.
+Runs the parts that are named, or all three, in float32.
 
   calls       The time of an 8 x 8 CSR times an 8 x 5 matrix, in each mode
   throughput  Requests a second through a pruned MLP, from 2 and from 8 threads
@@ -56,25 +58,13 @@ Tensor wide(const Tensor& x) { return x.detach().to(DType::float64); }
 void check(std::span<const float> actual, const Tensor& expected) {
   const auto close = [](float a, double b) { return std::abs(a - b) <= 1e-3 * (1 + std::abs(b)); };
   if (!std::ranges::equal(actual, expected.data<double>(), close)) {
-    throw std::runtime_error("a result is wrong");
+    throw WrongResult("a result is wrong");
   }
 }
 
 // ---- The cost of a call
 
 constexpr int calls_per_run = 1000;  // so that reading the clock costs nothing
-
-class ScopedMode {
- public:
-  explicit ScopedMode(Mode mode) {
-    if (mode == Mode::no_grad) no_grad_.emplace();
-    if (mode == Mode::inference) inference_.emplace();
-  }
-
- private:
-  std::optional<NoGrad> no_grad_;
-  std::optional<InferenceMode> inference_;
-};
 
 enum class Call { into_buffer, borrowing_too, allocating };
 
@@ -218,12 +208,9 @@ void report_throughput(const Effort& effort) {
         few[round] = requests_per_second(model, 2, limited, effort);
         many[round] = requests_per_second(model, 8, limited, effort);
       }
-      std::ranges::sort(few);
-      std::ranges::sort(many);
-      const int middle = effort.rounds / 2;
       fmt::print("{:<7}{:<16}{:>12.0f}{:>12.0f}{:>7.0f}%\n", batch,
-                 limited ? "ThreadLimit(1)" : "default", few[middle], many[middle],
-                 100 * many[middle] / few[middle]);
+                 limited ? "ThreadLimit(1)" : "default", median(few), median(many),
+                 100 * median(many) / median(few));
       std::fflush(stdout);
     }
   }
@@ -314,9 +301,8 @@ void report_memory(const Effort& effort) {
              megabytes.back() - megabytes.front());
 }
 
-void run(std::vector<std::string_view> arguments) {
+void run(Arguments arguments) {
   const auto take = [&](std::string_view word) { return std::erase(arguments, word) > 0; };
-  if (take("--help")) return fmt::print("{}", usage);
   const Effort effort =
       take("--quick") ? Effort{1, std::chrono::milliseconds(5), 20'000} : Effort{};
   const bool all = arguments.empty();
@@ -336,10 +322,7 @@ void run(std::vector<std::string_view> arguments) {
 }  // namespace
 }  // namespace spgrad::bench
 
-int main(int argc, char** argv) try {
-  spgrad::bench::run({argv + 1, argv + argc});
-  return 0;
-} catch (const std::exception& error) {
-  std::fprintf(stderr, "spgrad-bench-serving: %s\n", error.what());
-  return 1;
+int main(int argc, char** argv) {
+  using namespace spgrad::bench;
+  return run_program("spgrad-bench-serving", usage, argc, argv, run);
 }

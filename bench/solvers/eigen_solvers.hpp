@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "../peers/peers.hpp"
+#include "peers/peers.hpp"
 
 namespace spgrad::bench::peers {
 

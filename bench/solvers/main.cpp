@@ -1,5 +1,4 @@
 // Times the linear solvers against Eigen's. See `usage`.
-#include <algorithm>
 #include <cstdio>
 #include <map>
 #include <stdexcept>
@@ -7,11 +6,10 @@
 #include <vector>
 
 #include "measurements.hpp"
+#include "support/program.hpp"
 
 namespace spgrad::bench {
 namespace {
-
-using Words = std::vector<std::string>;
 
 constexpr const char* usage = R"(Usage: spgrad-bench-solvers [direct | cg] [MATRIX...]
        spgrad-bench-solvers memory METHOD [MATRIX]
@@ -31,7 +29,7 @@ or poisson3d:SIDE. Matrices that don't suit a mode are skipped.
           Default: poisson2d:1000
 )";
 
-void run_memory(const Words& words) {
+void run_memory(const Arguments& words) {
   const std::map<std::string, Method> methods{{"automatic", Method::automatic},
                                               {"cholesky", Method::cholesky},
                                               {"lu", Method::lu},
@@ -42,12 +40,12 @@ void run_memory(const Words& words) {
     throw std::runtime_error("memory takes a METHOD; see --help");
   }
   const std::vector<Source> sources = list_sources(
-      words.size() == 1 ? Words{"poisson2d:1000"} : Words(words.begin() + 1, words.end()));
+      words.size() == 1 ? Arguments{"poisson2d:1000"} : Arguments(words.begin() + 1, words.end()));
   if (sources.size() > 1) throw std::runtime_error("memory takes one MATRIX; see --help");
   measure_memory(sources[0], methods.at(words[0]));
 }
 
-void run(Words words) {
+void run(Arguments words) {
   std::string mode;
   if (!words.empty() && (words[0] == "direct" || words[0] == "cg" || words[0] == "memory")) {
     mode = words[0];
@@ -55,7 +53,7 @@ void run(Words words) {
   }
   if (mode == "memory") return run_memory(words);
 
-  const auto given_or = [&](const Words& defaults) {
+  const auto given_or = [&](const Arguments& defaults) {
     return list_sources(words.empty() ? defaults : words);
   };
   if (mode != "cg") compare_direct(given_or({"poisson2d:100", "poisson2d:300", "poisson3d:20"}));
@@ -68,15 +66,7 @@ void run(Words words) {
 }  // namespace
 }  // namespace spgrad::bench
 
-int main(int argc, char** argv) try {
-  const std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (std::ranges::count(arguments, "--help") > 0) {
-    std::fputs(spgrad::bench::usage, stdout);
-  } else {
-    spgrad::bench::run(arguments);
-  }
-  return 0;
-} catch (const std::exception& error) {
-  std::fprintf(stderr, "spgrad-bench-solvers: %s\n", error.what());
-  return 1;
+int main(int argc, char** argv) {
+  using namespace spgrad::bench;
+  return run_program("spgrad-bench-solvers", usage, argc, argv, run);
 }

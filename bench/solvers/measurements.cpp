@@ -9,9 +9,10 @@
 #include <string>
 #include <string_view>
 
-#include "../machine.hpp"
-#include "../stopwatch.hpp"
-#include "../turns.hpp"
+#include "support/machine.hpp"
+#include "support/program.hpp"
+#include "support/stopwatch.hpp"
+#include "support/turns.hpp"
 
 namespace spgrad::bench {
 namespace {
@@ -41,14 +42,14 @@ void print_rows(const std::vector<Source>& sources,
                 const std::function<std::string(const std::string&, const System&)>& row) {
   bool any = false;
   for (const Source& source : sources) {
-    try {
-      fmt::print("{:<24}{}\n", source.name, row(source.name, load_system(source)));
-      any = true;
-    } catch (const Unsuitable& reason) {
-      fmt::print("{:<24}skipped: {}\n", source.name, reason.what());
-    } catch (const std::exception& error) {
-      throw std::runtime_error(fmt::format("{}: {}", source.name, error.what()));
-    }
+    naming_errors(source.name, [&] {
+      try {
+        fmt::print("{:<24}{}\n", source.name, row(source.name, load_system(source)));
+        any = true;
+      } catch (const Unsuitable& reason) {
+        fmt::print("{:<24}skipped: {}\n", source.name, reason.what());
+      }
+    });
     std::fflush(stdout);
   }
   if (!any) throw std::runtime_error("no matrix was suitable; see --help");

@@ -9,9 +9,10 @@
 #include <spgrad/spgrad.hpp>
 #include <stdexcept>
 
-#include "../matrix_files.hpp"
-#include "../reports/text.hpp"
-#include "../stopwatch.hpp"
+#include "support/matrix_files.hpp"
+#include "support/program.hpp"
+#include "support/stopwatch.hpp"
+#include "support/text.hpp"
 
 namespace spgrad::bench {
 namespace {
@@ -99,8 +100,7 @@ std::vector<Source> list_sources(const std::vector<std::string>& arguments) {
       sources.push_back(poisson_source(argument, 3));
     } else {
       for (const auto& file : matrix_files(argument)) {
-        sources.push_back(
-            {reports::printable(matrix_name(file)), [file] { return read_file(file); }});
+        sources.push_back({printable(matrix_name(file)), [file] { return read_file(file); }});
       }
     }
   }
@@ -122,20 +122,20 @@ bool solves(const System& system, const Tensor& x, double tolerance) {
 }
 
 void check_solution(const System& system, const Tensor& x, double tolerance) {
-  if (!solves(system, x, tolerance)) throw std::runtime_error("a solution is wrong");
+  if (!solves(system, x, tolerance)) throw WrongResult("a solution is wrong");
   x.detach().fill_(not_a_number);
 }
 
 void check_with_gradients(const System& system, const Tensor& x, const Tensor& grad_values,
                           const Tensor& grad_b, double tolerance) {
   if (!close(adjoint_times(system.a, grad_b), system.grad_x, tolerance)) {
-    throw std::runtime_error("the gradient of b is wrong");
+    throw WrongResult("the gradient of b is wrong");
   }
   const CooTensor entries = system.a.to_coo();
   const Tensor expected = index_select(-grad_b, 0, entries.row_indices()) *
                           index_select(conj(x.detach()), 0, entries.col_indices());
   if (!close(grad_values, expected, 1e-14)) {
-    throw std::runtime_error("the gradient of the values is wrong");
+    throw WrongResult("the gradient of the values is wrong");
   }
   check_solution(system, x, tolerance);
   grad_values.detach().fill_(not_a_number);

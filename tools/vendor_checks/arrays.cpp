@@ -9,6 +9,18 @@
 #include <stdexcept>
 #include <utility>
 
+namespace spgrad::cuda_handles {
+
+void check(cudaError_t status) {
+  if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorName(status));
+}
+
+void check(cusparseStatus_t status) {
+  if (status != CUSPARSE_STATUS_SUCCESS) throw std::runtime_error(cusparseGetErrorName(status));
+}
+
+}  // namespace spgrad::cuda_handles
+
 namespace spgrad::vendor_checks {
 namespace {
 
@@ -46,18 +58,6 @@ constinit const Type c128 = type_of<double, 2>("complex128", CUDA_C_64F);
 constinit const Type i8 = type_of<std::int8_t>("int8", CUDA_R_8I);
 constinit const Type i32 = type_of<std::int32_t>("int32", CUDA_R_32I);
 constinit const Type i64 = type_of<std::int64_t>("int64", CUDA_R_64I);
-
-void check(cudaError_t status) {
-  if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorName(status));
-}
-
-void check(cusparseStatus_t status) {
-  if (status != CUSPARSE_STATUS_SUCCESS) throw std::runtime_error(cusparseGetErrorName(status));
-}
-
-Owned<void*> allocate(std::size_t bytes) {
-  return make(cudaMalloc, cudaFree, std::max<std::size_t>(bytes, 1));
-}
 
 Array::Array(const Type& type, std::int64_t size, int shift)
     : type_(type),

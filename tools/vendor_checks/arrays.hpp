@@ -1,35 +1,19 @@
 // Device memory of any element type, which the host reads and writes as complex doubles.
 #pragma once
 
-#include <cuda_runtime_api.h>
-#include <cusparse.h>
-
 #include <complex>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <type_traits>
 #include <vector>
+
+#include "tools/cuda_handles.hpp"
 
 namespace spgrad::vendor_checks {
 
-// Both throw a std::runtime_error with the name of any status but success.
-void check(cudaError_t status);
-void check(cusparseStatus_t status);
-
-template <class Handle>
-using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
-
-// For the libraries' `create(&handle, arguments...)` and `destroy(handle)`.
-template <class Handle, class Status, class... Parameters, class Destroy>
-Owned<Handle> make(Status (*create)(Handle*, Parameters...), Destroy destroy,
-                   std::type_identity_t<Parameters>... arguments) {
-  Handle handle = nullptr;
-  check(create(&handle, arguments...));
-  return Owned<Handle>(handle, destroy);
-}
-
-Owned<void*> allocate(std::size_t bytes);
+using cuda_handles::allocate;
+using cuda_handles::check;
+using cuda_handles::make;
+using cuda_handles::Owned;
 
 using Value = std::complex<double>;
 using Values = std::vector<Value>;

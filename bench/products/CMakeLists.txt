@@ -1,0 +1,21 @@
+spgrad_add_bench_library(spgrad_bench_products OBJECT
+  main.cpp settings.cpp cases.cpp workloads.cpp                          # what to run
+  trial.cpp race.cpp cpu_platform.cpp spgrad_contender.cpp               # timing it
+  problem.cpp reference.cpp                                              # checking it
+  results.cpp ceiling.cpp portrait.cpp json_report.cpp table_report.cpp) # what came of it
+target_compile_definitions(spgrad_bench_products PRIVATE SPGRAD_VERSION="${PROJECT_VERSION}")
+target_link_libraries(spgrad_bench_products
+  PRIVATE spgrad_bench_reports CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+spgrad_add_bench_program(spgrad-bench caches.cpp peer_contender.cpp rates.cpp)
+target_link_libraries(spgrad-bench
+  PRIVATE spgrad_bench_products spgrad_bench_cuda spgrad_bench_peers)
+
+# The same program without the CPU's peers, for the GPU bundle.
+spgrad_add_bench_program(spgrad_bench_portable EXCLUDE_FROM_ALL no_peers.cpp)
+target_link_libraries(spgrad_bench_portable PRIVATE spgrad_bench_products spgrad_bench_cuda)
+set_target_properties(spgrad_bench_portable PROPERTIES
+  OUTPUT_NAME spgrad-bench RUNTIME_OUTPUT_DIRECTORY portable)
+
+spgrad_add_bench_tests(spgrad-bench
+  flags json json_fields table layer frozen half ceiling refusals no_gpu cuda)
