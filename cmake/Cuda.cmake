@@ -10,6 +10,19 @@ if(SPGRAD_CUDA)
   endif()
 endif()
 
+# nvcc refuses a compiler newer than itself, which shouldn't stop a build that didn't ask for it.
+if(SPGRAD_WITH_CUDA AND NOT CMAKE_CUDA_COMPILER AND NOT CMAKE_CUDA_HOST_COMPILER
+    AND NOT CMAKE_CUDA_FLAGS AND NOT DEFINED ENV{CUDAHOSTCXX} AND NOT DEFINED ENV{CUDAFLAGS})
+  execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -E -x cu /dev/null
+    RESULT_VARIABLE refused OUTPUT_QUIET ERROR_QUIET)
+  if(refused)
+    message(WARNING "spgrad: nvcc ${CUDAToolkit_VERSION} doesn't work with the gcc on the PATH. For "
+      "the CUDA back end, set CMAKE_CUDA_HOST_COMPILER to a compiler that it supports. To silence "
+      "this, set SPGRAD_CUDA to OFF.")
+    set(SPGRAD_WITH_CUDA OFF)
+  endif()
+endif()
+
 if(NOT SPGRAD_WITH_CUDA)
   message(STATUS "spgrad: building without CUDA")
   return()

@@ -1,0 +1,30 @@
+# The build's tools and libraries from conda-forge, at their newest. See docs/building.md.
+name: spgrad
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gcc
+  - gxx
+  - clangxx
+  - llvm-openmp
+  - cmake >=3.25
+  - ninja
+  - ccache
+  - pkg-config
+  # The library
+  - dlpack
+  - eigen
+  - fmt
+  - libhwy
+  - libzip
+  - nlohmann_json
+  - tbb-devel
+  - zlib
+  # The benchmark and the tests
+  - cli11
+  - libboost-devel
+  - numpy
+  - python
+  - safetensors
+  - scipy
