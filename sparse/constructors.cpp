@@ -1,4 +1,5 @@
 // Where indices enter the library. Everything after this trusts a pattern.
+#include <algorithm>
 
 #include "autograd/checks.hpp"
 #include "autograd/index_list.hpp"

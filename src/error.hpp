@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <spgrad/error.hpp>
 #include <string>
@@ -31,6 +31,16 @@ class OpScope {
   const char* previous_;
 };
 
+// What a checked format string holds. No one spelling suits every version of fmt.
+template <class Format>
+fmt::string_view text_of(const Format& format) {
+#if FMT_VERSION >= 100000
+  return format.get();
+#else
+  return format;
+#endif
+}
+
 // "op: " followed by the formatted text.
 std::string error_message(fmt::string_view format, fmt::format_args args);
 
@@ -38,7 +48,7 @@ std::string error_message(fmt::string_view format, fmt::format_args args);
 template <class E, class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(fmt::format_string<const Args&...> format,
                                                  const Args&... args) {
-  throw E(error_message(format, fmt::make_format_args(args...)));
+  throw E(error_message(text_of(format), fmt::make_format_args(args...)));
 }
 
 }  // namespace spgrad::detail

@@ -1,7 +1,7 @@
 // Lets fmt print the vocabulary types.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <spgrad/device.hpp>
 #include <spgrad/dtype.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -8,6 +8,8 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+
+#include "src/error.hpp"
 
 namespace spgrad::detail::io {
 
@@ -26,7 +28,7 @@ template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void reject(std::int64_t line,
                                                    fmt::format_string<const Args&...> format,
                                                    const Args&... args) {
-  throw BadInput(line, fmt::vformat(format, fmt::make_format_args(args...)));
+  throw BadInput(line, fmt::vformat(text_of(format), fmt::make_format_args(args...)));
 }
 
 // A piece of a file made fit for a message: in quotes, short, and printable ASCII.

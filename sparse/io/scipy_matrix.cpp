@@ -27,7 +27,7 @@ struct Entries {
 template <class... Args>
 [[noreturn]] void reject_matrix(fmt::format_string<const Args&...> problem, const Args&... args) {
   reject(whole_file, "{}; check the matrix in SciPy, and save it with scipy.sparse.save_npz",
-         fmt::vformat(problem, fmt::make_format_args(args...)));
+         fmt::vformat(text_of(problem), fmt::make_format_args(args...)));
 }
 
 Tensor array(NpzArchive& archive, const std::string& name, std::size_t rank) {

@@ -117,8 +117,8 @@ Krylov::Cycle Krylov::bicgstab(const Tensor& x, const Tensor& r, Goal goal, std:
   const Tensor direction = work(0);
   const Tensor spare = work(1);
   const View& p = view_of(direction);
-  const View& ap = view_of(work(2));
-  const View& as = view_of(work(3));
+  const View ap = view_of(work(2));
+  const View as = view_of(work(3));
   const View& s = view_of(r);
   // Moves x along `step`, whose product with A is `change`, and returns the residual's norm.
   const auto move = [&](Value length, const View& step, const View& change) {
@@ -166,7 +166,7 @@ Krylov::Cycle Krylov::gmres(const Tensor& x, const Tensor& r, Goal goal) {
   Cycle cycle{Ending::unfinished, 0};
   while (cycle.iterations < goal.max_iterations) {
     const std::size_t k = cycle.iterations++;
-    const View& next = view_of(basis(k + 1));
+    const View next = view_of(basis(k + 1));
     v.multiply(next, precondition(spare, basis(k)));
     std::vector<Value> column(k + 2);
     for (std::size_t i = 0; i <= k; ++i) {

@@ -1,7 +1,7 @@
 // What cuSPARSE's manual leaves open, put to the library itself.
 #include "checks.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <limits>

@@ -1,6 +1,6 @@
 // A fault on the GPU ruins the CUDA context for good, and a context doesn't survive a fork. So this
 // process never starts CUDA: children run the probes, and a new one carries on after any fault.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>

@@ -1,12 +1,13 @@
 // How the stand-in's calls state their rules, and the state that they all share.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <mutex>
 #include <stdexcept>
 
 #include "cuda/stand_in/stand_in.hpp"
+#include "src/error.hpp"
 #include "src/function_ref.hpp"
 
 namespace spgrad::stand_in {
@@ -17,7 +18,8 @@ struct Violation : std::logic_error {
 
 template <class... Args>
 void require(bool kept, fmt::format_string<const Args&...> complaint, const Args&... args) {
-  if (!kept) throw Violation(fmt::vformat(complaint, fmt::make_format_args(args...)));
+  if (!kept)
+    throw Violation(fmt::vformat(detail::text_of(complaint), fmt::make_format_args(args...)));
 }
 
 // State is never destroyed, as a tensor or a thread may outlive the static destructors.
