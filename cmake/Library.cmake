@@ -5,8 +5,8 @@ foreach(objects IN LISTS SPGRAD_CUDA_OBJECTS)
   target_sources(spgrad PRIVATE $<TARGET_OBJECTS:${objects}>)
 endforeach()
 spgrad_configure_target(spgrad)
-set_target_properties(spgrad PROPERTIES
-  LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+# The soname is the C API's, which no release breaks, so it doesn't follow the version.
+set_target_properties(spgrad PROPERTIES LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION 0)
 # A project in C alone has no C++ compiler of which to ask a standard.
 set_target_properties(spgrad PROPERTIES
   INTERFACE_COMPILE_FEATURES $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)

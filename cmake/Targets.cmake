@@ -34,8 +34,9 @@ function(spgrad_compile_natively target)
     return()
   endif()
   target_compile_options(${target} PRIVATE -march=native)
-  # GCC bug 105593: its own AVX-512 intrinsics draw these warnings wherever Eigen inlines them.
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12.3)
+  # GCC warns of Eigen's AVX-512 code wherever that is inlined, system header or not: of its own
+  # intrinsics before 12.3 (GCC bug 105593), and of Eigen 5's partial packets.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     target_compile_options(${target} PRIVATE -Wno-uninitialized -Wno-maybe-uninitialized)
   endif()
 endfunction()

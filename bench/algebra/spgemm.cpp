@@ -1,5 +1,5 @@
 // Times sparse × sparse against Eigen's. See `usage`.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

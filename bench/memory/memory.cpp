@@ -1,5 +1,5 @@
 // spgrad-bench-memory: how time and memory grow with a matrix's entries.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

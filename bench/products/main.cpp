@@ -1,5 +1,5 @@
 // spgrad-bench: see docs/benchmark.md.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 // spgrad-bench-serving: what a long-running service sees. The cost of a small call, throughput with
 // more request threads than cores, and memory over time.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "measurements.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 #include <memory>
