@@ -54,6 +54,7 @@ spgrad_register_suites(spgrad_tests NEEDS_DATA data_solves)
 
 add_subdirectory(cuda)
 add_subdirectory(capi)  # after cuda, whose suites it adds to
+add_subdirectory(differential)
 add_subdirectory(eigen)
 add_subdirectory(io)
 add_subdirectory(kernels)
