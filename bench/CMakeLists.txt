@@ -35,6 +35,7 @@ add_subdirectory(cuda)
 add_subdirectory(reports)
 
 add_subdirectory(algebra)
+add_subdirectory(files)
 add_subdirectory(memory)
 add_subdirectory(products)
 add_subdirectory(serving)

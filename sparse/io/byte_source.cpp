@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <climits>
-#include <cstring>
 #include <spgrad/error.hpp>
 #include <string>
 
 #include "sparse/io/bad_input.hpp"
+#include "sparse/io/limits.hpp"
 #include "src/error.hpp"
 
 namespace spgrad::detail::io {
@@ -19,6 +19,8 @@ constexpr std::size_t buffer_bytes = std::size_t{1} << 16;
 constexpr std::size_t peek_bytes = 15;
 
 [[noreturn]] void out_of_memory() { fail<MemoryError>("no memory is left to inflate gzip data"); }
+
+[[noreturn]] void reject_reading() { reject(whole_file, "cannot read it: {}", system_reason()); }
 
 }  // namespace
 
@@ -57,52 +59,55 @@ std::size_t ByteSource::read(std::span<char> out) {
   return count;
 }
 
-std::optional<std::uint64_t> ByteSource::remaining() const {
-  if (!size_) return std::nullopt;
-  return *size_ - std::min(position_, *size_);
+bool ByteSource::vouches_for(std::uint64_t count) const {
+  if (gzip_) check_inflation(position_, count, limits_);
+  if (size_ && count > *size_ - std::min(position_, *size_)) reject_truncated("its data");
+  return size_.has_value();
 }
 
-bool ByteSource::skip(std::uint64_t count) {
-  if (const auto left = remaining()) {
-    if (count > *left) return false;
+void ByteSource::skip(std::uint64_t count) {
+  if (vouches_for(count)) {
     position_ += count;
     peeked_.clear();
     input_ = {};
-    if (fseeko(file_.get(), static_cast<off_t>(position_), SEEK_SET) != 0) {
-      reject(whole_file, "cannot read it: {}", system_reason());
-    }
-    return true;
+    if (fseeko(file_.get(), static_cast<off_t>(position_), SEEK_SET) != 0) reject_reading();
+    return;
   }
   std::vector<char> discarded(buffer_bytes);
   while (count > 0) {
     const std::size_t step = std::min<std::uint64_t>(count, discarded.size());
-    if (read({discarded.data(), step}) < step) return false;
+    read_exactly({discarded.data(), step}, "its data");
     count -= step;
   }
-  return true;
 }
 
 std::size_t ByteSource::fill(std::span<char> out) {
+  if (!gzip_) return copy(out);
   std::size_t filled = 0;
   while (filled < out.size() && (has_input() || inside_member_)) {
-    filled += gzip_ ? inflate_some(out.subspan(filled)) : copy_some(out.subspan(filled));
+    filled += inflate_some(out.subspan(filled));
   }
   return filled;
 }
 
 bool ByteSource::has_input() {
-  if (input_.empty() && std::feof(file_.get()) == 0) {
-    input_ = {buffer_.data(), std::fread(buffer_.data(), 1, buffer_.size(), file_.get())};
-    if (std::ferror(file_.get()) != 0) reject(whole_file, "cannot read it: {}", system_reason());
-  }
+  if (input_.empty()) input_ = {buffer_.data(), read_file(buffer_.data(), buffer_.size())};
   return !input_.empty();
 }
 
-std::size_t ByteSource::copy_some(std::span<char> out) {
+std::size_t ByteSource::read_file(void* out, std::size_t count) {
+  if (count == 0 || std::feof(file_.get()) != 0) return 0;
+  const std::size_t done = std::fread(out, 1, count, file_.get());
+  if (std::ferror(file_.get()) != 0) reject_reading();
+  return done;
+}
+
+// Once the buffer is used up, a plain file is read straight into `out`.
+std::size_t ByteSource::copy(std::span<char> out) {
   const std::size_t count = std::min(out.size(), input_.size());
-  std::memcpy(out.data(), input_.data(), count);
+  std::copy_n(input_.data(), count, out.data());
   input_ = input_.subspan(count);
-  return count;
+  return count + read_file(out.data() + count, out.size() - count);
 }
 
 // Not gzread, which takes some truncated files for whole ones.
@@ -132,8 +137,8 @@ std::size_t ByteSource::inflate_some(std::span<char> out) {
   inside_member_ = status != Z_STREAM_END;
   input_ = input_.last(gzip_->avail_in);
   const std::size_t count = room - gzip_->avail_out;
+  check_inflation(inflated_, count, limits_);
   inflated_ += count;
-  if (inflated_ > limits_.decompressed_bytes) reject_inflated(limits_);
   return count;
 }
 

@@ -25,10 +25,11 @@ class ByteSource final : public Stream {
   // What the bytes are, once inflated.
   Content content() const { return content_; }
   std::size_t read(std::span<char> out) override;
+  bool vouches_for(std::uint64_t count) const override;
+  // Moves past `count` bytes of data, by seeking where it can.
+  void skip(std::uint64_t count);
   // Known for a plain, regular file.
-  std::optional<std::uint64_t> remaining() const override;
-  // Seeks where it can. False if there are fewer bytes.
-  bool skip(std::uint64_t count);
+  std::optional<std::uint64_t> size() const { return size_; }
   int descriptor() const { return fileno(file_.get()); }
 
  private:
@@ -39,7 +40,8 @@ class ByteSource final : public Stream {
 
   std::size_t fill(std::span<char> out);
   bool has_input();
-  std::size_t copy_some(std::span<char> out);
+  std::size_t read_file(void* out, std::size_t count);
+  std::size_t copy(std::span<char> out);
   std::size_t inflate_some(std::span<char> out);
 
   std::unique_ptr<std::FILE, Closer> file_;

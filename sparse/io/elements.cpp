@@ -6,6 +6,7 @@
 
 #include "autograd/raw.hpp"
 #include "sparse/io/bad_input.hpp"
+#include "sparse/io/limits.hpp"
 #include "src/format.hpp"
 #include "src/operands.hpp"
 
@@ -119,32 +120,23 @@ std::int64_t checked_count(const Shape& shape) {
 Tensor read_elements(Stream& stream, const ElementType& type, std::endian order,
                      const Shape& shape) {
   const auto count = static_cast<std::size_t>(checked_count(shape));
-  const auto remaining = stream.remaining();
-  if (remaining && *remaining < count * type.bytes) reject_truncated("its data");
-
-  // Where nothing vouches for the count, each capacity is 8 times the elements that have arrived.
-  constexpr std::size_t on_trust = std::size_t{1} << 16;
-  constexpr int growth_bits = 3;
-  int shift = 0;
-  while (!remaining && count >> shift > on_trust) shift += growth_bits;
-
-  std::optional<Tensor> elements;
-  for (std::size_t done = 0; shift >= 0; shift -= growth_bits) {
-    const std::size_t capacity = count >> shift;
+  const bool is_there = stream.vouches_for(count * type.bytes);
+  Tensor elements = raw::allocate(count == 0 ? shape : Shape{0}, {type.dtype});
+  for (std::size_t done = 0; done < count;) {
+    const std::size_t capacity = is_there ? count : trusted_capacity(done, count);
     const Tensor larger = raw::allocate(
-        shift == 0 ? shape : Shape{static_cast<std::int64_t>(capacity)}, {type.dtype});
-    char* next = bytes_of(larger).data();
-    if (elements) next = std::copy_n(bytes_of(*elements).data(), bytes_of(*elements).size(), next);
+        capacity == count ? shape : Shape{static_cast<std::int64_t>(capacity)}, {type.dtype});
+    char* next = std::ranges::copy(bytes_of(elements), elements_of<char>(larger)).out;
     elements = larger;
     stream.read_exactly({next, (capacity - done) * type.bytes}, "its data");
     decode(next, capacity - done, type, order);
     done = capacity;
   }
-  return *elements;
+  return elements;
 }
 
 std::span<char> bytes_of(const Tensor& tensor) {
-  return {reinterpret_cast<char*>(view_of(tensor).data),
+  return {elements_of<char>(tensor),
           static_cast<std::size_t>(tensor.numel()) * element_size(tensor.dtype())};
 }
 

@@ -8,6 +8,7 @@
 #include <spgrad/tensor.hpp>
 #include <string_view>
 
+#include "autograd/tensor_impl.hpp"
 #include "sparse/io/stream.hpp"
 
 namespace spgrad::detail::io {
@@ -37,5 +38,11 @@ Tensor read_elements(Stream& stream, const ElementType& type, std::endian order,
 
 // The memory of a contiguous host tensor.
 std::span<char> bytes_of(const Tensor& tensor);
+
+// The same as elements, where T has the layout of its dtype.
+template <class T>
+T* elements_of(const Tensor& tensor) {
+  return reinterpret_cast<T*>(view_of(tensor).data);
+}
 
 }  // namespace spgrad::detail::io

@@ -4,6 +4,7 @@
 
 #include "autograd/raw.hpp"
 #include "sparse/io/bad_input.hpp"
+#include "sparse/io/elements.hpp"
 #include "src/numeric.hpp"
 
 namespace spgrad::detail::io {
@@ -37,7 +38,7 @@ std::string shown(T element) {
 Tensor convert_if_held(const Tensor& values, DType dtype) {
   if (values.dtype() == dtype) return values;
   visit_dtype(values.dtype(), [&]<class T>(T) {
-    const auto* elements = reinterpret_cast<const T*>(view_of(values).data);
+    const T* elements = elements_of<T>(values);
     for (std::int64_t i = 0, count = values.numel(); i < count; ++i) {
       if (holds_element(dtype, elements[i])) continue;
       reject(whole_file, "{} can't hold the value {} of element {}; ask for {}", name(dtype),

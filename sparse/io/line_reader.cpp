@@ -11,8 +11,8 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// Fits the L2 cache.
-constexpr std::size_t chunk_bytes = std::size_t{1} << 18;
+// With its entries, it fits the L2 cache.
+constexpr std::size_t chunk_bytes = std::size_t{1} << 17;
 
 struct Encoding {
   std::string_view mark;
@@ -51,8 +51,11 @@ void reject_containers(std::string_view start) {
 // A CR before an LF becomes a blank, and any other an LF. One at the very end has to wait for
 // the byte after it.
 void unify_line_ends(std::string& text) {
-  for (auto i = text.find('\r'); i < text.size() - 1; i = text.find('\r', i + 1)) {
-    text[i] = text[i + 1] == '\n' ? ' ' : '\n';
+  char* const bytes = text.data();
+  // From the first CR on, without branches, so that it takes whole vectors.
+  for (std::size_t i = text.find('\r'), last = text.size() - 1; i < last; ++i) {
+    const char stand_in = bytes[i + 1] == '\n' ? ' ' : '\n';
+    bytes[i] = bytes[i] == '\r' ? stand_in : bytes[i];
   }
 }
 
@@ -107,7 +110,8 @@ bool LineReader::read(LineBlock& block) {
   pending_.assign(text, whole_lines);
   text.resize(whole_lines);
   block.first_line = lines_read_ + 1;
-  lines_read_ += count_lines(text);
+  block.line_count = count_lines(text);
+  lines_read_ += block.line_count;
   return true;
 }
 

@@ -13,6 +13,7 @@ namespace spgrad::detail::io {
 struct LineBlock {
   std::string text;
   std::int64_t first_line = 1;
+  std::int64_t line_count = 0;
 };
 
 // Cuts bytes into blocks of lines. It hides how the text was saved: LF, CRLF or CR, a missing last

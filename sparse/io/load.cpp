@@ -1,21 +1,25 @@
 // Chooses a reader by the file's content, and gives its result the layout that was asked for.
 #include <cstdint>
 #include <spgrad/io.hpp>
+#include <utility>
 #include <variant>
 
 #include "sparse/io/bad_input.hpp"
 #include "sparse/io/byte_source.hpp"
+#include "sparse/io/compress.hpp"
 #include "sparse/io/content.hpp"
+#include "sparse/io/entries.hpp"
 #include "sparse/io/holds.hpp"
+#include "sparse/io/limits.hpp"
 #include "sparse/io/mtx_reader.hpp"
 #include "sparse/io/names.hpp"
 #include "sparse/io/npy.hpp"
 #include "sparse/io/npz_archive.hpp"
 #include "sparse/io/safetensors.hpp"
 #include "sparse/io/scipy_matrix.hpp"
+#include "sparse/parts.hpp"
 #include "src/error.hpp"
 #include "src/format.hpp"
-#include "src/host_memory.hpp"
 
 namespace spgrad {
 namespace detail::io {
@@ -53,7 +57,7 @@ Stored read_file(const Request& request) {
     case Content::zip: {
       NpzArchive archive(bytes, request.limits);
       if (!request.name && is_scipy_matrix(archive)) {
-        return read_scipy_matrix(archive, request.dtype);
+        return read_scipy_matrix(archive, request.dtype, request.limits);
       }
       return as_asked(archive.array(choose_name(archive.names(), request.name)));
     }
@@ -62,20 +66,10 @@ Stored read_file(const Request& request) {
   }
 }
 
-// A file of a few bytes can declare a shape that takes gigabytes.
-void check_claim(const Shape& shape, std::int64_t count, std::size_t size,
-                 const FileLimits& limits) {
-  const std::size_t bytes = checked_bytes(static_cast<std::size_t>(count), size);
-  if (bytes <= limits.shape_bytes) return;
-  reject(whole_file,
-         "its shape {} takes {} bytes in this layout, above the limit of {}; use load_coo, or "
-         "raise FileLimits::shape_bytes",
-         shape, bytes, limits.shape_bytes);
-}
-
-CooTensor read_entries(const Request& request) {
-  const Stored stored = read_file(request);
-  if (const auto* sparse = std::get_if<CooTensor>(&stored)) return *sparse;
+// The entries that the file lists, or the nonzeros of its dense matrix.
+Entries read_entries(const Request& request) {
+  Stored stored = read_file(request);
+  if (auto* entries = std::get_if<Entries>(&stored)) return std::move(*entries);
   const Shape& shape = std::get<Tensor>(stored).shape();
   if (shape.size() != 2 || shape[0] > INT32_MAX || shape[1] > INT32_MAX) {
     reject(whole_file,
@@ -83,32 +77,47 @@ CooTensor read_entries(const Request& request) {
            "to_csr or to_coo",
            shape);
   }
-  return to_coo(std::get<Tensor>(stored));
+  const CooTensor nonzeros = to_coo(std::get<Tensor>(stored));
+  const auto rows = nonzeros.row_indices();
+  const auto cols = nonzeros.col_indices();
+  return {shape, {rows.begin(), rows.end()}, {cols.begin(), cols.end()}, nonzeros.values()};
+}
+
+CooTensor as_coo(Entries entries) {
+  const auto pattern = Pattern::listed(entries.shape[0], entries.shape[1], std::move(entries.rows),
+                                       std::move(entries.cols));
+  return from_parts<CooTensor>(make_parts(Layout::coo, *pattern, entries.values));
+}
+
+CsrTensor as_csr(Entries entries, const FileLimits& limits) {
+  check_shape_bytes(entries.shape, entries.shape[0] + 1, sizeof(std::int64_t), limits);
+  return compress(std::move(entries));
+}
+
+Tensor as_dense(Entries entries, const FileLimits& limits) {
+  const Shape& shape = entries.shape;
+  check_shape_bytes(shape, shape[0] * shape[1], element_size(entries.values.dtype()), limits);
+  // Only CSR checks the sums of duplicates; but an empty matrix may have billions of rows.
+  if (entries.rows.empty()) return as_coo(std::move(entries)).to_dense();
+  return as_csr(std::move(entries), limits).to_dense();
 }
 
 CooTensor coo_from(const Request& request) {
   const OpScope scope("load_coo");
-  return about_file(request.path, [&] { return read_entries(request); });
+  return about_file(request.path, [&] { return as_coo(read_entries(request)); });
 }
 
 CsrTensor csr_from(const Request& request) {
   const OpScope scope("load_csr");
-  return about_file(request.path, [&] {
-    const CooTensor matrix = read_entries(request);
-    check_claim(matrix.shape(), matrix.shape()[0] + 1, sizeof(std::int64_t), request.limits);
-    return matrix.to_csr();
-  });
+  return about_file(request.path, [&] { return as_csr(read_entries(request), request.limits); });
 }
 
 Tensor dense_from(const Request& request) {
   const OpScope scope("load_dense");
   return about_file(request.path, [&] {
-    const Stored stored = read_file(request);
+    Stored stored = read_file(request);
     if (const auto* dense = std::get_if<Tensor>(&stored)) return *dense;
-    const auto& matrix = std::get<CooTensor>(stored);
-    const Shape& shape = matrix.shape();
-    check_claim(shape, shape[0] * shape[1], element_size(matrix.dtype()), request.limits);
-    return matrix.to_dense();
+    return as_dense(std::get<Entries>(std::move(stored)), request.limits);
   });
 }
 

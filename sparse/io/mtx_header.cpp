@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "sparse/io/bad_input.hpp"
+#include "sparse/io/limits.hpp"
 #include "sparse/io/numbers.hpp"
 #include "sparse/io/scanner.hpp"
 
@@ -130,19 +131,25 @@ void parse_sizes(Scanner& scanner, MtxHeader& header) {
 
 }  // namespace
 
-MtxHeader read_mtx_header(LineReader& lines) {
+MtxHeader read_mtx_header(LineReader& lines, const FileLimits& limits) {
   std::optional<MtxHeader> header;
   LineBlock block;
+  std::size_t comment_bytes = 0;
   while (lines.read(block)) {
-    for (Scanner scanner(block); !scanner.done(); scanner.next_line()) {
-      if (!header) {
-        header = parse_banner(scanner);
-      } else if (scanner.has_word()) {
+    for (Scanner scanner(block); !scanner.done();) {
+      const std::size_t before = scanner.rest().size();
+      if (header && scanner.has_word()) {
         parse_sizes(scanner, *header);
         scanner.next_line();
         lines.unread(scanner.rest());
         return *header;
       }
+      const bool had_banner = header.has_value();
+      if (!had_banner) header = parse_banner(scanner);
+      scanner.next_line();
+      comment_bytes += before - scanner.rest().size();
+      if (header && !had_banner) comment_bytes = 0;
+      check_comments(comment_bytes, scanner.line() - 1, limits);
     }
   }
   if (header) {

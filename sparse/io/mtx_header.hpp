@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <spgrad/io.hpp>
 
 #include "sparse/io/line_reader.hpp"
 
@@ -24,6 +25,6 @@ struct MtxHeader {
 };
 
 // Leaves `lines` just after the size line.
-MtxHeader read_mtx_header(LineReader& lines);
+MtxHeader read_mtx_header(LineReader& lines, const FileLimits& limits);
 
 }  // namespace spgrad::detail::io

@@ -2,15 +2,13 @@
 
 #include <optional>
 #include <spgrad/io.hpp>
-#include <variant>
 
 #include "sparse/io/byte_source.hpp"
+#include "sparse/io/entries.hpp"
 
 namespace spgrad::detail::io {
 
-// A tensor in the layout that its file has.
-using Stored = std::variant<Tensor, CooTensor>;
-
+// Dense for an `array`. Without `wanted`, in the dtype of the banner's field.
 Stored read_mtx(ByteSource& bytes, std::optional<DType> wanted, const FileLimits& limits);
 
 }  // namespace spgrad::detail::io

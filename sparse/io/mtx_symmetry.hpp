@@ -2,15 +2,17 @@
 
 #include <spgrad/dtype.hpp>
 
-#include "sparse/io/mtx_entries.hpp"
+#include "sparse/io/entries.hpp"
+#include "sparse/io/mtx_body.hpp"
 #include "sparse/io/mtx_header.hpp"
 
 namespace spgrad::detail::io {
 
-// For a file whose symmetry isn't general: appends the mirror image of each entry off the diagonal,
-// after giving those of an array their indices. An entry may lie on either side of the diagonal,
-// but a position given on both sides is rejected, as is a diagonal that breaks the symmetry.
+// The whole matrix of a file whose symmetry isn't general: a dense one for an array, or else the
+// entries and then the mirror image of each that is off the diagonal. An entry may lie on either
+// side, but a position given on both is rejected, as is a diagonal that breaks the symmetry, and
+// an image that `dtype` can't hold. The values stay of type V.
 template <class V>
-void expand_symmetry(MtxEntries<V>& entries, const MtxHeader& header, DType dtype);
+Stored expand_symmetry(const MtxBody& body, const MtxHeader& header, DType dtype);
 
 }  // namespace spgrad::detail::io

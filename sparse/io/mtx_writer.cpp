@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <string_view>
 
-#include "autograd/tensor_impl.hpp"
 #include "sparse/io/bad_input.hpp"
+#include "sparse/io/elements.hpp"
 #include "sparse/pattern.hpp"
 #include "src/format.hpp"
 #include "src/numeric.hpp"
@@ -75,7 +75,7 @@ void write_mtx(TextSink& out, const Tensor& dense) {
   write_banner(out, "array", dense.dtype());
   out.write(fmt::format("{} {}\n", rows, cols));
   visit_dtype(dense.dtype(), [&]<class T>(T) {
-    const auto* elements = reinterpret_cast<const T*>(view_of(dense).data);
+    const T* elements = elements_of<T>(dense);
     Line line;
     for (std::int64_t col = 0; col < cols && rows > 0; ++col) {
       for (std::int64_t row = 0; row < rows; ++row) {
@@ -93,7 +93,7 @@ void write_mtx(TextSink& out, const SparseParts& matrix) {
   const auto rows = pattern.row_indices();
   const auto cols = pattern.col_indices();
   visit_dtype(matrix.values.dtype(), [&]<class T>(T) {
-    const auto* values = reinterpret_cast<const T*>(view_of(matrix.values).data);
+    const T* values = elements_of<T>(matrix.values);
     Line line;
     for (std::size_t i = 0; i < rows.size(); ++i) {
       line.add(rows[i] + 1);

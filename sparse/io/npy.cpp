@@ -8,6 +8,7 @@
 
 #include "sparse/io/bad_input.hpp"
 #include "sparse/io/elements.hpp"
+#include "sparse/io/limits.hpp"
 #include "sparse/io/npy_header.hpp"
 
 namespace spgrad::detail::io {
@@ -51,6 +52,7 @@ Tensor read_npy(Stream& stream, const FileLimits& limits) {
            "float64, and save it again",
            excerpt(header.descr));
   }
+  check_dimensions(header.shape, limits);
   Tensor array = header.fortran_order ? read_column_major(stream, *type, order, header.shape)
                                       : read_elements(stream, *type, order, header.shape);
   stream.expect_end();

@@ -33,16 +33,21 @@ NpzArchive::NpzArchive(const ByteSource& file, const FileLimits& limits)
 bool NpzArchive::has(const std::string& name) const { return zip_.has(member_of(name)); }
 
 template <class T>
-T NpzArchive::read(const std::string& name, T (*reader)(Stream&, const FileLimits&)) {
+T NpzArchive::read(const std::string& name, T (*reader)(Stream&, const FileLimits&),
+                   const FileLimits& limits) {
   try {
-    return reader(*zip_.open(member_of(name)), limits_);
+    return reader(*zip_.open(member_of(name)), limits);
   } catch (const BadInput& bad) {
     reject(whole_file, "in the array {}, {}", quoted_name(name), bad.what());
   }
 }
 
-Tensor NpzArchive::array(const std::string& name) { return read(name, read_npy); }
+Tensor NpzArchive::array(const std::string& name) { return read(name, read_npy, limits_); }
 
-std::string NpzArchive::word(const std::string& name) { return read(name, read_npy_word); }
+Tensor NpzArchive::part(const std::string& name) {
+  return read(name, read_npy, {.header_bytes = limits_.header_bytes});
+}
+
+std::string NpzArchive::word(const std::string& name) { return read(name, read_npy_word, limits_); }
 
 }  // namespace spgrad::detail::io

@@ -21,11 +21,14 @@ class NpzArchive {
 
   // Each takes a name that the archive has.
   Tensor array(const std::string& name);
+  // An array of a sparse matrix, whose shape is not the result's and has no limits of its own.
+  Tensor part(const std::string& name);
   std::string word(const std::string& name);
 
  private:
   template <class T>
-  T read(const std::string& name, T (*reader)(Stream&, const FileLimits&));
+  T read(const std::string& name, T (*reader)(Stream&, const FileLimits&),
+         const FileLimits& limits);
 
   ZipReader zip_;
   FileLimits limits_;

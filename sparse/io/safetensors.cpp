@@ -6,6 +6,7 @@
 
 #include "sparse/io/bad_input.hpp"
 #include "sparse/io/elements.hpp"
+#include "sparse/io/limits.hpp"
 #include "sparse/io/names.hpp"
 #include "sparse/io/safetensors_header.hpp"
 #include "src/format.hpp"
@@ -59,15 +60,11 @@ const ElementType& checked_type(const std::string& name, const TensorRecord& rec
   return *type;
 }
 
-void skip_data(ByteSource& bytes, std::uint64_t count) {
-  if (!bytes.skip(count)) reject_truncated("its data");
-}
-
 }  // namespace
 
 std::vector<std::string> safetensors_names(ByteSource& bytes, const FileLimits& limits) {
   const TensorRecords records = read_records(bytes, limits);
-  skip_data(bytes, data_bytes(records));
+  bytes.skip(data_bytes(records));
   bytes.expect_end();
   return names_of(records);
 }
@@ -79,10 +76,11 @@ Tensor read_safetensors(ByteSource& bytes, std::optional<std::string_view> name,
   const std::string chosen = choose_name(names_of(records), name);
   const TensorRecord& record = records.at(chosen);
   const ElementType& type = checked_type(chosen, record);
+  check_dimensions(record.shape, limits);
 
-  skip_data(bytes, record.begin);
+  bytes.skip(record.begin);
   Tensor tensor = read_elements(bytes, type, std::endian::little, record.shape);
-  skip_data(bytes, total - record.end);
+  bytes.skip(total - record.end);
   bytes.expect_end();
   return tensor;
 }

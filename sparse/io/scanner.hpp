@@ -1,9 +1,10 @@
 #pragma once
 
+#include <bit>
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
+#include <cstring>
 #include <string_view>
 #include <system_error>
 
@@ -12,7 +13,7 @@
 namespace spgrad::detail::io {
 
 // Walks through a block, line by line and word by word. A word that starts with '%' or '#' opens
-// a comment. The '\n' that ends every line stops each loop here, so none checks bounds.
+// a comment. The '\n' that ends every line stops each loop here, so no loop checks bounds.
 class Scanner {
  public:
   explicit Scanner(const LineBlock& block)
@@ -23,13 +24,14 @@ class Scanner {
   std::string_view rest() const { return {at_, static_cast<std::size_t>(end_ - at_)}; }
 
   void next_line() {
-    at_ += (*at_ == '\n' ? 0 : rest().find('\n')) + 1;
+    if (*at_ != '\n') at_ += rest().find('\n');
+    ++at_;
     ++line_;
   }
 
   // Moves up to the next word of this line, if it has one.
   bool has_word() {
-    while (is_blank(*at_)) ++at_;
+    skip_blanks();
     return *at_ != '\n' && *at_ != '%' && *at_ != '#';
   }
 
@@ -42,23 +44,23 @@ class Scanner {
   }
 
   // The fast paths: each takes the next word only if all of it is a number in the usual spelling.
-  bool plain_number(double& value) {
-    if (!has_word()) return false;
-    const auto [stop, error] = std::from_chars(at_, end_, value);
-    return error == std::errc{} && take_word_up_to(stop);
+
+  bool plain_index(std::int64_t& value) {
+    skip_blanks();
+    return short_integer(at_, value) || any_number(value);
   }
 
-  // Not std::from_chars, whose loop for any base took a fifth of the time of reading a file.
   bool plain_number(std::int64_t& value) {
-    if (!has_word()) return false;
-    constexpr int safe_digits = std::numeric_limits<std::int64_t>::digits10;
-    const bool negative = *at_ == '-';
-    const char* digits = at_ + (negative ? 1 : 0);
-    const char* stop = digits;
-    std::uint64_t size = 0;
-    for (; *stop >= '0' && *stop <= '9'; ++stop) size = size * 10 + (*stop - '0');
-    value = static_cast<std::int64_t>(negative ? -size : size);
-    return stop > digits && stop - digits <= safe_digits && take_word_up_to(stop);
+    skip_blanks();
+    const std::int64_t minus = *at_ == '-' ? 1 : 0;
+    if (!short_integer(at_ + minus, value)) return any_number(value);
+    value *= 1 - 2 * minus;  // not a branch, as signs are random
+    return true;
+  }
+
+  bool plain_number(double& value) {
+    skip_blanks();
+    return any_number(value);
   }
 
   // Moves past the '%' signs that come next, so that the words of a comment can be read.
@@ -69,13 +71,52 @@ class Scanner {
  private:
   // \x1a is the end-of-file mark of DOS.
   static bool is_blank(char c) {
-    return c == ' ' || c == '\t' || c == '\v' || c == '\f' || c == '\x1a';
+    constexpr auto bit = [](char blank) { return std::uint64_t{1} << blank; };
+    constexpr std::uint64_t blanks = bit(' ') | bit('\t') | bit('\v') | bit('\f') | bit('\x1a');
+    return static_cast<unsigned char>(c) <= ' ' && (blanks & bit(c)) != 0;
   }
   static bool ends_word(char c) { return c == '\n' || is_blank(c); }
 
+  void skip_blanks() {
+    while (is_blank(*at_)) ++at_;
+  }
+
+  template <class Number>
+  bool any_number(Number& value) {
+    Number parsed = 0;  // so that `value` needs no address
+    const auto [stop, error] = std::from_chars(at_, end_, parsed);
+    value = parsed;
+    return error == std::errc{} && take_word_up_to(stop);
+  }
+
+  // Reads up to 8 digits as the bytes of one machine word. A loop would mispredict its end whenever
+  // a number's length differs from the last one's.
+  bool short_integer(const char* digits, std::int64_t& value) {
+    if (std::endian::native != std::endian::little || end_ - digits < 8) return false;
+    constexpr std::uint64_t each_byte = 0x0101010101010101;
+    std::uint64_t bytes = 0;
+    std::memcpy(&bytes, digits, 8);
+    bytes ^= '0' * each_byte;
+    const std::uint64_t above_nine = (bytes | (bytes + (0x80 - 10) * each_byte)) & 0x80 * each_byte;
+    const int count = std::countr_zero(above_nine) / 8;
+    if (count == 0) return false;
+    // The digits go last, after zeros. Then neighbours merge: into 2, 4 and 8 digits.
+    bytes <<= 64 - 8 * count;
+    bytes = (bytes * 10 + (bytes >> 8)) & 0x00ff00ff00ff00ff;
+    bytes = (bytes * 100 + (bytes >> 16)) & 0x0000ffff0000ffff;
+    value = static_cast<std::int64_t>((bytes * 10000 + (bytes >> 32)) & 0xffffffff);
+    return take_word_up_to(digits + count);
+  }
+
+  // It takes one space after the word too, so that the next is usually at hand.
   bool take_word_up_to(const char* stop) {
-    if (!ends_word(*stop)) return false;
-    at_ = stop;
+    if (*stop == ' ') {
+      at_ = stop + 1;
+    } else if (ends_word(*stop)) {
+      at_ = stop;
+    } else {
+      return false;
+    }
     return true;
   }
 

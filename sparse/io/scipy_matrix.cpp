@@ -11,18 +11,13 @@
 #include "sparse/io/bad_input.hpp"
 #include "sparse/io/elements.hpp"
 #include "sparse/io/holds.hpp"
-#include "sparse/parts.hpp"
+#include "sparse/io/limits.hpp"
 #include "src/format.hpp"
 
 namespace spgrad::detail::io {
 namespace {
 
 using Coordinates = Pattern::Coordinates;
-
-struct Entries {
-  Coordinates rows, cols;
-  Tensor values;  // [nnz]
-};
 
 template <class... Args>
 [[noreturn]] void reject_matrix(fmt::format_string<const Args&...> problem, const Args&... args) {
@@ -32,7 +27,7 @@ template <class... Args>
 
 Tensor array(NpzArchive& archive, const std::string& name, std::size_t rank) {
   if (!archive.has(name)) reject_matrix("the sparse matrix lacks its array '{}'", name);
-  Tensor found = archive.array(name);
+  Tensor found = archive.part(name);
   if (found.shape().size() != rank) {
     reject_matrix("'{}' has the shape {}, but should be {}-D", name, found.shape(), rank);
   }
@@ -87,11 +82,12 @@ std::pair<Coordinates, Coordinates> expand(NpzArchive& archive, std::int64_t cou
 Entries read_csr(NpzArchive& archive, std::int64_t height, std::int64_t width) {
   const Tensor data = array(archive, "data", 1);
   auto [rows, cols] = expand(archive, data.numel(), height, width);
-  return {std::move(rows), std::move(cols), data};
+  return {{height, width}, std::move(rows), std::move(cols), data};
 }
 
 Entries read_csc(NpzArchive& archive, std::int64_t height, std::int64_t width) {
   Entries entries = read_csr(archive, width, height);
+  entries.shape = {height, width};
   entries.rows.swap(entries.cols);
   return entries;
 }
@@ -99,13 +95,17 @@ Entries read_csc(NpzArchive& archive, std::int64_t height, std::int64_t width) {
 Entries read_coo(NpzArchive& archive, std::int64_t height, std::int64_t width) {
   const Tensor data = array(archive, "data", 1);
   if (!archive.has("coords")) {
-    return {coordinates(array(archive, "row", 1), "row", data.numel(), height),
-            coordinates(array(archive, "col", 1), "col", data.numel(), width), data};
+    return {{height, width},
+            coordinates(array(archive, "row", 1), "row", data.numel(), height),
+            coordinates(array(archive, "col", 1), "col", data.numel(), width),
+            data};
   }
   const Tensor both = array(archive, "coords", 2);
   check_length("coords", both.shape()[0], 2);
-  return {coordinates(both.select(0, 0), "coords[0]", data.numel(), height),
-          coordinates(both.select(0, 1), "coords[1]", data.numel(), width), data};
+  return {{height, width},
+          coordinates(both.select(0, 0), "coords[0]", data.numel(), height),
+          coordinates(both.select(0, 1), "coords[1]", data.numel(), width),
+          data};
 }
 
 // CSR whose items are dense blocks.
@@ -119,7 +119,7 @@ Entries read_bsr(NpzArchive& archive, std::int64_t height, std::int64_t width) {
   const auto [block_rows, block_cols] =
       expand(archive, data.shape()[0], height / tall, width / wide);
 
-  Entries entries{{}, {}, data.reshape({data.numel()})};
+  Entries entries{{height, width}, {}, {}, data.reshape({data.numel()})};
   entries.rows.reserve(static_cast<std::size_t>(data.numel()));
   entries.cols.reserve(static_cast<std::size_t>(data.numel()));
   for (std::size_t block = 0; block < block_rows.size(); ++block) {
@@ -158,7 +158,7 @@ Entries read_dia(NpzArchive& archive, std::int64_t height, std::int64_t width) {
   }
   const Tensor values = raw::allocate({std::ssize(rows)}, {data.dtype()});
   std::copy(kept.begin(), kept.end(), bytes_of(values).data());
-  return {std::move(rows), std::move(cols), values};
+  return {{height, width}, std::move(rows), std::move(cols), values};
 }
 
 Entries read_entries(NpzArchive& archive, std::int64_t height, std::int64_t width) {
@@ -176,17 +176,18 @@ Entries read_entries(NpzArchive& archive, std::int64_t height, std::int64_t widt
 
 bool is_scipy_matrix(const NpzArchive& archive) { return archive.has("format"); }
 
-CooTensor read_scipy_matrix(NpzArchive& archive, std::optional<DType> dtype) {
+Entries read_scipy_matrix(NpzArchive& archive, std::optional<DType> dtype,
+                          const FileLimits& limits) {
   const Tensor shape = array(archive, "shape", 1);
   if (shape.numel() != 2) {
     reject(whole_file, "the sparse array is {}-D; reshape it to a matrix before saving",
            shape.numel());
   }
   const auto size = checked<std::int64_t>(shape, "shape", 0, INT32_MAX);
-  auto [rows, cols, values] = read_entries(archive, size[0], size[1]);
-  values = convert_if_held(values, dtype.value_or(values.dtype()));
-  const auto pattern = Pattern::listed(size[0], size[1], std::move(rows), std::move(cols));
-  return from_parts<CooTensor>(make_parts(Layout::coo, *pattern, values));
+  check_dimensions({size[0], size[1]}, limits);
+  Entries entries = read_entries(archive, size[0], size[1]);
+  entries.values = convert_if_held(entries.values, dtype.value_or(entries.values.dtype()));
+  return entries;
 }
 
 }  // namespace spgrad::detail::io

@@ -45,11 +45,4 @@ void reject_truncated(std::string_view part) {
   reject(whole_file, "it is truncated inside {}; copy or download the file again", part);
 }
 
-void reject_inflated(const FileLimits& limits) {
-  reject(whole_file,
-         "it inflates to more than the limit of {} bytes; if you trust the file, raise "
-         "FileLimits::decompressed_bytes",
-         limits.decompressed_bytes);
-}
-
 }  // namespace spgrad::detail::io

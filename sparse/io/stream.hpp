@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <spgrad/io.hpp>
 #include <string>
@@ -20,8 +19,9 @@ class Stream {
 
   // Fills `out`, and returns less than its size only at the end of the data.
   virtual std::size_t read(std::span<char> out) = 0;
-  // The bytes left, where the file system vouches for them. A size that a file claims is not this.
-  virtual std::optional<std::uint64_t> remaining() const { return std::nullopt; }
+  // Rejects `count` more bytes of data if it is plain already that they won't come, or may not.
+  // True if the file system vouches for them; a size that the file claims is no proof.
+  virtual bool vouches_for(std::uint64_t count) const = 0;
 
   // Rejects data that ends inside `part`, such as "its header".
   void read_exactly(std::span<char> out, std::string_view part);
@@ -32,6 +32,5 @@ class Stream {
 };
 
 [[noreturn]] void reject_truncated(std::string_view part);
-[[noreturn]] void reject_inflated(const FileLimits& limits);
 
 }  // namespace spgrad::detail::io

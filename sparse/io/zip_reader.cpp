@@ -1,12 +1,11 @@
 #include "sparse/io/zip_reader.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
 #include <zip.h>
 
 #include <algorithm>
 
 #include "sparse/io/bad_input.hpp"
+#include "sparse/io/limits.hpp"
 #include "sparse/io/names.hpp"
 #include "src/error.hpp"
 
@@ -29,21 +28,17 @@ namespace {
 
 [[noreturn]] void reject_archive(zip_error_t* error) { reject_archive(zip_error_code_zip(error)); }
 
-zip_t* open_archive(const ByteSource& file) {
-  if (!file.remaining()) {
-    reject(whole_file,
-           "it is a zip archive in a pipe or inside gzip, where it can't be read from its end; "
-           "unpack or copy it to a plain file first");
-  }
-  // libzip closes the descriptor that it is given, but only if it succeeds.
-  const int descriptor = fcntl(file.descriptor(), F_DUPFD_CLOEXEC, 0);
-  if (descriptor < 0) reject(whole_file, "cannot open it: {}", system_reason());
+std::uint64_t size_of(const ByteSource& file) {
+  if (const auto size = file.size()) return *size;
+  reject(whole_file,
+         "it is a zip archive in a pipe or inside gzip, where it can't be read from its end; "
+         "unpack or copy it to a plain file first");
+}
+
+zip_t* open_archive(ZipSource& source, const FileLimits& limits) {
   int code = ZIP_ER_OK;
-  zip_t* archive = zip_fdopen(descriptor, 0, &code);
-  if (archive == nullptr) {
-    close(descriptor);
-    reject_archive(code);
-  }
+  zip_t* archive = source.open(limits.header_bytes, code);
+  if (archive == nullptr) reject_archive(code);
   return archive;
 }
 
@@ -70,6 +65,11 @@ class Member final : public Stream {
     return filled;
   }
 
+  bool vouches_for(std::uint64_t count) const override {
+    if (count > left_) reject_truncated("its data");
+    return false;
+  }
+
  private:
   static constexpr std::uint64_t one = 1;  // a read past the end is what checks the CRC
 
@@ -80,7 +80,9 @@ class Member final : public Stream {
 }  // namespace
 
 ZipReader::ZipReader(const ByteSource& file, const FileLimits& limits)
-    : archive_(open_archive(file), zip_discard), limits_(limits) {
+    : source_(file.descriptor(), size_of(file)),
+      archive_(open_archive(source_, limits), zip_discard),
+      limits_(limits) {
   const auto count = static_cast<std::uint64_t>(zip_get_num_entries(archive_.get(), 0));
   for (std::uint64_t i = 0; i < count; ++i) {
     const char* name = zip_get_name(archive_.get(), i, 0);
@@ -105,7 +107,7 @@ std::unique_ptr<Stream> ZipReader::open(const std::string& name) {
     reject_archive(zip_get_error(archive_.get()));
   }
   if (entry.comp_method != ZIP_CM_STORE) {
-    if (entry.size > limits_.decompressed_bytes - inflated_) reject_inflated(limits_);
+    check_inflation(inflated_, entry.size, limits_);
     inflated_ += entry.size;
   }
   return std::make_unique<Member>(archive_.get(), entry);

@@ -8,12 +8,11 @@
 #include <vector>
 
 #include "sparse/io/byte_source.hpp"
-
-struct zip;
+#include "sparse/io/zip_source.hpp"
 
 namespace spgrad::detail::io {
 
-// The members of a zip archive, by name.
+// The members of a zip archive, by name. It must not outlive its file.
 class ZipReader {
  public:
   ZipReader(const ByteSource& file, const FileLimits& limits);
@@ -25,7 +24,8 @@ class ZipReader {
   std::unique_ptr<Stream> open(const std::string& name);
 
  private:
-  std::unique_ptr<zip, void (*)(zip*)> archive_;
+  ZipSource source_;
+  std::unique_ptr<zip_t, void (*)(zip_t*)> archive_;
   std::map<std::string, std::uint64_t> members_;  // to libzip's index
   FileLimits limits_;
   std::uint64_t inflated_ = 0;

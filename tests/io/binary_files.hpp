@@ -4,8 +4,6 @@
 #include <zlib.h>
 
 #include <cstdint>
-#include <fstream>
-#include <iterator>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -60,11 +58,6 @@ inline std::string zipped(const Members& members) {
   }
   return body + directory + "PK\x05\x06" + u32(0) + u16(members.size()) + u16(members.size()) +
          u32(directory.size()) + u32(body.size()) + u16(0);
-}
-
-inline std::string content_of(const fs::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  return {std::istreambuf_iterator<char>(file), {}};
 }
 
 }  // namespace spgrad::io_test

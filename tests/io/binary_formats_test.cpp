@@ -1,4 +1,5 @@
-// Damaged and unusual binary files. Those that the real libraries write are in interop_test.py.
+// Damaged and unusual binary files, and the limits. Files that the real libraries write are in
+// interop_test.py.
 #include <sys/stat.h>
 
 #include <boost/test/unit_test.hpp>
@@ -243,10 +244,14 @@ BOOST_AUTO_TEST_CASE(claimed_sizes_allocate_nothing) {
   set_allocation_limit(std::size_t{1} << 20);
   const std::string claim = npy("<f8", "1000000000, 1000000", std::string(100, '\0'));
   const std::string json = "{" + record("a", "1000000,1000000", "0,4000000000000") + "}";
-  for (const std::string& content : {claim, gzipped(claim), csr_with({{"data", claim}}),
-                                     safetensors(json, ""), gzipped(safetensors(json, ""))}) {
+  for (const std::string& content : {claim, safetensors(json, "")}) {
     refuses(content, 0, "truncated");
+    refuses(gzipped(content), 0, "FileLimits::decompressed_bytes");
   }
+  refuses(csr_with({{"data", claim}}), 0, "truncated");
+  refuses(gzipped(npy("<f8", "1000000000,", std::string(100, '\0'))), 0, "truncated");
+  refuses(gzipped("%%MatrixMarket matrix coordinate real general\n9 9 1000000000\n1 1 1\n"), 3,
+          "ends after 1 of");
   refuses(csr_with({{"shape", npy_ints({2147483647, 3})}}), 0, "'indptr' has the length 3");
   refuses("\x93NUMPY" + u16(2) + u32(UINT32_MAX), 0, "FileLimits::header_bytes");
   refuses(safetensors(R"({"__metadata__":)" + std::string(1'000'000, '['), ""), 0,
@@ -254,7 +259,7 @@ BOOST_AUTO_TEST_CASE(claimed_sizes_allocate_nothing) {
 }
 
 BOOST_AUTO_TEST_CASE(each_limit_is_exact_and_the_callers_to_set) {
-  const auto needs = [&](const std::string& content, auto field, std::size_t amount,
+  const auto needs = [&](const std::string& content, auto field, std::int64_t amount,
                          const char* name) {
     const fs::path path = file(content);
     FileLimits limits;
@@ -273,9 +278,47 @@ BOOST_AUTO_TEST_CASE(each_limit_is_exact_and_the_callers_to_set) {
   needs(tensor, &FileLimits::nesting, 3, "nesting");
   needs(gzipped(text), &FileLimits::decompressed_bytes, text.size(), "decompressed_bytes");
   needs(text, &FileLimits::shape_bytes, 80, "shape_bytes");
+  for (const std::size_t length : {60, 300'000}) {  // within a block of text, and across several
+    const std::string comments = "% c\n" + std::string(length - 4, '\n');
+    for (const std::size_t place :
+         {std::size_t{0}, text.find("9 2"), text.find("1 1"), text.size()}) {
+      needs(std::string(text).insert(place, comments), &FileLimits::comment_bytes, length,
+            "comment_bytes");
+    }
+  }
+  // The arrays of a SciPy matrix may be longer, and have more dimensions, than the matrix.
+  const std::string blocks = csr_with({{"format", npy("|S3", "", "bsr")},
+                                       {"shape", npy_ints({9, 2})},
+                                       {"data", npy("<f4", "1, 1, 1", bytes<float>({1}))},
+                                       {"indices", npy_ints({0})},
+                                       {"indptr", npy_ints({0, 1, 1, 1, 1, 1, 1, 1, 1, 1})}});
+  const std::string row = bytes<char>({1, 0, 0, 0, 0, 0, 0, 0, 0});
+  for (const std::string& content :
+       {text, blocks, npy("|i1", "1, 9", row), zipped({{"a.npy", npy("|i1", "9, 1", row)}}),
+        safetensors("{" + record("a", "1,9", "0,9", "I8") + "}", row)}) {
+    needs(content, &FileLimits::extent, 9, "FileLimits::extent");
+    needs(content, &FileLimits::rank, 2, "FileLimits::rank");
+  }
   expect_mentions(
       EXPECT_ERROR(FileError, "load_dense", load_dense(file(text), {}, {.shape_bytes = 143})),
       {"takes 144 bytes", "load_coo"});
+}
+
+BOOST_AUTO_TEST_CASE(comments_count_only_while_no_entry_comes) {
+  const std::string gap(100'000, '\n');
+  const fs::path path = file(gap + "%%MatrixMarket vector array real general\n" + gap + "2\n" +
+                             gap + "5\n" + gap + "6\n" + gap);
+  expect_values(load_dense(path, {}, {.comment_bytes = gap.size()}), {5, 6});
+}
+
+BOOST_AUTO_TEST_CASE(the_directory_of_an_archive_is_its_header) {
+  Members members(4000);  // 46 bytes each, and a name
+  for (std::size_t i = 0; i < members.size(); ++i) members[i].first = std::to_string(i) + ".npy";
+  const fs::path path = file(zipped(members));
+  BOOST_TEST(tensor_names(path, {.header_bytes = 220'000}).size() == members.size());
+  expect_mentions(
+      EXPECT_ERROR(FileError, "tensor_names", tensor_names(path, {.header_bytes = 200'000})),
+      {"zip directory", "FileLimits::header_bytes"});
 }
 
 BOOST_AUTO_TEST_CASE(the_members_of_an_archive_share_one_limit) {

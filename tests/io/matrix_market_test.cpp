@@ -1,10 +1,14 @@
+#include <algorithm>
 #include <boost/test/unit_test.hpp>
+#include <clocale>
 #include <cmath>
 #include <complex>
 #include <cstdint>
 #include <fstream>
 #include <limits>
+#include <locale>
 #include <map>
+#include <numeric>
 #include <spgrad/spgrad.hpp>
 #include <string>
 #include <string_view>
@@ -12,6 +16,7 @@
 
 #include "scratch_files.hpp"
 #include "support/data_folder.hpp"
+#include "support/fixtures.hpp"
 
 namespace {
 
@@ -47,6 +52,24 @@ Complex checksum(const CooTensor& matrix) {
   }
   return total;
 }
+
+// Makes a decimal comma the process's, for C++ and, where such a locale is installed, for C.
+class GermanLocale {
+ public:
+  GermanLocale() : before_(std::locale::global({std::locale::classic(), new Punctuation})) {
+    std::setlocale(LC_ALL, "de_DE.UTF-8");
+  }
+  ~GermanLocale() { std::locale::global(before_); }
+
+ private:
+  struct Punctuation : std::numpunct<char> {
+    char do_decimal_point() const override { return ','; }
+    char do_thousands_sep() const override { return '.'; }
+    std::string do_grouping() const override { return "\3"; }
+  };
+
+  std::locale before_;
+};
 
 }  // namespace
 
@@ -86,6 +109,53 @@ BOOST_AUTO_TEST_CASE(coo_keeps_the_order_and_csr_sorts_and_sums) {
   BOOST_TEST(load_coo(path).values().to_vector<int>() == std::vector({1, 0, 2, 4}), per_element());
   BOOST_TEST(load_csr(path).values().to_vector<int>() == std::vector({0, 2, 5}), per_element());
   BOOST_TEST(load_csr(file(mtx("array real general", "2 1\n0\n3\n"))).nnz() == 1);
+}
+
+BOOST_AUTO_TEST_CASE(csr_is_the_same_from_any_order_on_any_threads) {
+  const test::RestoreRuntime restore;
+  test::Random random(1);
+  // Rows of every length from none to thousands, with duplicates in the longer ones.
+  constexpr int size = 20'000;
+  std::vector<std::int64_t> rows(size), cols(size);
+  for (auto& row : rows) row = 2 * (400 / (1 + random.below(400)));
+  for (auto& col : cols) col = random.below(3000);
+  const Tensor values = random.tensor({size}, {DType::float64});
+  const fs::path path = folder() / "a.mtx";
+  for (const bool by_row : {false, true}) {
+    if (by_row) std::ranges::sort(rows);
+    const CooTensor matrix = coo(rows, cols, values, {802, 3000});
+    const CsrTensor expected = matrix.to_csr();
+    save(path, matrix);
+    for (const int threads : {1, 2, 5}) {
+      set_num_threads(threads);
+      const CsrTensor loaded = load_csr(path);
+      BOOST_CHECK(std::ranges::equal(loaded.row_offsets(), expected.row_offsets()));
+      BOOST_CHECK(std::ranges::equal(loaded.col_indices(), expected.col_indices()));
+      BOOST_CHECK(loaded.values().to_vector<double>() == expected.values().to_vector<double>());
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(duplicates_whose_sum_overflows_are_refused) {
+  const auto twice = [](const std::string& a, const std::string& b) {
+    return mtx("coordinate complex general", "2 1 3\n2 1 " + a + "\n1 1 1 0\n2 1 " + b);
+  };
+  for (const auto& [dtype, value] :
+       {std::pair(DType::int32, "-2e9 0"), std::pair(DType::int64, "5e18 0"),
+        std::pair(DType::float16, "4e4 0"), std::pair(DType::bfloat16, "2e38 0"),
+        std::pair(DType::float32, "2e38 0"), std::pair(DType::float64, "-1e308 0"),
+        std::pair(DType::complex64, "1 2e38"), std::pair(DType::complex128, "1e308 1")}) {
+    const fs::path path = file(twice(value, value));
+    check_refused(path, 0, "sum of the duplicates in row 2 and column 1", dtype);
+    BOOST_CHECK_THROW(load_dense(path, dtype), FileError);
+    BOOST_TEST(load_coo(path, dtype).nnz() == 3);
+  }
+  reads<std::int32_t>(twice("2147483646 0", "1 0"), {1, INT32_MAX}, DType::int32);
+  reads(twice("inf 0", "1 0"), {1, std::numeric_limits<double>::infinity()}, DType::float16);
+  reads(general("1 1 3\n1 1 6e4\n1 1 6e4\n1 1 -6e4\n"), {60'000}, DType::float16);
+  // Two of these fit, but not their images.
+  refuses(mtx("coordinate integer skew-symmetric", "2 2 2\n2 1 -2147483647\n2 1 -1\n"), 0,
+          "row 1 and column 2", DType::int32);
 }
 
 // merge-spmm#5
@@ -147,6 +217,29 @@ BOOST_AUTO_TEST_CASE(numbers_are_read_as_programs_write_them) {
   BOOST_TEST(std::isnan(load_dense(file(single("NaN"))).item<double>()));
 }
 
+BOOST_AUTO_TEST_CASE(the_hosts_locale_plays_no_part) {
+  const GermanLocale german;
+  const std::string text = general("1000 1 2\n1 1 1234.5\n1000 1 1.5D-2\n");
+  const fs::path path = folder() / "a.mtx";
+  save(path, load_coo(file(text)));
+  BOOST_TEST(content_of(path) == general("1000 1 2\n1 1 1234.5\n1000 1 0.015\n"));
+  refuses(single("2,5"), 3, "decimal comma");
+  refuses(general(std::string(1000, '\n') + "x"), 1002, "not a number");
+}
+
+BOOST_AUTO_TEST_CASE(integers_of_every_length_end_at_their_last_digit) {
+  const std::string digits = "987654321098765432";
+  for (std::size_t length = 1; length <= digits.size(); ++length) {
+    const std::string word = digits.substr(0, length);
+    const std::int64_t value = std::stoll(word);
+    const std::string start = mtx("array integer general", "2 1\n" + word);
+    reads<std::int64_t>(std::string(start).append("\n-").append(word), {value, -value});
+    for (const char* rest : {"/1234567\n", ":1234567\n", "\xb1 234567\n"}) {
+      refuses(start + rest, 3, "is not a number");
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(no_part_of_a_word_is_taken_for_a_number) {
   for (const char* word :
        {"1.#INF", "5%", "0x10", "1e", "1-2", "1.2.3", "+-1", "-", ".", "1_000"}) {
@@ -180,6 +273,7 @@ BOOST_AUTO_TEST_CASE(values_that_the_dtype_cannot_hold_are_refused) {
   reads(single("65519"), {65504}, DType::float16);
   refuses(mtx("array complex general", "2 1\n1 0\n1 2\n"), 4, "imaginary", DType::float64);
   refuses(mtx("array integer skew-symmetric", "2 2\n-2147483648\n"), 3, "mirror", DType::int32);
+  refuses(mtx("coordinate integer skew-symmetric", "2 2 1\n1 2 -9223372036854775808"), 3, "mirror");
 }
 
 BOOST_AUTO_TEST_CASE(bad_headers_are_refused) {
@@ -246,13 +340,22 @@ BOOST_AUTO_TEST_CASE(gzip_must_be_whole) {
 BOOST_AUTO_TEST_CASE(long_files_keep_their_order_and_line_numbers) {
   constexpr int size = 200'000;
   const std::string text = counting(size, size);
-  std::vector<int> expected;
-  for (int i = 1; i <= size; ++i) expected.push_back(i);
+  std::vector<int> expected(size);
+  std::iota(expected.begin(), expected.end(), 1);
+  const test::RestoreRuntime restore;
+  set_num_threads(4);
   for (const std::string& saved : {text, gzipped(text), widened(text, 2, false)}) {
     BOOST_CHECK(load_coo(file(saved)).values().to_vector<int>() == expected);
   }
   refuses(counting(size, size - 50'000), size - 50'000 + 3, "more entries");
   refuses(text, 65520 + 2, "'65520'", DType::float16);  // the first of many, in many blocks
+  const std::string packed = gzipped(text);
+  refuses(packed.substr(0, packed.size() - 1), 0, "truncated");
+  refuses(packed.substr(0, packed.size() - 1), 65520 + 2, "'65520'", DType::float16);
+  {
+    const InferenceMode inference;  // though another thread may allocate the result
+    BOOST_TEST(load_coo(file(text)).values().is_inference());
+  }
 
   // Whatever the size of a chunk, one of these has a CRLF across its end.
   const std::string blank_lines = replaced(std::string(2 * std::size_t{size}, '\n'), '\n', "\r\n");

@@ -1,0 +1,58 @@
+#include "sparse/io/limits.hpp"
+
+#include "src/format.hpp"
+#include "src/host_memory.hpp"
+
+namespace spgrad::detail::io {
+
+void check_dimensions(const Shape& shape, const FileLimits& limits, std::int64_t line) {
+  if (shape.size() > limits.rank) {
+    reject(line,
+           "the shape {} has more dimensions than the limit of {}; if you expect that, raise "
+           "FileLimits::rank",
+           shape, limits.rank);
+  }
+  for (const std::int64_t extent : shape) {
+    if (extent <= limits.extent) continue;
+    reject(line,
+           "the shape {} has a dimension above the limit of {}; if you expect that, raise "
+           "FileLimits::extent",
+           shape, limits.extent);
+  }
+}
+
+void check_shape_bytes(const Shape& shape, std::int64_t count, std::size_t size,
+                       const FileLimits& limits) {
+  const std::size_t bytes = checked_bytes(static_cast<std::size_t>(count), size);
+  if (bytes <= limits.shape_bytes) return;
+  reject(whole_file,
+         "its shape {} takes {} bytes in this layout, above the limit of {}; use load_coo, or "
+         "raise FileLimits::shape_bytes",
+         shape, bytes, limits.shape_bytes);
+}
+
+void check_inflation(std::uint64_t inflated, std::uint64_t more, const FileLimits& limits) {
+  if (more <= limits.decompressed_bytes - inflated) return;
+  reject(whole_file,
+         "it inflates to more than the limit of {} bytes; if you trust the file, raise "
+         "FileLimits::decompressed_bytes",
+         limits.decompressed_bytes);
+}
+
+void check_comments(std::size_t bytes, std::int64_t line, const FileLimits& limits) {
+  if (bytes <= limits.comment_bytes) return;
+  reject(line,
+         "the comments and blank lines here run past the limit of {} bytes; remove them, or raise "
+         "FileLimits::comment_bytes",
+         limits.comment_bytes);
+}
+
+std::size_t trusted_capacity(std::size_t arrived, std::size_t declared) {
+  constexpr std::size_t on_trust = std::size_t{1} << 16;
+  constexpr std::size_t growth = 8;
+  std::size_t capacity = declared;
+  while (capacity > on_trust && capacity / growth > arrived) capacity /= growth;
+  return capacity;
+}
+
+}  // namespace spgrad::detail::io

@@ -1,0 +1,29 @@
+// What several formats share in keeping to FileLimits.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <spgrad/io.hpp>
+
+#include "sparse/io/bad_input.hpp"
+
+namespace spgrad::detail::io {
+
+// Rejects the shape of a result that is past `rank` or `extent`. It is declared on `line`.
+void check_dimensions(const Shape& shape, const FileLimits& limits, std::int64_t line = whole_file);
+
+// Rejects `count` items of `size` bytes that only `shape` calls for, past `shape_bytes`.
+void check_shape_bytes(const Shape& shape, std::int64_t count, std::size_t size,
+                       const FileLimits& limits);
+
+// Rejects `more` bytes on top of those `inflated` so far, past `decompressed_bytes`.
+void check_inflation(std::uint64_t inflated, std::uint64_t more, const FileLimits& limits);
+
+// Rejects consecutive comments and blank lines, found at `line`, past `comment_bytes`.
+void check_comments(std::size_t bytes, std::int64_t line, const FileLimits& limits);
+
+// How many of a file's `declared` items to make room for, when `arrived` of them have been read.
+// It is at most about 8 times those, and the steps end on `declared`, so little is copied.
+std::size_t trusted_capacity(std::size_t arrived, std::size_t declared);
+
+}  // namespace spgrad::detail::io
