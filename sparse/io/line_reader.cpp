@@ -50,10 +50,10 @@ void reject_containers(std::string_view start) {
 
 // A CR before an LF becomes a blank, and any other an LF. One at the very end has to wait for
 // the byte after it.
-void unify_line_ends(std::string& text) {
+void unify_line_ends(std::string& text, std::size_t from) {
   char* const bytes = text.data();
   // From the first CR on, without branches, so that it takes whole vectors.
-  for (std::size_t i = text.find('\r'), last = text.size() - 1; i < last; ++i) {
+  for (std::size_t i = text.find('\r', from), last = text.size() - 1; i < last; ++i) {
     const char stand_in = bytes[i + 1] == '\n' ? ' ' : '\n';
     bytes[i] = bytes[i] == '\r' ? stand_in : bytes[i];
   }
@@ -91,8 +91,8 @@ LineReader::LineReader(ByteSource& source, std::size_t max_line_bytes)
 bool LineReader::read(LineBlock& block) {
   std::string& text = block.text;
   text = pending_;
-  std::size_t first_end = std::string::npos;
-  while (first_end == std::string::npos) {
+  // A long line takes many chunks, and each is searched once, but for a CR that ended it.
+  for (std::size_t searched = 0;; searched = text.size() - 1) {
     const std::size_t decoded = text.size();
     if (append_bytes(text)) {
       narrow(text, decoded);
@@ -101,9 +101,9 @@ bool LineReader::read(LineBlock& block) {
     } else if (text.back() != '\n') {
       text += '\n';
     }
-    unify_line_ends(text);
-    first_end = text.find('\n');
+    unify_line_ends(text, searched);
     check_lengths(text);
+    if (text.find('\n', searched) != std::string::npos) break;
   }
 
   const std::size_t whole_lines = text.rfind('\n') + 1;

@@ -16,7 +16,7 @@ namespace {
   if (code == ZIP_ER_MEMORY) fail<MemoryError>("no memory is left to read a zip archive");
   if (code == ZIP_ER_NOPASSWD || code == ZIP_ER_ENCRNOTSUPP || code == ZIP_ER_COMPNOTSUPP) {
     reject(whole_file,
-           "the zip archive is encrypted, or compressed in an unknown way; write it again with "
+           "the zip archive is encrypted, or compressed other than by deflate; write it again with "
            "NumPy or SciPy");
   }
   zip_error_t error;
@@ -107,6 +107,8 @@ std::unique_ptr<Stream> ZipReader::open(const std::string& name) {
     reject_archive(zip_get_error(archive_.get()));
   }
   if (entry.comp_method != ZIP_CM_STORE) {
+    // NumPy writes no other, and the decoders of others size their memory from the data's claims.
+    if (entry.comp_method != ZIP_CM_DEFLATE) reject_archive(ZIP_ER_COMPNOTSUPP);
     check_inflation(inflated_, entry.size, limits_);
     inflated_ += entry.size;
   }

@@ -1,6 +1,7 @@
 #include <boost/test/unit_test.hpp>
 #include <fstream>
 #include <span>
+#include <tuple>
 
 #include "calls.hpp"
 #include "io/scratch_folder.hpp"
@@ -126,6 +127,18 @@ BOOST_AUTO_TEST_CASE(a_copied_tensor_is_row_major_and_its_own) {
 
 BOOST_AUTO_TEST_SUITE_END()
 
+namespace {
+
+// A safetensors file of small int32 values, whose header is under 256 bytes.
+void write_checkpoint(const std::string& path, const std::string& header,
+                      std::initializer_list<char> values) {
+  std::ofstream file(path, std::ios::binary);
+  file << static_cast<char>(header.size()) << std::string(7, '\0') << header;
+  for (const char value : values) file << value << std::string(3, '\0');
+}
+
+}  // namespace
+
 BOOST_FIXTURE_TEST_SUITE(files, io_test::ScratchFolder)
 
 BOOST_AUTO_TEST_CASE(a_matrix_comes_back_in_the_dtype_asked_for) {
@@ -159,8 +172,7 @@ BOOST_AUTO_TEST_CASE(a_checkpoint_is_read_by_name) {
   const std::string header = R"({"w":{"dtype":"I32","shape":[1,2],"data_offsets":[0,8]},)"
                              R"("b":{"dtype":"I32","shape":[1],"data_offsets":[8,12]}})";
   const std::string path = folder() / "model.safetensors";
-  std::ofstream(path, std::ios::binary) << static_cast<char>(header.size()) << std::string(7, '\0')
-                                        << header << std::string("\0\0\0\0\5\0\0\0\6\0\0\0", 12);
+  write_checkpoint(path, header, {0, 5, 6});
   MatrixHandle weight;
   TensorHandle bias;
   expect_status(
@@ -181,28 +193,41 @@ BOOST_AUTO_TEST_CASE(a_checkpoint_is_read_by_name) {
   limits.header_bytes = header.size() - 1;
   expect_status(spgrad_tensor_names(path.c_str(), &limits, append, &names), SPGRAD_FILE_ERROR,
                 "header_bytes");
-  limits.header_bytes = 0;
-  limits.nesting = 2;
-  expect_status(spgrad_tensor_load_with(path.c_str(), "b", SPGRAD_AS_STORED, &limits, bias.out()),
-                SPGRAD_FILE_ERROR, "nesting");
   BOOST_TEST(names == "bw");
 }
 
 BOOST_AUTO_TEST_CASE(each_limit_can_be_lowered_or_lifted) {
-  const std::string path = folder() / "a.mtx.gz";
-  expect_ok(spgrad_matrix_save(Matrix(example_csr(reals({1, 2, 3})), SPGRAD_CSR), path.c_str()));
+  const std::string text = folder() / "a.mtx";
+  const std::string packed = folder() / "a.mtx.gz";
+  const std::string checkpoint = folder() / "a.safetensors";
+  std::ofstream(text) << "%%MatrixMarket matrix coordinate real general\n% c\n1 2 1\n1 2 5\n";
+  save(packed, load_coo(text));
+  write_checkpoint(checkpoint, R"({"w":{"dtype":"I32","shape":[1,2],"data_offsets":[0,8]}})",
+                   {0, 5});
+
   using Limits = spgrad_file_limits;
-  for (const auto& [field, name] : {std::pair{&Limits::line_bytes, "line_bytes"},
-                                    {&Limits::decompressed_bytes, "decompressed_bytes"},
-                                    {&Limits::shape_bytes, "shape_bytes"}}) {
+  for (const auto& [field, name, path] :
+       {std::tuple{&Limits::line_bytes, "line_bytes", text.c_str()},
+        {&Limits::comment_bytes, "comment_bytes", text.c_str()},
+        {&Limits::shape_bytes, "shape_bytes", text.c_str()},
+        {&Limits::extent, "extent", text.c_str()},
+        {&Limits::rank, "rank", checkpoint.c_str()},
+        {&Limits::header_bytes, "header_bytes", checkpoint.c_str()},
+        {&Limits::nesting, "nesting", checkpoint.c_str()},
+        {&Limits::decompressed_bytes, "decompressed_bytes", packed.c_str()}}) {
     auto limits = sized<Limits>();
-    MatrixHandle a;
     limits.*field = 1;
-    expect_status(spgrad_matrix_load_with(path.c_str(), nullptr, SPGRAD_FLOAT64, &limits, a.out()),
-                  SPGRAD_FILE_ERROR, name);
+    MatrixHandle a;
+    TensorHandle x;
+    expect_status(spgrad_matrix_load_with(path, nullptr, SPGRAD_FLOAT64, &limits, a.out()),
+                  SPGRAD_FILE_ERROR, std::string("FileLimits::") + name);
+    expect_status(spgrad_tensor_load_with(path, nullptr, SPGRAD_FLOAT64, &limits, x.out()),
+                  SPGRAD_FILE_ERROR, std::string("FileLimits::") + name);
     limits.*field = UINT64_MAX;
-    expect_ok(spgrad_matrix_load_with(path.c_str(), nullptr, SPGRAD_FLOAT64, &limits, a.out()));
-    expect_values(dense_of(a), {1, 0, 2, 0, 3, 0});
+    expect_ok(spgrad_matrix_load_with(path, nullptr, SPGRAD_FLOAT64, &limits, a.out()));
+    expect_ok(spgrad_tensor_load_with(path, nullptr, SPGRAD_FLOAT64, &limits, x.out()));
+    expect_values(dense_of(a), {0, 5});
+    BOOST_TEST(static_cast<const double*>(view_of(x).data)[1] == 5);
   }
 }
 

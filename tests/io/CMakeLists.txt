@@ -1,8 +1,12 @@
-add_executable(spgrad_io_tests binary_formats_test.cpp matrix_market_test.cpp saving_test.cpp
+add_executable(spgrad_io_tests
+  binary_formats_test.cpp limits_test.cpp matrix_market_test.cpp saving_test.cpp
   "$<FILTER:$<TARGET_OBJECTS:spgrad_test_support>,INCLUDE,/support/(checks|fixtures|harness)[.]>")
 spgrad_configure_test_target(spgrad_io_tests)
 target_include_directories(spgrad_io_tests PRIVATE ..)
 target_compile_definitions(spgrad_io_tests PRIVATE BOOST_TEST_DYN_LINK)
+if(SPGRAD_SANITIZE)
+  set_source_files_properties(limits_test.cpp PROPERTIES COMPILE_DEFINITIONS SPGRAD_SANITIZED)
+endif()
 target_link_libraries(spgrad_io_tests
   PRIVATE spgrad Boost::unit_test_framework Threads::Threads ZLIB::ZLIB)
 spgrad_register_suites(spgrad_io_tests NEEDS_DATA data_files)

@@ -43,21 +43,69 @@ inline std::string safetensors(const std::string& json, const std::string& data)
   return u32(json.size()) + u32(0) + json + data;
 }
 
+struct ZipMember {
+  std::string name;
+  std::string stored;
+  std::size_t method;
+  std::size_t crc;
+  std::size_t size;  // once inflated, as the archive claims it
+};
+
+inline std::string zip_of(const std::vector<ZipMember>& members) {
+  std::string body, directory;
+  for (const auto& [name, stored, method, crc, size] : members) {
+    const std::string fields = u16(20) + u16(0) + u16(method) + u32(0) + u32(crc) +
+                               u32(stored.size()) + u32(size) + u16(name.size()) + u16(0);
+    directory.append("PK\x01\x02" + u16(20)).append(fields).append(10, '\0');
+    directory.append(u32(body.size())).append(name);
+    body.append("PK\x03\x04").append(fields).append(name).append(stored);
+  }
+  return body + directory + "PK\x05\x06" + u32(0) + u16(members.size()) + u16(members.size()) +
+         u32(directory.size()) + u32(body.size()) + u16(0);
+}
+
+inline std::size_t crc_of(const std::string& data) {
+  return crc32_z(0, reinterpret_cast<const Bytef*>(data.data()), data.size());
+}
+
+inline ZipMember deflated(const std::string& name, const std::string& data) {
+  constexpr std::size_t gzip_header = 10, gzip_trailer = 8;
+  const std::string packed = gzipped(data);
+  return {name, packed.substr(gzip_header, packed.size() - gzip_header - gzip_trailer), Z_DEFLATED,
+          crc_of(data), data.size()};
+}
+
 using Members = std::vector<std::pair<std::string, std::string>>;
 
 // A zip archive of uncompressed members.
 inline std::string zipped(const Members& members) {
-  std::string body, directory;
+  std::vector<ZipMember> stored;
+  stored.reserve(members.size());
   for (const auto& [name, data] : members) {
-    const auto crc = crc32_z(0, reinterpret_cast<const Bytef*>(data.data()), data.size());
-    const std::string fields = u16(20) + std::string(8, '\0') + u32(crc) + u32(data.size()) +
-                               u32(data.size()) + u16(name.size()) + u16(0);
-    directory.append("PK\x01\x02" + u16(20)).append(fields).append(10, '\0');
-    directory.append(u32(body.size())).append(name);
-    body.append("PK\x03\x04").append(fields).append(name).append(data);
+    stored.push_back({name, data, 0, crc_of(data), data.size()});
   }
-  return body + directory + "PK\x05\x06" + u32(0) + u16(members.size()) + u16(members.size()) +
-         u32(directory.size()) + u32(body.size()) + u16(0);
+  return zip_of(stored);
+}
+
+// [[5, _, 6], [_, 7, _]] as CSR, with `changes` made. An empty one removes its array.
+inline std::string csr_with(const Members& changes) {
+  Members arrays{{"format", npy("|S3", "", "csr")},
+                 {"shape", npy_ints({2, 3})},
+                 {"data", npy_ints({5, 6, 7})},
+                 {"indices", npy_ints({0, 2, 1})},
+                 {"indptr", npy_ints({0, 2, 3})}};
+  for (const auto& change : changes) {
+    std::erase_if(arrays, [&](const auto& array) { return array.first == change.first; });
+    if (!change.second.empty()) arrays.push_back(change);
+  }
+  for (auto& array : arrays) array.first += ".npy";
+  return zipped(arrays);
+}
+
+inline std::string record(const std::string& name, const std::string& shape,
+                          const std::string& offsets, const std::string& dtype = "F32") {
+  return '"' + name + R"(":{"dtype":")" + dtype + R"(","shape":[)" + shape +
+         R"(],"data_offsets":[)" + offsets + "]}";
 }
 
 }  // namespace spgrad::io_test

@@ -1,5 +1,4 @@
-// Damaged and unusual binary files, and the limits. Files that the real libraries write are in
-// interop_test.py.
+// Damaged and unusual binary files. Files that the real libraries write are in interop_test.py.
 #include <sys/stat.h>
 
 #include <boost/test/unit_test.hpp>
@@ -20,27 +19,6 @@ using namespace spgrad::io_test;
 using namespace spgrad::test;
 
 std::string single(double value) { return npy("<f8", "1, 1", bytes<double>({value})); }
-
-// [[5, _, 6], [_, 7, _]] as CSR, with `changes` made. An empty one removes its array.
-std::string csr_with(const Members& changes) {
-  Members arrays{{"format", npy("|S3", "", "csr")},
-                 {"shape", npy_ints({2, 3})},
-                 {"data", npy_ints({5, 6, 7})},
-                 {"indices", npy_ints({0, 2, 1})},
-                 {"indptr", npy_ints({0, 2, 3})}};
-  for (const auto& change : changes) {
-    std::erase_if(arrays, [&](const auto& array) { return array.first == change.first; });
-    if (!change.second.empty()) arrays.push_back(change);
-  }
-  for (auto& array : arrays) array.first += ".npy";
-  return zipped(arrays);
-}
-
-std::string record(const std::string& name, const std::string& shape, const std::string& offsets,
-                   const std::string& dtype = "F32") {
-  return '"' + name + R"(":{"dtype":")" + dtype + R"(","shape":[)" + shape +
-         R"(],"data_offsets":[)" + offsets + "]}";
-}
 
 std::string model() {
   return safetensors("{" + record("fc.weight", "2,2", "8,24") + "," +
@@ -148,6 +126,8 @@ BOOST_AUTO_TEST_CASE(other_archives_are_named) {
   refuses(zipped({{"a.mtx", "text"}}), 0, "unpack it first");
   refuses(zipped({{"model/data.pkl", ""}}), 0, "safetensors.torch.save_file");
   refuses(zipped({{"a.npy", single(1)}, {"a.npy", single(2)}}), 0, "zip archive");
+  constexpr int bzip2 = 12;
+  refuses(zip_of({{"a.npy", single(1), bzip2, 0, 1000}}), 0, "other than by deflate");
   refuses(zipped({}), 0, "holds no tensors");
   refuses(gzipped(csr_with({})), 0, "plain file");
 }
@@ -233,101 +213,6 @@ BOOST_AUTO_TEST_CASE(truncation_shows_whichever_tensor_is_asked_for) {
     expect_mentions(EXPECT_ERROR(FileError, "load_dense", load_dense(path, "fc.bias")),
                     {"truncated"});
   }
-}
-
-BOOST_AUTO_TEST_SUITE_END()
-
-BOOST_FIXTURE_TEST_SUITE(file_limits, Scratch)
-
-BOOST_AUTO_TEST_CASE(claimed_sizes_allocate_nothing) {
-  const RestoreRuntime restore;
-  set_allocation_limit(std::size_t{1} << 20);
-  const std::string claim = npy("<f8", "1000000000, 1000000", std::string(100, '\0'));
-  const std::string json = "{" + record("a", "1000000,1000000", "0,4000000000000") + "}";
-  for (const std::string& content : {claim, safetensors(json, "")}) {
-    refuses(content, 0, "truncated");
-    refuses(gzipped(content), 0, "FileLimits::decompressed_bytes");
-  }
-  refuses(csr_with({{"data", claim}}), 0, "truncated");
-  refuses(gzipped(npy("<f8", "1000000000,", std::string(100, '\0'))), 0, "truncated");
-  refuses(gzipped("%%MatrixMarket matrix coordinate real general\n9 9 1000000000\n1 1 1\n"), 3,
-          "ends after 1 of");
-  refuses(csr_with({{"shape", npy_ints({2147483647, 3})}}), 0, "'indptr' has the length 3");
-  refuses("\x93NUMPY" + u16(2) + u32(UINT32_MAX), 0, "FileLimits::header_bytes");
-  refuses(safetensors(R"({"__metadata__":)" + std::string(1'000'000, '['), ""), 0,
-          "FileLimits::nesting");
-}
-
-BOOST_AUTO_TEST_CASE(each_limit_is_exact_and_the_callers_to_set) {
-  const auto needs = [&](const std::string& content, auto field, std::int64_t amount,
-                         const char* name) {
-    const fs::path path = file(content);
-    FileLimits limits;
-    limits.*field = amount;
-    BOOST_TEST(load_csr(path, {}, limits).nnz() == 1);
-    limits.*field = amount - 1;
-    expect_mentions(EXPECT_ERROR(FileError, "load_csr", load_csr(path, {}, limits)),
-                    {"limit of " + std::to_string(amount - 1), name});
-  };
-  const std::string text = "%%MatrixMarket matrix coordinate real general\n9 2 1\n1 1 1\n";
-  const std::string json = "{" + record("a", "1,1", "0,4") + "}";
-  const std::string tensor = safetensors(json, bytes<float>({1}));
-  needs(text + std::string(60, '%'), &FileLimits::line_bytes, 60, "line_bytes");
-  needs(text + std::string(3'000'000, '%'), &FileLimits::line_bytes, 3'000'000, "line_bytes");
-  needs(tensor, &FileLimits::header_bytes, json.size(), "header_bytes");
-  needs(tensor, &FileLimits::nesting, 3, "nesting");
-  needs(gzipped(text), &FileLimits::decompressed_bytes, text.size(), "decompressed_bytes");
-  needs(text, &FileLimits::shape_bytes, 80, "shape_bytes");
-  for (const std::size_t length : {60, 300'000}) {  // within a block of text, and across several
-    const std::string comments = "% c\n" + std::string(length - 4, '\n');
-    for (const std::size_t place :
-         {std::size_t{0}, text.find("9 2"), text.find("1 1"), text.size()}) {
-      needs(std::string(text).insert(place, comments), &FileLimits::comment_bytes, length,
-            "comment_bytes");
-    }
-  }
-  // The arrays of a SciPy matrix may be longer, and have more dimensions, than the matrix.
-  const std::string blocks = csr_with({{"format", npy("|S3", "", "bsr")},
-                                       {"shape", npy_ints({9, 2})},
-                                       {"data", npy("<f4", "1, 1, 1", bytes<float>({1}))},
-                                       {"indices", npy_ints({0})},
-                                       {"indptr", npy_ints({0, 1, 1, 1, 1, 1, 1, 1, 1, 1})}});
-  const std::string row = bytes<char>({1, 0, 0, 0, 0, 0, 0, 0, 0});
-  for (const std::string& content :
-       {text, blocks, npy("|i1", "1, 9", row), zipped({{"a.npy", npy("|i1", "9, 1", row)}}),
-        safetensors("{" + record("a", "1,9", "0,9", "I8") + "}", row)}) {
-    needs(content, &FileLimits::extent, 9, "FileLimits::extent");
-    needs(content, &FileLimits::rank, 2, "FileLimits::rank");
-  }
-  expect_mentions(
-      EXPECT_ERROR(FileError, "load_dense", load_dense(file(text), {}, {.shape_bytes = 143})),
-      {"takes 144 bytes", "load_coo"});
-}
-
-BOOST_AUTO_TEST_CASE(comments_count_only_while_no_entry_comes) {
-  const std::string gap(100'000, '\n');
-  const fs::path path = file(gap + "%%MatrixMarket vector array real general\n" + gap + "2\n" +
-                             gap + "5\n" + gap + "6\n" + gap);
-  expect_values(load_dense(path, {}, {.comment_bytes = gap.size()}), {5, 6});
-}
-
-BOOST_AUTO_TEST_CASE(the_directory_of_an_archive_is_its_header) {
-  Members members(4000);  // 46 bytes each, and a name
-  for (std::size_t i = 0; i < members.size(); ++i) members[i].first = std::to_string(i) + ".npy";
-  const fs::path path = file(zipped(members));
-  BOOST_TEST(tensor_names(path, {.header_bytes = 220'000}).size() == members.size());
-  expect_mentions(
-      EXPECT_ERROR(FileError, "tensor_names", tensor_names(path, {.header_bytes = 200'000})),
-      {"zip directory", "FileLimits::header_bytes"});
-}
-
-BOOST_AUTO_TEST_CASE(the_members_of_an_archive_share_one_limit) {
-  const fs::path path = folder() / "a.npz";
-  save(path, to_coo(ones({100, 100})));  // three arrays of 40,000 bytes
-  BOOST_TEST(load_coo(path, {}, {.decompressed_bytes = 121'000}).nnz() == 10'000);
-  expect_mentions(
-      EXPECT_ERROR(FileError, "load_coo", load_coo(path, {}, {.decompressed_bytes = 100'000})),
-      {"FileLimits::decompressed_bytes"});
 }
 
 BOOST_AUTO_TEST_SUITE_END()

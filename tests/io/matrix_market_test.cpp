@@ -364,6 +364,15 @@ BOOST_AUTO_TEST_CASE(long_files_keep_their_order_and_line_numbers) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_line_of_many_chunks_may_end_at_the_end_of_one) {
+  for (const char* end : {"\n", "\r", "\r\n"}) {
+    for (const int shift : {-2, -1, 0}) {
+      const std::string comment(static_cast<std::size_t>((1 << 19) + shift), '%');
+      refuses(comment + end + single("x"), 4, "'x'");
+    }
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(data_files, *boost::unit_test::precondition(has_data))

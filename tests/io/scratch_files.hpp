@@ -55,10 +55,10 @@ inline std::string content_of(const fs::path& path) {
 // Checks that loading fails with a message that names the op, the file, the line (unless that is
 // 0) and the cause.
 inline void check_refused(const fs::path& path, int line, std::string_view cause,
-                          std::optional<DType> dtype = {}) {
+                          std::optional<DType> dtype = {}, const FileLimits& limits = {}) {
   std::string message = "no error";
   try {
-    load_csr(path, dtype);
+    load_csr(path, dtype, limits);
   } catch (const FileError& error) {
     message = error.what();
   }
@@ -91,8 +91,8 @@ class Scratch : public ScratchFolder {
   }
 
   void refuses(std::string_view content, int line, std::string_view cause,
-               std::optional<DType> dtype = {}) const {
-    check_refused(file(content), line, cause, dtype);
+               std::optional<DType> dtype = {}, const FileLimits& limits = {}) const {
+    check_refused(file(content), line, cause, dtype, limits);
   }
 };
 
