@@ -105,6 +105,12 @@ Tensor row_lengths(const Pattern& pattern, Options options) {
   return (lengths + raw::evaluate({Op::is_zero}, lengths)).unsqueeze(1);
 }
 
+// In the type of a dense sum's total, as a scatter adds in that of its operand.
+Tensor widened_for_sum(const Tensor& x) {
+  if (is_integer(x.dtype())) return x;
+  return x.to(is_complex(x.dtype()) ? DType::complex128 : DType::float64);
+}
+
 }  // namespace
 
 Tensor spmm_reduce(const SparseParts& a, const Tensor& x, Reduce reduce) {
@@ -149,12 +155,17 @@ Tensor sum(const SparseParts& a, int dim) {
   const OpScope scope("sum");
   const std::size_t d = resolve_dim(dim, a.shape.size());
   const std::size_t entries = entry_dim(a.values);
+  const DType dtype = a.values.dtype();
   if (d < entries) {
-    const Tensor values = spgrad::sum(a.values, static_cast<int>(d));
-    return scatter_add(values, entries - 1, a.pattern->dense_map())
-        .reshape(without_dim(a.shape, d));
+    // With duplicates there are two sums, and the first must not round.
+    const Tensor terms = a.pattern->is_canonical() ? a.values : widened_for_sum(a.values);
+    const Tensor sums = spgrad::sum(terms, static_cast<int>(d));
+    const SparseParts merged = canonical(make_parts(a.layout, *a.pattern, sums));
+    return scatter_add(merged.values.to(dtype), entries - 1, merged.pattern->dense_map())
+        .reshape(merged.shape);
   }
-  return scatter_add(a.values, entries, d == entries ? a.pattern->col_map() : a.pattern->row_map());
+  const IndexMap& lines = d == entries ? a.pattern->col_map() : a.pattern->row_map();
+  return scatter_add(widened_for_sum(a.values), entries, lines).to(dtype);
 }
 
 }  // namespace spgrad::detail

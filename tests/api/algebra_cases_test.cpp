@@ -52,6 +52,22 @@ BOOST_AUTO_TEST_CASE(batch_dimensions_are_summed_selected_and_sliced) {
   });
 }
 
+// In float32, 2^24 + 1 is 2^24.
+BOOST_AUTO_TEST_CASE(sums_accumulate_in_float64_as_dense_ones_do) {
+  for (const DType dtype : {DType::bfloat16, DType::float32, DType::complex64}) {
+    const Tensor values = reals({0x1p24, 1, -0x1p24}).to(dtype);
+    const CsrTensor row = csr({0, 3}, {0, 1, 2}, values, {1, 3});
+    const Tensor items = reals({0x1p24, -0x1p24, 1, 0}, {2, 2}).to(dtype);
+    for (const Tensor& total :
+         {sum(values), sum(row), sum(row, -1), sum(row.to_coo(), -1), sum(row.transpose(), -2),
+          sum(coo({0}, {0}, values.unsqueeze(1), {1, 1}), 0),
+          sum(coo({0, 0}, {0, 0}, items, {1, 1}), 0)}) {
+      BOOST_TEST(total.dtype() == dtype);
+      expect_values(total, {1});
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(scalars_and_block_diag_keep_duplicates_and_order) {
   const CooTensor a = coo({1, 0, 1}, {0, 1, 0}, reals({2, 4, 6}), {2, 2});
   expect_triplets(-(3 * a / 2), {1, 0, 1}, {0, 1, 0}, {-3, -6, -9});
