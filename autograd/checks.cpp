@@ -9,14 +9,14 @@ namespace spgrad::detail {
 
 void check_same_device(const Tensor& a, const Tensor& b) {
   if (options_of(a).device != options_of(b).device) {
-    fail<DeviceError>("the operands are on {} and {}; move one with to(Device)", a.device(),
+    fail<DeviceError>("the operands are on {} and {}; move one to the other's device", a.device(),
                       b.device());
   }
 }
 
 void check_alike(const Tensor& a, const Tensor& b) {
   if (view_of(a).dtype != view_of(b).dtype) {
-    fail<DTypeError>("the operands are {} and {}; convert one with to(DType)", a.dtype(),
+    fail<DTypeError>("the operands are {} and {}; convert one to the other's dtype", a.dtype(),
                      b.dtype());
   }
   check_same_device(a, b);
@@ -30,7 +30,7 @@ void check_not_integer(DType dtype) {
 
 void check_not_complex(DType dtype) {
   if (is_complex(dtype)) {
-    fail<DTypeError>("it is not defined for {}; take real() or imag() first", dtype);
+    fail<DTypeError>("it is not defined for {}; take the real or imaginary part first", dtype);
   }
 }
 
@@ -46,7 +46,7 @@ void check_supports(Op op, DType dtype) {
 
 void check_convertible(DType from, DType to) {
   if (is_complex(from) && !is_complex(to)) {
-    fail<DTypeError>("{} to {} would drop the imaginary parts; take real() first", from, to);
+    fail<DTypeError>("{} to {} would drop the imaginary parts; take the real part first", from, to);
   }
 }
 
@@ -60,8 +60,9 @@ void check_index_tensor(const Tensor& index, Device device) {
   if (!is_integer(index.dtype()))
     fail<DTypeError>("an index tensor is {}; use int32 or int64", index.dtype());
   if (index.device() != Device::cpu() && index.device() != device) {
-    fail<DeviceError>("an index tensor is on {} and the target on {}; move it with to(Device)",
-                      index.device(), device);
+    fail<DeviceError>(
+        "an index tensor is on {} and the target on {}; move it to the target's device",
+        index.device(), device);
   }
 }
 

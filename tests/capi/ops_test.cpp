@@ -71,6 +71,16 @@ BOOST_AUTO_TEST_CASE(the_output_may_be_an_input) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_remedy_for_a_dtype_needs_no_cpp) {
+  const Arg real = sevens({3});
+  const Arg complex = sevens({3}, DType::complex128);
+  const Matrix a(tridiagonal().to(DType::complex128));
+  expect_status(spgrad_matmul(a, real, complex), SPGRAD_DTYPE_ERROR,
+                "convert one to the other's dtype");
+  expect_status(spgrad_linear(complex, a, nullptr, SPGRAD_ACTIVATION_RELU, complex),
+                SPGRAD_DTYPE_ERROR, "take the real or imaginary part");
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(gradients)
