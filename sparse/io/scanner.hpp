@@ -1,13 +1,14 @@
 #pragma once
 
+#include <array>
 #include <bit>
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <string_view>
 #include <system_error>
 
+#include "sparse/io/digits.hpp"
 #include "sparse/io/line_reader.hpp"
 
 namespace spgrad::detail::io {
@@ -60,7 +61,7 @@ class Scanner {
 
   bool plain_number(double& value) {
     skip_blanks();
-    return any_number(value);
+    return short_real(value) || any_number(value);
   }
 
   // Moves past the '%' signs that come next, so that the words of a comment can be read.
@@ -75,6 +76,7 @@ class Scanner {
     constexpr std::uint64_t blanks = bit(' ') | bit('\t') | bit('\v') | bit('\f') | bit('\x1a');
     return static_cast<unsigned char>(c) <= ' ' && (blanks & bit(c)) != 0;
   }
+  static bool is_digit(char c) { return c >= '0' && c <= '9'; }
   static bool ends_word(char c) { return c == '\n' || is_blank(c); }
 
   void skip_blanks() {
@@ -89,23 +91,49 @@ class Scanner {
     return error == std::errc{} && take_word_up_to(stop);
   }
 
-  // Reads up to 8 digits as the bytes of one machine word. A loop would mispredict its end whenever
-  // a number's length differs from the last one's.
+  // Up to 8 digits.
   bool short_integer(const char* digits, std::int64_t& value) {
-    if (std::endian::native != std::endian::little || end_ - digits < 8) return false;
-    constexpr std::uint64_t each_byte = 0x0101010101010101;
-    std::uint64_t bytes = 0;
-    std::memcpy(&bytes, digits, 8);
-    bytes ^= '0' * each_byte;
-    const std::uint64_t above_nine = (bytes | (bytes + (0x80 - 10) * each_byte)) & 0x80 * each_byte;
-    const int count = std::countr_zero(above_nine) / 8;
-    if (count == 0) return false;
-    // The digits go last, after zeros. Then neighbours merge: into 2, 4 and 8 digits.
-    bytes <<= 64 - 8 * count;
-    bytes = (bytes * 10 + (bytes >> 8)) & 0x00ff00ff00ff00ff;
-    bytes = (bytes * 100 + (bytes >> 16)) & 0x0000ffff0000ffff;
-    value = static_cast<std::int64_t>((bytes * 10000 + (bytes >> 32)) & 0xffffffff);
-    return take_word_up_to(digits + count);
+    if (end_ - digits < 8) return false;
+    const Digits found = leading_digits(digits);
+    value = static_cast<std::int64_t>(found.value);
+    return found.count > 0 && take_word_up_to(digits + found.count);
+  }
+
+  // Up to 19 digits, which fit 64 bits, and an exponent of up to 3.
+  bool short_real(double& value) {
+    static constexpr std::array<std::uint64_t, 9> shifts{
+        1, 10, 100, 1'000, 10'000, 100'000, 1'000'000, 10'000'000, 100'000'000};
+    const std::uint64_t minus = *at_ == '-' ? 1 : 0;
+    const char* next = at_ + minus;
+    std::uint64_t digits = 0;
+    std::int64_t count = 0;
+    std::int64_t power = 0;
+    for (; is_digit(*next); ++count) digits = 10 * digits + (*next++ - '0');
+    if (*next == '.') {
+      ++next;
+      for (Digits found{0, 8}; found.count == 8; next += found.count) {
+        if (end_ - next < 8) return false;
+        found = leading_digits(next);
+        digits = digits * shifts[found.count] + found.value;
+        power -= found.count;
+      }
+      count -= power;
+    }
+    if (count == 0 || count > 19) return false;
+
+    if (*next == 'e' || *next == 'E') {
+      const std::int64_t sign = *++next == '-' ? -1 : 1;
+      next += *next == '-' || *next == '+' ? 1 : 0;
+      const char* const first = next;
+      std::int64_t size = 0;
+      while (is_digit(*next) && next - first < 3) size = 10 * size + (*next++ - '0');
+      if (next == first) return false;
+      power += sign * size;
+    }
+    std::uint64_t bits = 0;
+    if (!powers_of_ten.scale(digits, power, bits)) return false;
+    value = std::bit_cast<double>(bits | minus << 63);
+    return take_word_up_to(next);
   }
 
   // It takes one space after the word too, so that the next is usually at hand.

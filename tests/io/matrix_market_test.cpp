@@ -217,6 +217,32 @@ BOOST_AUTO_TEST_CASE(numbers_are_read_as_programs_write_them) {
   BOOST_TEST(std::isnan(load_dense(file(single("NaN"))).item<double>()));
 }
 
+BOOST_AUTO_TEST_CASE(reals_round_to_the_nearest_double) {
+  test::Random random(1);
+  std::vector<std::string> words{"0.5", "-0.0", "0e999", "9999999999999999999", "1e23", "1e0023"};
+  for (int i = 0; i < 50'000; ++i) {
+    std::string word(1 + random.below(21), '0');
+    for (char& digit : word) digit += static_cast<char>(random.below(10));
+    word.insert(random.below(std::ssize(word) + 1), ".");
+    words.push_back((i % 2 == 0 ? "-" : "") + word + 'E' + std::to_string(random.below(300) - 150));
+
+    // Halfway between two doubles, and a last digit to either side of that.
+    const std::int64_t odd = (std::int64_t{1} << 53) + 2 * random.below(1 << 30) + 1;
+    words.push_back(std::to_string(odd * 125 + i % 3 - 1) + "e-3");
+    words.push_back(std::to_string((odd << i % 10) + i % 3 - 1));
+  }
+  std::string text = mtx("array real general", std::to_string(words.size()) + " 1\n");
+  for (const std::string& word : words) text += word + '\n';
+  const auto values = load_dense(file(text)).to_vector<double>();
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    const double nearest = std::stod(words[i]);
+    if (values[i] != nearest || std::signbit(values[i]) != std::signbit(nearest)) {
+      BOOST_FAIL(words[i] << " is misread");
+    }
+  }
+  BOOST_TEST(values.size() == words.size());
+}
+
 BOOST_AUTO_TEST_CASE(the_hosts_locale_plays_no_part) {
   const GermanLocale german;
   const std::string text = general("1000 1 2\n1 1 1234.5\n1000 1 1.5D-2\n");
@@ -244,6 +270,7 @@ BOOST_AUTO_TEST_CASE(no_part_of_a_word_is_taken_for_a_number) {
   for (const char* word :
        {"1.#INF", "5%", "0x10", "1e", "1-2", "1.2.3", "+-1", "-", ".", "1_000"}) {
     refuses(single(word), 3, "is not a number");
+    refuses(single(word) + "\n% room for the fast path", 3, "is not a number");
     refuses(single(word), 3, "is not a number", DType::int64);
   }
   refuses(single("2,5"), 3, "decimal comma");
