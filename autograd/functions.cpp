@@ -80,6 +80,7 @@ Tensor sqrt(const Tensor& x) {
 Tensor pow(const Tensor& x, Scalar exponent) {
   const OpScope scope("pow");
   check_supports(Op::power, x.dtype());
+  check_scalar(exponent, x.dtype());
   const std::complex<double> p = exponent.to_complex();
   Recorder op(x);
   if (p != 0.0) op.save_input(0);

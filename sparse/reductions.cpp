@@ -117,13 +117,12 @@ Tensor spmm_reduce(const SparseParts& a, const Tensor& x, Reduce reduce) {
   const OpScope scope("spmm_reduce");
   check_product(factor(a), x);
   if (reduce == Reduce::sum) return matmul(a, x);
+  reduce == Reduce::mean ? check_not_integer(x.dtype()) : check_not_complex(x.dtype());
   if (x.shape().size() == 1) return spmm_reduce(a, x.unsqueeze(1), reduce).squeeze(-1);
   if (reduce == Reduce::mean) {
-    check_not_integer(x.dtype());
     const Tensor sums = spmm(*a.pattern, a.values, x, {.dtype = math_dtype(x.dtype())});
     return (sums / row_lengths(a.pattern->canonical(), options_of(sums))).to(x.dtype());
   }
-  check_not_complex(x.dtype());
   const SparseParts merged = canonical(a);
   return extreme(*merged.pattern, merged.values, x, reduce == Reduce::min);
 }

@@ -252,6 +252,17 @@ BOOST_AUTO_TEST_CASE(gradients) {
   expect_grad(w, {2, 2});
 }
 
+// Otherwise the mode would decide which error a wrong call gets.
+BOOST_AUTO_TEST_CASE(arguments_are_checked_before_the_graph) {
+  const Tensor edited = leaf({1, 2, 3}) * 2;
+  const Tensor complex = edited.to(DType::complex128);
+  for (const Tensor& result : {edited, complex}) result.detach().fill_(1);
+  EXPECT_ERROR(AutogradError, "pow", pow(edited, 2));
+  EXPECT_ERROR(DTypeError, "pow", pow(edited, Complex(0, 1)));
+  EXPECT_ERROR(DTypeError, "spmm_reduce",
+               spmm_reduce(example_csr(complex.detach()), complex, Reduce::max));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace spgrad::test
