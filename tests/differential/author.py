@@ -32,6 +32,7 @@ class Author:
         self.dtype = rng.choices(ALL, [14, 5, 1])[0]
         self._extents = rng.choices([0, 1, 2, 3, 4, 5, 9, 17, 33], [2, 6, 9, 9, 6, 3, 1, 1, 1], k=3)
         self._guarded = rng.choice([0, 0.1, 0.3])
+        self._borrowed = rng.choice([0, 0, 0.5])
         self._is_coarse = self.chance(0.5)
         favour = {op.model.__module__: rng.choice([0.3, 1, 3]) for op in OPERATIONS.values()}
         self._weights = [op.weight * favour[op.model.__module__] for op in OPERATIONS.values()]
@@ -172,7 +173,10 @@ class Author:
             if math.prod(shape) > 3000:
                 raise UnsuitableError
             numbers = [self.number(dtype) for _ in range(math.prod(shape))]
-            x = self.make("tensor", numbers, shape, dtype)
+            if dtype == "float64" and self.chance(self._borrowed):
+                x = self.make("borrow", self.make("buffer", numbers), 0, shape, self.chance(0.3))
+            else:
+                x = self.make("tensor", numbers, shape, dtype)
             if dtype != "int64" and self.chance(0.6):
                 self._run("requires_grad_", [x, True], ())
         return x

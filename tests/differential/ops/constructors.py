@@ -42,7 +42,8 @@ def buffer(call: Call, numbers: list[float]) -> Buffer:
 def draw_borrow(g: Author) -> list[Any]:
     numbers = [g.number("float64") for _ in range(BUFFER_LENGTH)]
     shape = [min(g.extent(), 3) for _ in range(g.pick([1, 2]))]
-    return [g.existing(Buffer) or g.make("buffer", numbers), g.pick(range(4)), shape, g.chance(0.3)]
+    owner = g.existing(Buffer, lambda old: len(old.data) >= BUFFER_LENGTH)
+    return [owner or g.make("buffer", numbers), g.pick(range(4)), shape, g.chance(0.3)]
 
 
 @operation("borrow", draw_borrow, weight=2)
