@@ -190,6 +190,15 @@ BOOST_AUTO_TEST_CASE(grad_takes_any_inputs_and_leaves_the_leaves_alone) {
   expect_values(grad(x * x, {x}, reals({10, 100}))[0], {20, 400});
 }
 
+BOOST_AUTO_TEST_CASE(no_returned_gradient_is_computed_from_another) {
+  const Tensor w = leaf({3});
+  const Tensor hidden = w * 2;
+  const auto gradients = grad(sum(hidden * hidden), {w, hidden}, {.create_graph = true});
+  const auto slopes = grad(sum(gradients[0]), {gradients[1], w});
+  expect_values(slopes[0], {0});
+  expect_values(slopes[1], {8});
+}
+
 BOOST_AUTO_TEST_CASE(gradients_of_any_order) {
   const Tensor x = leaf({2});
   Tensor derivative = square(x) * square(x);

@@ -145,7 +145,8 @@ class Pass:
         self.call.tally.comparisons[f"{order} gradients, {kind}"] += 1
         if not self.create_graph:
             return gradient
-        node = Node(in_graph(expected), sources, is_gradient=True)
+        # A copy, as PyTorch's may be the very tensor from which another gradient was computed.
+        node = Node(in_graph(expected.clone()), sources, is_gradient=True)
         if state["requires_grad"]:
             gradient.record(node)
         else:
