@@ -56,6 +56,7 @@ add_subdirectory(cuda)
 add_subdirectory(capi)  # after cuda, whose suites it adds to
 add_subdirectory(differential)
 add_subdirectory(eigen)
+add_subdirectory(fuzz)
 add_subdirectory(io)
 add_subdirectory(kernels)
 add_subdirectory(serving)

@@ -4,12 +4,13 @@
 #include <zlib.h>
 
 #include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <iterator>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
-
-#include "scratch_files.hpp"
 
 namespace spgrad::io_test {
 
@@ -24,6 +25,33 @@ inline std::string u16(std::size_t value) {
 }
 
 inline std::string u32(std::size_t value) { return u16(value) + u16(value >> 16); }
+
+// ASCII text as UTF-16 or UTF-32, with its byte-order mark.
+inline std::string widened(std::string_view text, std::size_t width, bool big_endian) {
+  const std::string padding(width - 1, '\0');
+  std::string wide = big_endian ? padding.substr(1) + "\xfe\xff" : "\xff\xfe" + padding.substr(1);
+  for (const char c : text) wide += big_endian ? padding + c : c + padding;
+  return wide;
+}
+
+inline std::string gzipped(std::string text) {
+  z_stream stream{};
+  deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY);
+  std::string packed(deflateBound(&stream, text.size()), '\0');
+  stream.next_in = reinterpret_cast<Bytef*>(text.data());
+  stream.avail_in = static_cast<uInt>(text.size());
+  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
+  stream.avail_out = static_cast<uInt>(packed.size());
+  deflate(&stream, Z_FINISH);
+  packed.resize(stream.total_out);
+  deflateEnd(&stream);
+  return packed;
+}
+
+inline std::string content_of(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
 
 inline std::string npy_with_dict(const std::string& dict, const std::string& data) {
   return "\x93NUMPY" + u16(1) + u16(dict.size()) + dict + data;

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "binary_files.hpp"
+#include "scratch_files.hpp"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
 

@@ -1,8 +1,6 @@
 // Writes files in the ways that people save them, and checks what the loaders make of them.
 #pragma once
 
-#include <zlib.h>
-
 #include <boost/test/unit_test.hpp>
 #include <filesystem>
 #include <fstream>
@@ -13,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "binary_files.hpp"
 #include "scratch_folder.hpp"
 
 namespace spgrad::io_test {
@@ -23,33 +22,6 @@ inline std::string replaced(std::string_view text, char old, std::string_view wi
   std::string result;
   for (const char& c : text) result += c == old ? with : std::string_view(&c, 1);
   return result;
-}
-
-// ASCII text as UTF-16 or UTF-32, with its byte-order mark.
-inline std::string widened(std::string_view text, std::size_t width, bool big_endian) {
-  const std::string padding(width - 1, '\0');
-  std::string wide = big_endian ? padding.substr(1) + "\xfe\xff" : "\xff\xfe" + padding.substr(1);
-  for (const char c : text) wide += big_endian ? padding + c : c + padding;
-  return wide;
-}
-
-inline std::string gzipped(std::string text) {
-  z_stream stream{};
-  deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY);
-  std::string packed(deflateBound(&stream, text.size()), '\0');
-  stream.next_in = reinterpret_cast<Bytef*>(text.data());
-  stream.avail_in = static_cast<uInt>(text.size());
-  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
-  stream.avail_out = static_cast<uInt>(packed.size());
-  deflate(&stream, Z_FINISH);
-  packed.resize(stream.total_out);
-  deflateEnd(&stream);
-  return packed;
-}
-
-inline std::string content_of(const fs::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  return {std::istreambuf_iterator<char>(file), {}};
 }
 
 // Checks that loading fails with a message that names the op, the file, the line (unless that is

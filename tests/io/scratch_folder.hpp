@@ -1,6 +1,6 @@
 #pragma once
 
-#include <boost/test/unit_test.hpp>
+#include <cerrno>
 #include <cstdlib>
 #include <filesystem>
 #include <string>
@@ -15,7 +15,7 @@ class ScratchFolder {
  public:
   ScratchFolder() {
     std::string name = fs::temp_directory_path() / "spgrad-XXXXXX";
-    BOOST_REQUIRE(mkdtemp(name.data()) != nullptr);
+    if (!mkdtemp(name.data())) throw std::system_error(errno, std::generic_category(), name);
     folder_ = name;
   }
   ScratchFolder(const ScratchFolder&) = delete;

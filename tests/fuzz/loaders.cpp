@@ -1,0 +1,149 @@
+#include "loaders.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <complex>
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include "fuzzer.hpp"
+#include "io/binary_files.hpp"
+#include "io/scratch_folder.hpp"
+
+namespace spgrad::fuzz {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Low enough for short inputs to reach each, and for libFuzzer to see memory that none bounds.
+constexpr FileLimits limits = {.line_bytes = 512,
+                               .header_bytes = 2048,
+                               .decompressed_bytes = 1 << 16,
+                               .shape_bytes = 1 << 16,
+                               .comment_bytes = 1024};
+
+const fs::path& folder() {
+  static const io_test::ScratchFolder scratch;
+  return scratch.folder();
+}
+
+// Only a valid matrix's shape may ask for more memory than there is. Any other such request comes
+// from a count that nothing has checked.
+template <class Load>
+auto attempt(std::string_view op, bool is_valid, Load load)
+    -> std::optional<std::invoke_result_t<Load>> {
+  try {
+    return load();
+  } catch (const FileError& error) {
+    require_wording(error, op);
+  } catch (const MemoryError& error) {
+    require(is_valid, error.what());
+  }
+  return std::nullopt;
+}
+
+// NaN is the same as NaN.
+bool same_values(const Tensor& a, const Tensor& b) {
+  if (a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
+  if (is_integer(a.dtype())) return a.to_vector<std::int64_t>() == b.to_vector<std::int64_t>();
+  using Complex = std::complex<double>;
+  const auto same = [](double x, double y) { return x == y || (std::isnan(x) && std::isnan(y)); };
+  return std::ranges::equal(
+      a.to_vector<Complex>(), b.to_vector<Complex>(),
+      [&](Complex x, Complex y) { return same(x.real(), y.real()) && same(x.imag(), y.imag()); });
+}
+
+bool same_entries(const CooTensor& a, const CooTensor& b) {
+  return a.shape() == b.shape() && std::ranges::equal(a.row_indices(), b.row_indices()) &&
+         std::ranges::equal(a.col_indices(), b.col_indices()) &&
+         same_values(a.values(), b.values());
+}
+
+// The loaders build patterns unchecked, so the constructors check them here, and throw.
+void check_sparse(const CooTensor& listed, const std::optional<CsrTensor>& compressed) {
+  coo(listed.row_indices(), listed.col_indices(), listed.values(), listed.shape());
+  if (!compressed) return;
+  csr(compressed->row_offsets(), compressed->col_indices(), compressed->values(),
+      compressed->shape());
+  require(same_entries(compressed->to_coo(), listed.coalesce()), "load_csr agrees with load_coo");
+}
+
+void check_saved(const CooTensor& matrix, bool as_text) {
+  const fs::path path =
+      folder() / (as_text || matrix.dtype() == DType::bfloat16 ? "saved.mtx" : "saved.npz");
+  save(path, matrix);
+  require(same_entries(load_coo(path, matrix.dtype()), matrix), "a saved matrix comes back");
+}
+
+void check_saved(const Tensor& dense) {
+  if (dense.dtype() == DType::bfloat16) return;
+  const fs::path path = folder() / "saved.npy";
+  save(path, dense);
+  require(same_values(load_dense(path), dense), "a saved tensor comes back");
+}
+
+// `name` is one name or none.
+template <class... Name>
+bool loads_tensor(const fs::path& path, std::optional<DType> dtype, const Name&... name) {
+  const auto listed =
+      attempt("load_coo", false, [&] { return load_coo(path, name..., dtype, limits); });
+  const auto compressed = attempt("load_csr", listed.has_value(),
+                                  [&] { return load_csr(path, name..., dtype, limits); });
+  const auto dense = attempt("load_dense", listed.has_value(),
+                             [&] { return load_dense(path, name..., dtype, limits); });
+
+  require(listed || !compressed, "load_coo takes what load_csr does");
+  if (listed) {
+    require(!dtype || listed->dtype() == *dtype, "a matrix has the dtype that was asked for");
+    check_sparse(*listed, compressed);
+    check_saved(*listed, listed->nnz() % 4 != 0);
+  }
+  if (dense) {
+    require(!dtype || dense->dtype() == *dtype, "a tensor has the dtype that was asked for");
+    require(dense->is_contiguous(), "load_dense's result is contiguous");
+    if (compressed) {
+      require(same_values(compressed->to_dense(), *dense), "load_dense agrees with load_csr");
+    }
+    if (!listed) check_saved(*dense);
+  }
+  return listed || dense;
+}
+
+}  // namespace
+
+bool loads(std::string_view content) {
+  const fs::path path = folder() / "input";
+  std::ofstream(path, std::ios::binary) << content;
+
+  const auto names = attempt("tensor_names", false, [&] {
+                       return tensor_names(path, limits);
+                     }).value_or(std::vector<std::string>{});
+  require(std::ranges::is_sorted(names), "the names are sorted");
+
+  // Chosen by the length, so that the input alone reproduces a fault.
+  constexpr std::size_t dtype_count = static_cast<std::size_t>(DType::int64) + 1;
+  const auto other_dtype = static_cast<DType>(content.size() % dtype_count);
+  bool loaded = loads_tensor(path, std::nullopt);
+  if (loaded) loads_tensor(path, other_dtype);
+  if (!names.empty()) {
+    const std::string& name = names[content.size() % names.size()];
+    if (loads_tensor(path, std::nullopt, name)) {
+      loaded = true;
+      loads_tensor(path, other_dtype, name);
+    }
+  }
+  return loaded;
+}
+
+std::string framed_npy(std::string_view input) {
+  const std::size_t end = input.find('\n');
+  if (!input.starts_with('{') || end == std::string_view::npos) return std::string(input);
+  return io_test::npy_with_dict(std::string(input.substr(0, end + 1)),
+                                std::string(input.substr(end + 1)));
+}
+
+}  // namespace spgrad::fuzz
