@@ -1,3 +1,5 @@
+include(${CMAKE_CURRENT_LIST_DIR}/Units.cmake)
+
 # The settings that all of our own targets share. Nothing here is global.
 function(spgrad_configure_target target)
   target_compile_features(${target} PUBLIC cxx_std_20)
@@ -12,6 +14,9 @@ function(spgrad_configure_target target)
     target_link_options(${target} PUBLIC -fsanitize=${SPGRAD_SANITIZE})
   endif()
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
+  if(CMAKE_UNITY_BUILD OR NOT DEFINED CMAKE_UNITY_BUILD)
+    spgrad_compile_by_folder(${target})
+  endif()
 endfunction()
 
 # A part of the library. Each is compiled once, and tests of internals link the objects directly.

@@ -5,7 +5,8 @@ target_sources(spgrad_objects PRIVATE
   parallel.cpp
   strides.cpp
   vectors.cpp
-  vocabulary.cpp
+  vocabulary.cpp)
+set(kernels
   cpu/backend.cpp
   cpu/caches.cpp
   cpu/elementwise.cpp
@@ -21,3 +22,6 @@ target_sources(spgrad_objects PRIVATE
   cpu/spgemm.cpp
   cpu/spmm.cpp
   cpu/vectors.cpp)
+target_sources(spgrad_objects PRIVATE ${kernels})
+# So that the inlining in a hot loop doesn't depend on its neighbours.
+spgrad_compile_alone(spgrad_objects ${kernels})

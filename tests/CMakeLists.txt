@@ -20,6 +20,8 @@ target_include_directories(spgrad_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/in
 target_compile_definitions(spgrad_test_support PUBLIC BOOST_TEST_DYN_LINK)
 target_link_libraries(spgrad_test_support
   PUBLIC Boost::unit_test_framework Threads::Threads PRIVATE Eigen3::Eigen)
+# Some executables link only these objects and that of checks.cpp.
+spgrad_compile_alone(spgrad_test_support support/fixtures.cpp support/harness.cpp)
 # These loop over every element of every result.
 set_source_files_properties(support/checks.cpp support/oracle.cpp PROPERTIES COMPILE_OPTIONS -O1)
 

@@ -9,8 +9,9 @@ function(spgrad_add_peers target)
 
   add_library(${target} SHARED ${ARGN})
   spgrad_configure_target(${target})
+  # A file to a unit, as for our own kernels.
   set_target_properties(${target} PROPERTIES
-    CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+    CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON UNITY_BUILD OFF)
   target_link_libraries(${target} PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX)
 
   set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)

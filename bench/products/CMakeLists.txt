@@ -6,6 +6,8 @@ spgrad_add_bench_library(spgrad_bench_products OBJECT
 target_compile_definitions(spgrad_bench_products PRIVATE SPGRAD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(spgrad_bench_products
   PRIVATE spgrad_bench_reports CLI11::CLI11 nlohmann_json::nlohmann_json)
+# Neither is timed, and CLI11 and JSON are slow to optimise.
+set_source_files_properties(settings.cpp json_report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 spgrad_add_bench_program(spgrad-bench caches.cpp peer_contender.cpp rates.cpp)
 target_link_libraries(spgrad-bench

@@ -4,5 +4,7 @@ spgrad_add_bench_library(spgrad_bench_reports STATIC
   read_run.cpp record.cpp roofline_chart.cpp speedup_chart.cpp statistics.cpp summary_text.cpp
   svg.cpp)
 target_link_libraries(spgrad_bench_reports PRIVATE nlohmann_json::nlohmann_json)
+# Nothing here is timed, and JSON is slow to optimise.
+target_compile_options(spgrad_bench_reports PRIVATE -O0)
 
 spgrad_add_bench_tests(spgrad-bench reports odd_names comparison bad_paths bad_documents)

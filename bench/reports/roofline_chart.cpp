@@ -12,11 +12,11 @@
 namespace spgrad::bench::reports {
 namespace {
 
-constexpr double chart_width = 520;
-constexpr double left = 48;
-constexpr double right = chart_width - 14;
-constexpr double top = 34;
-constexpr double bottom = 340;
+constexpr double roofline_width = 520;
+constexpr double plot_left = 48;
+constexpr double plot_right = roofline_width - 14;
+constexpr double plot_top = 34;
+constexpr double plot_bottom = 340;
 constexpr double giga = 1e9;
 
 double intensity(const Record* record) { return record->flops.value() / record->bytes.value(); }
@@ -29,7 +29,8 @@ struct Plane {
 // Shows every case, some of each slope, and the corner of each.
 Plane plane_for(const Records& cases, const Roof& roof) {
   const double peak = roof.float32_flops / giga;
-  Plane plane{{intensity(cases[0]), intensity(cases[0]), left, right}, {peak, peak, bottom, top}};
+  Plane plane{{intensity(cases[0]), intensity(cases[0]), plot_left, plot_right},
+              {peak, peak, plot_bottom, plot_top}};
   const auto include = [](LogAxis& axis, double value, double room) {
     axis.low = std::min(axis.low, value / room);
     axis.high = std::max(axis.high, value * room);
@@ -55,16 +56,18 @@ void draw_axes(Svg& svg, const Plane& plane) {
     return axis.ticks(axis.high / axis.low > 100 ? 10 : 2, 36);
   };
   for (const double tick : ticks(plane.x)) {
-    svg.line(plane.x(tick), top, plane.x(tick), bottom, "grid");
-    svg.text(plane.x(tick), bottom + 15, "middle faint", fmt::format("{:g}", tick));
+    svg.line(plane.x(tick), plot_top, plane.x(tick), plot_bottom, "grid");
+    svg.text(plane.x(tick), plot_bottom + 15, "middle faint", fmt::format("{:g}", tick));
   }
   for (const double tick : ticks(plane.y)) {
-    svg.line(left, plane.y(tick), right, plane.y(tick), "grid");
-    svg.text(left - 6, plane.y(tick) + 4, "end faint", fmt::format("{:g}", tick));
+    svg.line(plot_left, plane.y(tick), plot_right, plane.y(tick), "grid");
+    svg.text(plot_left - 6, plane.y(tick) + 4, "end faint", fmt::format("{:g}", tick));
   }
-  svg.path("grid", fmt::format("M{} {}H{}V{}H{}z", left, top, right, bottom, left));
-  svg.text(0, top - 10, "faint", "GFLOP/s");
-  svg.text((left + right) / 2, bottom + 32, "middle faint", "FLOP per compulsory byte");
+  svg.path("grid", fmt::format("M{} {}H{}V{}H{}z", plot_left, plot_top, plot_right, plot_bottom,
+                               plot_left));
+  svg.text(0, plot_top - 10, "faint", "GFLOP/s");
+  svg.text((plot_left + plot_right) / 2, plot_bottom + 32, "middle faint",
+           "FLOP per compulsory byte");
 }
 
 void draw_roof(Svg& svg, const Plane& plane, const Roof& roof) {
@@ -73,8 +76,8 @@ void draw_roof(Svg& svg, const Plane& plane, const Roof& roof) {
       std::ranges::max(roof.bandwidths, {}, &Bandwidth::bytes_per_second).bytes_per_second;
   const auto flat = [&](std::string_view dtype, double flops, std::string_view classes) {
     const double level = plane.y(flops / giga);
-    svg.line(std::max(left, plane.x(flops / fastest)), level, right, level, classes);
-    svg.text(right - 4, level - 4, "end faint",
+    svg.line(std::max(plot_left, plane.x(flops / fastest)), level, plot_right, level, classes);
+    svg.text(plot_right - 4, level - 4, "end faint",
              fmt::format("{} peak: {:.0f}", dtype, flops / giga));
   };
   flat("float32", roof.float32_flops, "limit");
@@ -84,9 +87,9 @@ void draw_roof(Svg& svg, const Plane& plane, const Roof& roof) {
     const double x2 = x(roof.float32_flops / rate);
     const double y1 = y(x.low * rate / giga);
     const double y2 = y(roof.float32_flops / giga);
-    svg.line(left, y1, x2, y2, "limit");
-    svg.text_along(left + 6, y1 + 6 * (y2 - y1) / (x2 - left) - 4,
-                   std::atan2(y2 - y1, x2 - left) * 180 / std::numbers::pi, "faint",
+    svg.line(plot_left, y1, x2, y2, "limit");
+    svg.text_along(plot_left + 6, y1 + 6 * (y2 - y1) / (x2 - plot_left) - 4,
+                   std::atan2(y2 - y1, x2 - plot_left) * 180 / std::numbers::pi, "faint",
                    fmt::format("{} {:.{}f} GB/s", level, rate / giga, rate < 10 * giga ? 1 : 0));
   }
 }
@@ -101,7 +104,7 @@ std::string roofline_chart(const Run& run, const Roof& roof) {
   const Plane plane = plane_for(cases, roof);
   const std::string threads = counted(roof.threads, "thread");
   Svg svg;
-  svg.text((left + right) / 2, top - 10, "middle bold", threads);
+  svg.text((plot_left + plot_right) / 2, plot_top - 10, "middle bold", threads);
   draw_axes(svg, plane);
   draw_roof(svg, plane, roof);
   const std::vector<std::string> groups = distinct(all_cases(run), &Record::group);
@@ -112,8 +115,8 @@ std::string roofline_chart(const Run& run, const Roof& roof) {
         dot(plane.x(intensity(record)), plane.y(record->gflops)),
         fmt::format("{}, {}: {:.1f} GFLOP/s", record->title(), record->series(), record->gflops));
   }
-  const double foot = svg.legend(left, bottom + 54, right - left, groups);
-  return svg.element(chart_width, foot + 10, "Roofline on " + threads);
+  const double foot = svg.legend(plot_left, plot_bottom + 54, plot_right - plot_left, groups);
+  return svg.element(roofline_width, foot + 10, "Roofline on " + threads);
 }
 
 }  // namespace spgrad::bench::reports

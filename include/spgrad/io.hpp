@@ -30,7 +30,7 @@ struct FileLimits {
   /// All that gzip or zip data inflates to in one call.
   std::uint64_t decompressed_bytes = std::uint64_t{64} << 30;
   /// Memory that follows from a declared shape rather than from data: the row offsets of
-  /// `load_csr`, and the elements when `load_dense` reads a sparse matrix.
+  /// `load_csr`, and those plus the elements when `load_dense` reads a sparse matrix.
   std::uint64_t shape_bytes = std::uint64_t{8} << 30;
   /// Consecutive comment lines and blank lines of Matrix Market text.
   std::size_t comment_bytes = std::size_t{64} << 20;

@@ -138,7 +138,7 @@ class SPGRAD_API CooTensor : public detail::SparseTensor<CooTensor> {
   explicit CooTensor(const detail::SparseParts& parts) : SparseTensor(parts) {}
 };
 
-/// Prints the entries (the first and last of a large tensor), then the dtype and shape.
+/// Prints the dtype and shape, then the entries (the first and last of a large tensor).
 SPGRAD_API std::ostream& operator<<(std::ostream& out, const CsrTensor& tensor);
 /// The same, with the entries in their stored order.
 SPGRAD_API std::ostream& operator<<(std::ostream& out, const CooTensor& tensor);

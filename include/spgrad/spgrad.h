@@ -8,7 +8,7 @@
  * - The operands of a call share a dtype and a device. Nothing is converted or moved.
  * - Work on a GPU is queued on the calling thread's stream, and the call may return before it ends.
  *
- * Within a major version, functions and enumerators are only added. Every enum is 32 bits wide.
+ * Later releases only add functions and enumerators. Every enum is 32 bits wide.
  * A struct that opens with `struct_size` may gain fields at its end: zero it, and set that field to
  * its sizeof. Zero is the default of every option. An older library refuses an option that it
  * doesn't know unless that is zero, and zeroes a result that it doesn't know. spgrad_view never
@@ -19,7 +19,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/** Rises when a program built for an earlier release may no longer run. */
+/** The number in the library's soname. */
 #define SPGRAD_VERSION_MAJOR 0
 /** Rises when something is added. */
 #define SPGRAD_VERSION_MINOR 1

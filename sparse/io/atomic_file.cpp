@@ -61,8 +61,9 @@ void sync_folder(const fs::path& folder) {
 
 }  // namespace
 
+// The check is of `path`, so that the kernel can refuse a stranger's link in a shared folder.
 AtomicFile::AtomicFile(const fs::path& path)
-    : target_(follow_links(path)), replaced_(file_to_replace(target_)) {
+    : target_(follow_links(path)), replaced_(file_to_replace(path)) {
   static std::atomic<std::uint64_t> serial = 0;
   // Not mkstemp, whose file ignores the umask. A replacement is private until it gets its mode.
   const mode_t mode = replaced_ ? 0600 : 0666;

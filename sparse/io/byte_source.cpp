@@ -20,7 +20,10 @@ constexpr std::size_t peek_bytes = 15;
 
 [[noreturn]] void out_of_memory() { fail<MemoryError>("no memory is left to inflate gzip data"); }
 
-[[noreturn]] void reject_reading() { reject(whole_file, "cannot read it: {}", system_reason()); }
+[[noreturn]] void reject_access(std::string_view step) {
+  reject(whole_file, "cannot {} it: {}; check that the path names a file that you may read", step,
+         system_reason());
+}
 
 }  // namespace
 
@@ -34,7 +37,7 @@ void ByteSource::Closer::operator()(z_stream_s* stream) const {
 ByteSource::ByteSource(const std::filesystem::path& path, const FileLimits& limits)
     : buffer_(buffer_bytes), limits_(limits) {
   file_.reset(std::fopen(path.c_str(), "rbe"));
-  if (!file_) reject(whole_file, "cannot open it: {}", system_reason());
+  if (!file_) reject_access("open");
 
   struct stat status {};
   if (has_input() &&
@@ -70,7 +73,7 @@ void ByteSource::skip(std::uint64_t count) {
     position_ += count;
     peeked_.clear();
     input_ = {};
-    if (fseeko(file_.get(), static_cast<off_t>(position_), SEEK_SET) != 0) reject_reading();
+    if (fseeko(file_.get(), static_cast<off_t>(position_), SEEK_SET) != 0) reject_access("read");
     return;
   }
   std::vector<char> discarded(buffer_bytes);
@@ -98,7 +101,7 @@ bool ByteSource::has_input() {
 std::size_t ByteSource::read_file(void* out, std::size_t count) {
   if (count == 0 || std::feof(file_.get()) != 0) return 0;
   const std::size_t done = std::fread(out, 1, count, file_.get());
-  if (std::ferror(file_.get()) != 0) reject_reading();
+  if (std::ferror(file_.get()) != 0) reject_access("read");
   return done;
 }
 

@@ -178,7 +178,7 @@ bool sum_into(T& result, std::span<const T> terms) {
 [[noreturn]] void reject_sum(std::int64_t row, std::int64_t col, DType dtype) {
   reject(whole_file,
          "{} can't hold the sum of the duplicates in row {} and column {}, counted from 1; ask "
-         "for a wider dtype, or use load_coo to keep them apart",
+         "for a wider dtype, or in C++ use load_coo to keep them apart",
          name(dtype), row + 1, col + 1);
 }
 

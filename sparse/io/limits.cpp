@@ -21,13 +21,16 @@ void check_dimensions(const Shape& shape, const FileLimits& limits, std::int64_t
   }
 }
 
-void check_shape_bytes(const Shape& shape, std::int64_t count, std::size_t size,
-                       const FileLimits& limits) {
-  const std::size_t bytes = checked_bytes(static_cast<std::size_t>(count), size);
+void check_shape_bytes(const Shape& shape, DType dtype, Target target, const FileLimits& limits) {
+  const auto elements = static_cast<std::size_t>(shape[0] * shape[1]);
+  if (target == Target::coo || (target == Target::dense && elements == 0)) return;
+  // A dense result is made from CSR, so the row offsets count beside its elements.
+  std::size_t bytes = target == Target::dense ? checked_bytes(elements, element_size(dtype)) : 0;
+  bytes += checked_bytes(static_cast<std::size_t>(shape[0]) + 1, sizeof(std::int64_t));
   if (bytes <= limits.shape_bytes) return;
   reject(whole_file,
-         "its shape {} takes {} bytes in this layout, above the limit of {}; use load_coo, or "
-         "raise FileLimits::shape_bytes",
+         "its shape {} takes {} bytes in this layout, above the limit of {}; raise "
+         "FileLimits::shape_bytes, or in C++ use load_coo",
          shape, bytes, limits.shape_bytes);
 }
 

@@ -12,9 +12,11 @@ namespace spgrad::detail::io {
 // Rejects the shape of a result that is past `rank` or `extent`. It is declared on `line`.
 void check_dimensions(const Shape& shape, const FileLimits& limits, std::int64_t line = whole_file);
 
-// Rejects `count` items of `size` bytes that only `shape` calls for, past `shape_bytes`.
-void check_shape_bytes(const Shape& shape, std::int64_t count, std::size_t size,
-                       const FileLimits& limits);
+// What a loader makes of a file's entries.
+enum class Target { coo, csr, dense };
+
+// Rejects a sparse matrix whose `shape` alone would cost `target` more than `shape_bytes`.
+void check_shape_bytes(const Shape& shape, DType dtype, Target target, const FileLimits& limits);
 
 // Rejects `more` bytes on top of those `inflated` so far, past `decompressed_bytes`.
 void check_inflation(std::uint64_t inflated, std::uint64_t more, const FileLimits& limits);

@@ -43,7 +43,7 @@ void check_content(Content content, bool by_name) {
   }
 }
 
-Stored read_file(const Request& request) {
+Stored read_file(const Request& request, Target target) {
   const auto as_asked = [&](const Tensor& dense) {
     return convert_if_held(dense, request.dtype.value_or(dense.dtype()));
   };
@@ -62,13 +62,13 @@ Stored read_file(const Request& request) {
       return as_asked(archive.array(choose_name(archive.names(), request.name)));
     }
     default:
-      return read_mtx(bytes, request.dtype, request.limits);
+      return read_mtx(bytes, request.dtype, target, request.limits);
   }
 }
 
 // The entries that the file lists, or the nonzeros of its dense matrix.
-Entries read_entries(const Request& request) {
-  Stored stored = read_file(request);
+Entries read_entries(const Request& request, Target target) {
+  Stored stored = read_file(request, target);
   if (auto* entries = std::get_if<Entries>(&stored)) return std::move(*entries);
   const Shape& shape = std::get<Tensor>(stored).shape();
   if (shape.size() != 2 || shape[0] > INT32_MAX || shape[1] > INT32_MAX) {
@@ -90,32 +90,32 @@ CooTensor as_coo(Entries entries) {
 }
 
 CsrTensor as_csr(Entries entries, const FileLimits& limits) {
-  check_shape_bytes(entries.shape, entries.shape[0] + 1, sizeof(std::int64_t), limits);
+  check_shape_bytes(entries.shape, entries.values.dtype(), Target::csr, limits);
   return compress(std::move(entries));
 }
 
 Tensor as_dense(Entries entries, const FileLimits& limits) {
-  const Shape& shape = entries.shape;
-  check_shape_bytes(shape, shape[0] * shape[1], element_size(entries.values.dtype()), limits);
+  check_shape_bytes(entries.shape, entries.values.dtype(), Target::dense, limits);
   // Only CSR checks the sums of duplicates; but an empty matrix may have billions of rows.
   if (entries.rows.empty()) return as_coo(std::move(entries)).to_dense();
-  return as_csr(std::move(entries), limits).to_dense();
+  return compress(std::move(entries)).to_dense();
 }
 
 CooTensor coo_from(const Request& request) {
   const OpScope scope("load_coo");
-  return about_file(request.path, [&] { return as_coo(read_entries(request)); });
+  return about_file(request.path, [&] { return as_coo(read_entries(request, Target::coo)); });
 }
 
 CsrTensor csr_from(const Request& request) {
   const OpScope scope("load_csr");
-  return about_file(request.path, [&] { return as_csr(read_entries(request), request.limits); });
+  return about_file(request.path,
+                    [&] { return as_csr(read_entries(request, Target::csr), request.limits); });
 }
 
 Tensor dense_from(const Request& request) {
   const OpScope scope("load_dense");
   return about_file(request.path, [&] {
-    Stored stored = read_file(request);
+    Stored stored = read_file(request, Target::dense);
     if (const auto* dense = std::get_if<Tensor>(&stored)) return *dense;
     return as_dense(std::get<Entries>(std::move(stored)), request.limits);
   });

@@ -40,7 +40,8 @@ Enum keyword(Scanner& scanner, std::string_view role,
 // Empty for a blank line or a comment.
 std::optional<MtxHeader> parse_banner(Scanner& scanner) {
   const bool is_comment = !scanner.has_word();
-  if (scanner.rest().starts_with("% ")) return std::nullopt;  // prose may name the format too
+  // Prose may name the format too, and an old banner may be commented out.
+  if (scanner.rest().starts_with("% ") || scanner.rest().starts_with("%%%")) return std::nullopt;
   scanner.enter_comment();
   const std::string_view first = scanner.word();
   constexpr std::string_view format_name = "matrixmarket";

@@ -34,12 +34,16 @@ Stored read_matrix(LineReader& lines, const MtxHeader& header, DType dtype,
 
 }  // namespace
 
-Stored read_mtx(ByteSource& bytes, std::optional<DType> wanted, const FileLimits& limits) {
+Stored read_mtx(ByteSource& bytes, std::optional<DType> wanted, Target target,
+                const FileLimits& limits) {
   LineReader lines(bytes, limits.line_bytes);
   const MtxHeader header = read_mtx_header(lines, limits);
   check_dimensions({header.rows, header.cols}, limits, header.size_line);
 
   const DType dtype = wanted.value_or(own_dtype(header.field));
+  if (header.format == Format::coordinate) {
+    check_shape_bytes({header.rows, header.cols}, dtype, target, limits);
+  }
   auto* read = read_matrix<double>;
   if (is_integer(dtype)) read = read_matrix<std::int64_t>;
   if (is_complex(dtype)) read = read_matrix<std::complex<double>>;

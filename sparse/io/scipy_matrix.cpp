@@ -161,7 +161,7 @@ Entries read_dia(NpzArchive& archive, std::int64_t height, std::int64_t width) {
   return {{height, width}, std::move(rows), std::move(cols), values};
 }
 
-Entries read_entries(NpzArchive& archive, std::int64_t height, std::int64_t width) {
+Entries read_arrays(NpzArchive& archive, std::int64_t height, std::int64_t width) {
   const std::string format = archive.word("format");
   if (format == "csr") return read_csr(archive, height, width);
   if (format == "csc") return read_csc(archive, height, width);
@@ -185,7 +185,7 @@ Entries read_scipy_matrix(NpzArchive& archive, std::optional<DType> dtype,
   }
   const auto size = checked<std::int64_t>(shape, "shape", 0, INT32_MAX);
   check_dimensions({size[0], size[1]}, limits);
-  Entries entries = read_entries(archive, size[0], size[1]);
+  Entries entries = read_arrays(archive, size[0], size[1]);
   entries.values = convert_if_held(entries.values, dtype.value_or(entries.values.dtype()));
   return entries;
 }

@@ -9,7 +9,7 @@
 namespace spgrad::detail::io {
 namespace {
 
-constexpr std::size_t buffer_bytes = std::size_t{1} << 16;
+constexpr std::size_t sink_bytes = std::size_t{1} << 16;
 
 }  // namespace
 
@@ -22,7 +22,7 @@ TextSink::TextSink(AtomicFile& file, bool gzip) : file_(&file) {
   if (!gzip) return;
   constexpr int gzip_wrapper = 16;
   constexpr int default_memory_level = 8;
-  packed_.resize(buffer_bytes);
+  packed_.resize(sink_bytes);
   gzip_.reset(new z_stream{});
   if (deflateInit2(gzip_.get(), Z_DEFAULT_COMPRESSION, Z_DEFLATED, MAX_WBITS + gzip_wrapper,
                    default_memory_level, Z_DEFAULT_STRATEGY) != Z_OK) {
@@ -32,7 +32,7 @@ TextSink::TextSink(AtomicFile& file, bool gzip) : file_(&file) {
 
 void TextSink::write(std::string_view text) {
   pending_.insert(pending_.end(), text.begin(), text.end());
-  if (pending_.size() >= buffer_bytes) flush(false);
+  if (pending_.size() >= sink_bytes) flush(false);
 }
 
 void TextSink::finish() { flush(true); }

@@ -43,9 +43,9 @@ zip_t* open_archive(ZipSource& source, const FileLimits& limits) {
 }
 
 // Gives no more than the size in the archive's directory, which libzip alone would.
-class Member final : public Stream {
+class MemberStream final : public Stream {
  public:
-  Member(zip_t* archive, const zip_stat_t& entry)
+  MemberStream(zip_t* archive, const zip_stat_t& entry)
       : file_(zip_fopen_index(archive, entry.index, 0), zip_fclose), left_(entry.size) {
     if (!file_) reject_archive(zip_get_error(archive));
   }
@@ -112,7 +112,7 @@ std::unique_ptr<Stream> ZipReader::open(const std::string& name) {
     check_inflation(inflated_, entry.size, limits_);
     inflated_ += entry.size;
   }
-  return std::make_unique<Member>(archive_.get(), entry);
+  return std::make_unique<MemberStream>(archive_.get(), entry);
 }
 
 }  // namespace spgrad::detail::io

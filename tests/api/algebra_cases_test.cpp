@@ -13,9 +13,6 @@
 namespace spgrad::test {
 namespace {
 
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-constexpr double inf = std::numeric_limits<double>::infinity();
-
 template <class F>
 void in_each_layout(const F& body) {
   subcase("CSR", [&] { body.template operator()<CsrTensor>(); });

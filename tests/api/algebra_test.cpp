@@ -19,11 +19,6 @@
 namespace spgrad::test {
 namespace {
 
-Shape joined(Shape batch, const Shape& tail) {
-  for (const Index extent : tail) batch.push_back(extent);
-  return batch;
-}
-
 Index count(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies());
 }

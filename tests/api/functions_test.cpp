@@ -22,11 +22,7 @@ using Wide = long double;
 using WideComplex = std::complex<Wide>;
 using Function = std::function<Tensor(const Tensor&)>;
 
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-constexpr double inf = std::numeric_limits<double>::infinity();
 constexpr Wide ulps = 4;
-
-Options float64() { return {DType::float64, test_device()}; }
 
 // Every binade of T with either sign, its special values, and closely spaced points where functions
 // bend, overflow and underflow.

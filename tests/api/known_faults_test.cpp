@@ -5,7 +5,6 @@
 //   loss = sum([[1, 2], [3, 4]] * (A @ X))
 #include <boost/test/unit_test.hpp>
 #include <cstdint>
-#include <limits>
 #include <spgrad/spgrad.hpp>
 #include <string>
 #include <vector>
@@ -20,11 +19,10 @@ Tensor a_values() { return reals({2, 3, 5}); }
 Tensor x_matrix() { return reals({1, 2, 3, 4, 5, 6}, {3, 2}); }
 Tensor x_and_ten_x() { return reals({1, 2, 3, 4, 5, 6, 10, 20, 30, 40, 50, 60}, {2, 3, 2}); }
 Tensor loss_of(const Tensor& product) { return sum(reals({1, 2, 3, 4}, {2, 2}) * product); }
-Options float64() { return {DType::float64, test_device()}; }
 
 // Gives `body` the function that builds A from its values, in each layout.
 template <class F>
-void in_each_layout(const F& body) {
+void with_each_builder(const F& body) {
   subcase("CSR", [&] { body(example_csr); });
   subcase("COO", [&] { body(example_coo); });
 }
@@ -57,7 +55,7 @@ void in_each_mode(const Make& make, const Product& product) {
 BOOST_AUTO_TEST_SUITE(known_faults)
 
 BOOST_AUTO_TEST_CASE(the_running_example) {
-  in_each_layout([](auto make_a) {
+  with_each_builder([](auto make_a) {
     const auto a = make_a(a_values()).requires_grad_();
     const Tensor x = x_matrix().requires_grad_();
     const Tensor y = matmul(a, x);
@@ -70,7 +68,7 @@ BOOST_AUTO_TEST_CASE(the_running_example) {
 
 // pytorch#98004
 BOOST_AUTO_TEST_CASE(a_batch_multiplies_in_every_mode) {
-  in_each_layout([](auto make_a) {
+  with_each_builder([](auto make_a) {
     in_each_mode([&] { return make_a(a_values()); },
                  [](const auto& a) {
                    const Tensor y = matmul(a, x_and_ten_x());
@@ -117,7 +115,7 @@ BOOST_AUTO_TEST_CASE(batching_neither_copies_nor_densifies_the_matrix) {
 
 // pytorch#14489
 BOOST_AUTO_TEST_CASE(the_gradient_sums_over_a_broadcast_batch) {
-  in_each_layout([](auto make_a) {
+  with_each_builder([](auto make_a) {
     const auto a = make_a(a_values()).requires_grad_();
     loss_of(matmul(a, x_and_ten_x())).backward();
     expect_grad(a.values(), {55, 187, 275});
@@ -138,7 +136,7 @@ BOOST_AUTO_TEST_CASE(backward_allocates_nothing_of_rows_by_columns) {
 
 // pytorch#98929
 BOOST_AUTO_TEST_CASE(the_constructor_keeps_the_graph) {
-  in_each_layout([](auto make_a) {
+  with_each_builder([](auto make_a) {
     const Tensor w = leaf({1, 1.5, 2.5});
     loss_of(matmul(make_a(2 * w), x_matrix())).backward();
     expect_grad(w, {10, 34, 50});
@@ -147,7 +145,7 @@ BOOST_AUTO_TEST_CASE(the_constructor_keeps_the_graph) {
 
 // pytorch#36436
 BOOST_AUTO_TEST_CASE(a_product_has_a_second_derivative) {
-  in_each_layout([](auto make_a) {
+  with_each_builder([](auto make_a) {
     const auto a = make_a(a_values()).requires_grad_();
     const Tensor x = x_matrix().requires_grad_();
     const Tensor dx = grad(loss_of(matmul(a, x)), {x}, {.create_graph = true})[0];
@@ -160,7 +158,7 @@ BOOST_AUTO_TEST_CASE(a_product_has_a_second_derivative) {
 
 // pytorch#22778
 BOOST_AUTO_TEST_CASE(an_edit_through_the_values_is_seen) {
-  in_each_layout([](auto make_a) {
+  with_each_builder([](auto make_a) {
     Tensor v = a_values();
     const Tensor x = x_matrix().requires_grad_();
     const Tensor loss = loss_of(matmul(make_a(v), x));
@@ -179,7 +177,7 @@ BOOST_AUTO_TEST_CASE(the_stride_of_a_size_1_dimension_is_ignored) {
       zeros({2, 24}, float64()).slice(0, 0, 1).slice(1, 0, 3).copy_(reals({1, 3, 5}));
   BOOST_TEST((row.strides() == Shape{24, 1}));
   BOOST_TEST(row.is_contiguous());
-  in_each_layout([&](auto make_a) {
+  with_each_builder([&](auto make_a) {
     const auto a = make_a(a_values());
     expect_tensor(matmul(row, a.transpose()), {1, 2}, {17, 15});
     expect_tensor(matmul(row, a.to_dense().transpose()), {1, 2}, {17, 15});
@@ -200,7 +198,7 @@ BOOST_AUTO_TEST_CASE(int64_addmm_works) {
   const Tensor c = integers({100, 200});
   const Tensor x = x_matrix().to(DType::int64);
   const Tensor expected = integers({117, 222, 115, 220}).reshape({2, 2});
-  in_each_layout([&](auto make_a) {
+  with_each_builder([&](auto make_a) {
     const auto a = make_a(integers({2, 3, 5}));
     expect_equal(addmm(c, a, x), expected);
     expect_equal(addmm(c, a.to_dense(), x), expected);
@@ -244,8 +242,6 @@ BOOST_AUTO_TEST_CASE(meta_refuses_the_dtypes_that_a_real_device_does) {
 // kokkos-kernels#2188
 BOOST_AUTO_TEST_CASE(beta_0_does_not_keep_nan) {
   const auto check = [](const auto& a) {
-    constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-    constexpr double inf = std::numeric_limits<double>::infinity();
     const Tensor c = leaf({nan, inf, -inf, nan}, {2, 2});
     const Tensor y = addmm(c, a, x_matrix(), {.alpha = 2, .beta = 0});
     loss_of(y).backward();

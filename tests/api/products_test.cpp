@@ -42,11 +42,6 @@ struct Matrix {
   }
 };
 
-Shape joined(Shape batch, const Shape& tail) {
-  for (const std::int64_t extent : tail) batch.push_back(extent);
-  return batch;
-}
-
 std::vector<std::int64_t> row_offsets_of(const Entries& entries) {
   std::vector<std::int64_t> offsets(static_cast<std::size_t>(entries.height) + 1);
   for (const std::int64_t row : entries.rows) ++offsets[static_cast<std::size_t>(row) + 1];
@@ -71,9 +66,9 @@ std::set<std::pair<std::int64_t, std::int64_t>> positions_of(const Entries& entr
 }
 
 // Draws the operands of one product, and judges its results.
-class Trial {
+class ProductTrial {
  public:
-  Trial(std::uint64_t seed, DType dtype, Format format, bool large)
+  ProductTrial(std::uint64_t seed, DType dtype, Format format, bool large)
       : random_(seed), dtype_(dtype), format_(format), large_(large) {
     const std::vector<Shape> batches{{}, {}, {1}, {3}, {11}, {2, 3}, {2, 1, 2}, {0}, {2, 0}};
     batch_ = random_.pick(large ? std::vector<Shape>{{}, {2}} : batches);
@@ -212,7 +207,7 @@ class Trial {
   std::string log_;  // the operands so far, for the report of a failure
 };
 
-void run_trials(void (*body)(Trial&), const std::vector<Format>& formats) {
+void run_trials(void (*body)(ProductTrial&), const std::vector<Format>& formats) {
   const RestoreRuntime restore;
   set_num_threads(3);
   std::uint64_t seed = 0;
@@ -221,7 +216,7 @@ void run_trials(void (*body)(Trial&), const std::vector<Format>& formats) {
     const int rounds = dtype == DType::float32 || dtype == DType::float64 ? 40 : 8;
     for (const Format format : formats) {
       for (int round = 0; round < rounds; ++round) {
-        Trial trial(++seed, dtype, format, round % 20 == 0);
+        ProductTrial trial(++seed, dtype, format, round % 20 == 0);
         subcase(text("seed ", seed, ", ", dtype, ", ",
                      format_names.at(static_cast<std::size_t>(format))),
                 [&] { body(trial); });
@@ -230,11 +225,11 @@ void run_trials(void (*body)(Trial&), const std::vector<Format>& formats) {
   }
 }
 
-void on_sparse_formats(void (*body)(Trial&)) {
+void on_sparse_formats(void (*body)(ProductTrial&)) {
   run_trials(body, {Format::csr, Format::sorted_coo, Format::raw_coo});
 }
 
-void on_all_formats(void (*body)(Trial&)) {
+void on_all_formats(void (*body)(ProductTrial&)) {
   run_trials(body, {Format::csr, Format::sorted_coo, Format::raw_coo, Format::dense});
 }
 
@@ -250,7 +245,7 @@ auto visit_sparse(const F& function, const Matrix& a) {
 BOOST_AUTO_TEST_SUITE(random_products)
 
 BOOST_AUTO_TEST_CASE(matrix_times_dense) {
-  on_all_formats([](Trial& trial) {
+  on_all_formats([](ProductTrial& trial) {
     const auto height = trial.side();
     const auto inner = trial.side();
     const Matrix a = trial.matrix(trial.batch(), height, inner);
@@ -266,7 +261,7 @@ BOOST_AUTO_TEST_CASE(matrix_times_dense) {
 }
 
 BOOST_AUTO_TEST_CASE(dense_times_matrix) {
-  on_all_formats([](Trial& trial) {
+  on_all_formats([](ProductTrial& trial) {
     const auto inner = trial.side();
     const auto width = trial.side();
     const Operand x = trial.left(inner);
@@ -282,7 +277,7 @@ BOOST_AUTO_TEST_CASE(dense_times_matrix) {
 }
 
 BOOST_AUTO_TEST_CASE(into_an_output) {
-  on_sparse_formats([](Trial& trial) {
+  on_sparse_formats([](ProductTrial& trial) {
     const auto height = trial.side();
     const auto inner = trial.side();
     const Matrix a = trial.matrix(trial.batch(), height, inner);
@@ -297,7 +292,7 @@ BOOST_AUTO_TEST_CASE(into_an_output) {
 }
 
 BOOST_AUTO_TEST_CASE(scaled_and_added) {
-  on_all_formats([](Trial& trial) {
+  on_all_formats([](ProductTrial& trial) {
     const auto height = trial.side();
     const auto inner = trial.side();
     const Matrix a = trial.matrix(trial.batch(), height, inner);
@@ -324,7 +319,7 @@ BOOST_AUTO_TEST_CASE(scaled_and_added) {
 }
 
 BOOST_AUTO_TEST_CASE(linear_layer) {
-  on_all_formats([](Trial& trial) {
+  on_all_formats([](ProductTrial& trial) {
     const auto outputs = trial.side();
     const auto inputs = trial.side();
     const Matrix weight = trial.matrix({}, outputs, inputs);
@@ -345,7 +340,7 @@ BOOST_AUTO_TEST_CASE(linear_layer) {
 }
 
 BOOST_AUTO_TEST_CASE(sampled_product) {
-  on_sparse_formats([](Trial& trial) {
+  on_sparse_formats([](ProductTrial& trial) {
     const auto height = trial.side();
     const auto width = trial.side();
     const auto inner = trial.width();

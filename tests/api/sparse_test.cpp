@@ -35,7 +35,7 @@ static_assert(is_a_sparse_handle<CsrTensor> && is_a_sparse_handle<CooTensor>);
 CooTensor raw_coo() { return coo({1, 0, 1, 1}, {2, 1, 2, 0}, reals({1, 2, 4, 8}), {2, 3}); }
 
 template <class F>
-void in_each_layout(const F& body) {
+void with_each_example(const F& body) {
   subcase("CSR", [&] { body(example_csr(reals({2, 3, 5}))); });
   subcase("COO", [&] { body(example_coo(reals({2, 3, 5}))); });
 }
@@ -133,7 +133,7 @@ BOOST_AUTO_TEST_CASE(only_the_documented_calls_share_values) {
 }
 
 BOOST_AUTO_TEST_CASE(new_values_share_the_pattern) {
-  in_each_layout([](const auto& a) {
+  with_each_example([](const auto& a) {
     for (const auto& b : {a.with_values(ones({3})), a.clone(), a.to(DType::int32), a.detach()}) {
       BOOST_TEST(b.col_indices().data() == a.col_indices().data());
     }
@@ -162,7 +162,6 @@ BOOST_AUTO_TEST_CASE(stored_zeros_stay_stored) {
 }
 
 BOOST_AUTO_TEST_CASE(a_dense_batch_stores_what_is_nonzero_in_any_item) {
-  constexpr double nan = std::numeric_limits<double>::quiet_NaN();
   const CooTensor a = to_coo(reals({1, 0, -0.0, 0, 0, 0, 0, nan}, {2, 2, 2}));
   expect_indices(a.row_indices(), {0, 1});
   expect_indices(a.col_indices(), {0, 1});
@@ -183,7 +182,7 @@ BOOST_AUTO_TEST_CASE(a_matrix_may_have_no_rows_columns_or_entries) {
 }
 
 BOOST_AUTO_TEST_CASE(the_gradient_has_the_pattern) {
-  in_each_layout([](auto a) {
+  with_each_example([](auto a) {
     BOOST_TEST((!a.requires_grad() && !a.grad()));
     sum(matmul(a.requires_grad_(), reals({1, 10, 100}))).backward();
     BOOST_TEST((a.values().requires_grad() && !a.detach().requires_grad()));
@@ -220,7 +219,7 @@ BOOST_AUTO_TEST_CASE(the_largest_coo_matrix_costs_only_its_entries) {
 }
 
 BOOST_AUTO_TEST_CASE(printing_shows_entries_dtype_and_shape) {
-  in_each_layout([](const auto& a) {
+  with_each_example([](const auto& a) {
     expect_mentions(text(a.with_values(reals({2.5, -7, 11}))),
                     {"2.5", "-7", "11", "float64", "[2, 3]"});
     expect_mentions(text(a.with_values(ones({4, 3}))), {"[4, 2, 3]"});

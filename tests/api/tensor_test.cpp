@@ -16,9 +16,6 @@
 namespace spgrad::test {
 namespace {
 
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-constexpr double inf = std::numeric_limits<double>::infinity();
-
 template <class T>
 concept LendsData = requires {
   std::declval<T>().template data<float>();

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -31,17 +32,17 @@ const fs::path& folder() {
   return scratch.folder();
 }
 
-// Only a valid matrix's shape may ask for more memory than there is. Any other such request comes
-// from a count that nothing has checked.
+// Only a shape may ask for more memory than there is, and in load_coo a shape costs nothing. As the
+// loaders share their readers, a count that nothing has checked shows there.
 template <class Load>
-auto attempt(std::string_view op, bool is_valid, Load load)
+auto attempt(std::string_view op, bool pays_for_shape, Load load)
     -> std::optional<std::invoke_result_t<Load>> {
   try {
     return load();
   } catch (const FileError& error) {
     require_wording(error, op);
   } catch (const MemoryError& error) {
-    require(is_valid, error.what());
+    require(pays_for_shape, error.what());
   }
   return std::nullopt;
 }
@@ -91,10 +92,10 @@ template <class... Name>
 bool loads_tensor(const fs::path& path, std::optional<DType> dtype, const Name&... name) {
   const auto listed =
       attempt("load_coo", false, [&] { return load_coo(path, name..., dtype, limits); });
-  const auto compressed = attempt("load_csr", listed.has_value(),
-                                  [&] { return load_csr(path, name..., dtype, limits); });
-  const auto dense = attempt("load_dense", listed.has_value(),
-                             [&] { return load_dense(path, name..., dtype, limits); });
+  const auto compressed =
+      attempt("load_csr", true, [&] { return load_csr(path, name..., dtype, limits); });
+  const auto dense =
+      attempt("load_dense", true, [&] { return load_dense(path, name..., dtype, limits); });
 
   require(listed || !compressed, "load_coo takes what load_csr does");
   if (listed) {
@@ -137,6 +138,19 @@ bool loads(std::string_view content) {
     }
   }
   return loaded;
+}
+
+void check_across_blocks(std::string_view text) {
+  const auto load = [](const std::string& content) {
+    const fs::path path = folder() / "input";
+    std::ofstream(path, std::ios::binary) << content;
+    return load_coo(path);
+  };
+  constexpr std::size_t block_bytes = 1 << 17;  // the line reader's
+  const std::size_t cut = std::hash<std::string_view>()(text) % text.size();
+  const std::string comment = std::string(block_bytes - cut - 1, '%') + '\n';
+  require(same_entries(load(comment + std::string(text)), load(std::string(text))),
+          "text reads the same wherever a block of it ends");
 }
 
 std::string framed_npy(std::string_view input) {

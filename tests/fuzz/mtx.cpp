@@ -33,6 +33,10 @@ std::vector<std::string> seeds() {
   };
 }
 
-bool accepts(std::string_view input) { return loads(input); }
+bool accepts(std::string_view input) {
+  if (!loads(input)) return false;
+  if (input.starts_with("%%")) check_across_blocks(input);
+  return true;
+}
 
 }  // namespace spgrad::fuzz

@@ -26,6 +26,10 @@ inline std::string u16(std::size_t value) {
 
 inline std::string u32(std::size_t value) { return u16(value) + u16(value >> 16); }
 
+inline std::string general(std::string_view body) {
+  return "%%MatrixMarket matrix coordinate real general\n" + std::string(body);
+}
+
 // ASCII text as UTF-16 or UTF-32, with its byte-order mark.
 inline std::string widened(std::string_view text, std::size_t width, bool big_endian) {
   const std::string padding(width - 1, '\0');

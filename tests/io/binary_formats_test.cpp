@@ -19,7 +19,7 @@ using namespace spgrad;
 using namespace spgrad::io_test;
 using namespace spgrad::test;
 
-std::string single(double value) { return npy("<f8", "1, 1", bytes<double>({value})); }
+std::string single_npy(double value) { return npy("<f8", "1, 1", bytes<double>({value})); }
 
 std::string model() {
   return safetensors("{" + record("fc.weight", "2,2", "8,24") + "," +
@@ -52,7 +52,7 @@ BOOST_AUTO_TEST_CASE(bad_headers_are_named) {
 }
 
 BOOST_AUTO_TEST_CASE(the_data_is_as_long_as_declared) {
-  const std::string whole = single(1);
+  const std::string whole = single_npy(1);
   for (std::size_t size = 6; size < whole.size(); ++size) {
     refuses(whole.substr(0, size), 0, "truncated");
   }
@@ -60,13 +60,13 @@ BOOST_AUTO_TEST_CASE(the_data_is_as_long_as_declared) {
 }
 
 BOOST_AUTO_TEST_CASE(a_dtype_must_hold_every_value) {
-  reads<std::int32_t>(single(-3), {-3}, DType::int32);
-  reads<std::int64_t>(single(-0x1p63), {INT64_MIN}, DType::int64);
+  reads<std::int32_t>(single_npy(-3), {-3}, DType::int32);
+  reads<std::int64_t>(single_npy(-0x1p63), {INT64_MIN}, DType::int64);
   reads(npy("<c16", "1, 1", bytes<double>({2, 0})), {2}, DType::float16);
-  refuses(single(0.5), 0, "int64 can't hold the value 0.5", DType::int64);
-  refuses(single(0x1p63), 0, "int64 can't hold", DType::int64);
-  refuses(single(0x1p31), 0, "int32 can't hold", DType::int32);
-  refuses(single(70000), 0, "float16 can't hold the value 70000", DType::float16);
+  refuses(single_npy(0.5), 0, "int64 can't hold the value 0.5", DType::int64);
+  refuses(single_npy(0x1p63), 0, "int64 can't hold", DType::int64);
+  refuses(single_npy(0x1p31), 0, "int32 can't hold", DType::int32);
+  refuses(single_npy(70000), 0, "float16 can't hold the value 70000", DType::float16);
   refuses(npy("<c16", "1, 1", bytes<double>({2, 1})), 0, "ask for complex128", DType::float64);
   refuses(npy("<u8", "1, 1", bytes<std::uint64_t>({UINT64_MAX})), 0, "uint64 value");
 }
@@ -90,7 +90,7 @@ BOOST_AUTO_TEST_CASE(arrays_that_disagree_are_refused) {
   refuses(csr_with({{"indices", npy_ints({0, -1, 1})}}), 0, "indices[1] is -1");
   refuses(csr_with({{"indices", npy_ints({0, 1})}}), 0, "'indices' has the length 2");
   refuses(csr_with({{"indices", npy("<f4", "3,", bytes<float>({0, 2, 1}))}}), 0, "hold integers");
-  refuses(csr_with({{"data", single(1)}}), 0, "should be 1-D");
+  refuses(csr_with({{"data", single_npy(1)}}), 0, "should be 1-D");
   refuses(csr_with({{"data", "plain text"}}), 0, "in the array 'data', it is not a NumPy array");
   refuses(csr_with({{"shape", npy_ints({2, 2147483648})}}), 0, "shape[1] is 2147483648");
   refuses(csr_with({{"format", npy("|S3", "", "lil")}}), 0, "format is 'lil'");
@@ -126,9 +126,9 @@ BOOST_AUTO_TEST_CASE(a_damaged_archive_is_never_misread) {
 BOOST_AUTO_TEST_CASE(other_archives_are_named) {
   refuses(zipped({{"a.mtx", "text"}}), 0, "unpack it first");
   refuses(zipped({{"model/data.pkl", ""}}), 0, "safetensors.torch.save_file");
-  refuses(zipped({{"a.npy", single(1)}, {"a.npy", single(2)}}), 0, "zip archive");
+  refuses(zipped({{"a.npy", single_npy(1)}, {"a.npy", single_npy(2)}}), 0, "zip archive");
   constexpr int bzip2 = 12;
-  refuses(zip_of({{"a.npy", single(1), bzip2, 0, 1000}}), 0, "other than by deflate");
+  refuses(zip_of({{"a.npy", single_npy(1), bzip2, 0, 1000}}), 0, "other than by deflate");
   refuses(zipped({}), 0, "holds no tensors");
   refuses(gzipped(csr_with({})), 0, "plain file");
 }
@@ -175,7 +175,7 @@ BOOST_AUTO_TEST_CASE(a_wrong_name_is_answered_with_the_nearest) {
                   {"one of 'module.fc.weight', 'a'", "3 more"});
   expect_mentions(EXPECT_ERROR(FileError, "load_coo", load_coo(path, "w")), {"prune.remove"});
   expect_mentions(EXPECT_ERROR(FileError, "load_dense", load_dense(path)), {"8 tensors", "'a'"});
-  expect_mentions(EXPECT_ERROR(FileError, "tensor_names", tensor_names(file(single(1)))),
+  expect_mentions(EXPECT_ERROR(FileError, "tensor_names", tensor_names(file(single_npy(1)))),
                   {"neither safetensors nor .npz"});
 }
 

@@ -24,10 +24,6 @@ using namespace spgrad::test;
 
 constexpr std::size_t mebibyte = std::size_t{1} << 20;
 
-std::string general(const std::string& body) {
-  return "%%MatrixMarket matrix coordinate real general\n" + body;
-}
-
 std::string repeated(const std::string& piece, std::size_t times) {
   std::string text;
   for (std::size_t i = 0; i < times; ++i) text += piece;
@@ -144,8 +140,17 @@ BOOST_AUTO_TEST_CASE(each_limit_is_exact_and_the_callers_to_set) {
     needs(content, &FileLimits::rank, 2, "FileLimits::rank");
   }
   expect_mentions(
-      EXPECT_ERROR(FileError, "load_dense", load_dense(file(text), {}, {.shape_bytes = 143})),
-      {"takes 144 bytes", "load_coo"});
+      EXPECT_ERROR(FileError, "load_dense", load_dense(file(text), {}, {.shape_bytes = 223})),
+      {"takes 224 bytes", "load_coo"});  // 18 elements and 10 row offsets
+  BOOST_TEST(load_dense(file(text), {}, {.shape_bytes = 224}).numel() == 18);
+}
+
+BOOST_AUTO_TEST_CASE(a_costly_shape_is_refused_before_its_entries_are_parsed) {
+  const std::string text = general("999 2 1\nnot an entry\n");
+  refuses(text, 0, "FileLimits::shape_bytes", {}, {.shape_bytes = 7999});
+  expect_mentions(
+      EXPECT_ERROR(FileError, "load_dense", load_dense(file(text), {}, {.shape_bytes = 8000})),
+      {"FileLimits::shape_bytes"});
 }
 
 BOOST_AUTO_TEST_CASE(comments_count_only_while_no_entry_comes) {

@@ -30,8 +30,6 @@ std::string mtx(std::string_view kind, std::string_view body) {
   return "%%MatrixMarket matrix " + std::string(kind) + '\n' + std::string(body);
 }
 
-std::string general(std::string_view body) { return mtx("coordinate real general", body); }
-
 // A 1 x 1 matrix whose entry is on line 3.
 std::string single(std::string_view value) { return general("1 1 1\n1 1 " + std::string(value)); }
 
@@ -156,6 +154,12 @@ BOOST_AUTO_TEST_CASE(duplicates_whose_sum_overflows_are_refused) {
   // Two of these fit, but not their images.
   refuses(mtx("coordinate integer skew-symmetric", "2 2 2\n2 1 -2147483647\n2 1 -1\n"), 0,
           "row 1 and column 2", DType::int32);
+}
+
+BOOST_AUTO_TEST_CASE(a_banner_that_is_commented_out_is_a_comment) {
+  const std::string old = "%" + mtx("coordinate real symmetric", "");
+  reads(old + general("2 2 1\n2 1 5\n"), {0, 0, 5, 0});
+  refuses(old + "2 2 1\n2 1 5\n", 2, "before any banner");
 }
 
 // merge-spmm#5

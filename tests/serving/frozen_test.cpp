@@ -2,7 +2,6 @@
 // checks, and tests/kernels runs them on each instruction set.
 #include <boost/test/unit_test.hpp>
 #include <cmath>
-#include <limits>
 #include <optional>
 #include <spgrad/spgrad.hpp>
 #include <vector>
@@ -16,9 +15,6 @@ namespace {
 
 using Tensors = std::vector<Tensor>;
 using Bias = std::optional<Tensor>;
-
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-constexpr double inf = std::numeric_limits<double>::infinity();
 
 // Whole numbers, so that every order of summation gives the same bits.
 Tensor whole(Random& random, const Shape& shape, DType dtype = DType::float32) {

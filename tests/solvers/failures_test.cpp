@@ -2,19 +2,16 @@
 #include <boost/test/unit_test.hpp>
 #include <cstddef>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "support/fixtures.hpp"
 #include "support/linear_systems.hpp"
 
 namespace spgrad::test {
 namespace {
-
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-constexpr double inf = std::numeric_limits<double>::infinity();
 
 // The message of a SolveError, which names `cause` and gives a figure.
 void expect_cause(const std::string& message, const std::string& cause, Where where = Where()) {

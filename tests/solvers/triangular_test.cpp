@@ -1,16 +1,13 @@
 // `solve_triangular`: which entries it reads under each option, and their gradients.
 #include <boost/test/unit_test.hpp>
 #include <cstddef>
-#include <limits>
 #include <vector>
 
+#include "support/fixtures.hpp"
 #include "support/linear_systems.hpp"
 
 namespace spgrad::test {
 namespace {
-
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-constexpr double inf = std::numeric_limits<double>::infinity();
 
 template <class F>
 void for_all_options(const F& body) {

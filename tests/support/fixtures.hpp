@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
+#include <limits>
 #include <optional>
 #include <spgrad/spgrad.hpp>
 #include <vector>
@@ -19,6 +20,13 @@ inline constexpr std::array all_dtypes{DType::float16, DType::bfloat16,  DType::
                                        DType::float64, DType::complex64, DType::complex128,
                                        DType::int32,   DType::int64};
 inline constexpr std::array all_modes{Mode::grad, Mode::no_grad, Mode::inference};
+inline constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+inline constexpr double inf = std::numeric_limits<double>::infinity();
+
+inline Shape joined(Shape batch, const Shape& tail) {
+  for (const std::int64_t extent : tail) batch.push_back(extent);
+  return batch;
+}
 
 // ---- Settings
 
@@ -26,6 +34,7 @@ inline constexpr std::array all_modes{Mode::grad, Mode::no_grad, Mode::inference
 Device test_device();
 /// To be called before any test, from a `BOOST_TEST_GLOBAL_FIXTURE`.
 void set_test_device(Device device);
+inline Options float64() { return {DType::float64, test_device()}; }
 
 /// Enters a mode that is chosen at run time.
 class ScopedMode {

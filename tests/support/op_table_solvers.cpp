@@ -13,12 +13,12 @@ Tensor boosted(const Tensor& v, const std::vector<double>& on_diagonal) {
 }
 
 // 4 × 4 matrices of 9 entries, with unsymmetric patterns.
-CsrTensor as_csr(const Tensor& v) {
+CsrTensor square_csr(const Tensor& v) {
   return csr({0, 3, 5, 7, 9}, {0, 1, 3, 0, 1, 1, 2, 2, 3}, boosted(v, {1, 0, 0, 0, 1, 0, 1, 0, 1}),
              {4, 4});
 }
 // Out of order, with (2, 2) and (3, 0) stored twice.
-CooTensor as_raw(const Tensor& v) {
+CooTensor square_raw(const Tensor& v) {
   return coo({3, 2, 0, 3, 1, 2, 1, 3, 0}, {0, 2, 0, 3, 2, 2, 1, 0, 1},
              boosted(v, {0, 1, 1, 1, 0, 0, 1, 0, 0}), {4, 4});
 }
@@ -48,7 +48,7 @@ using enum Method;
 // One row a line.
 // clang-format off
 
-// For each layout: `A` is `as_csr` or `as_raw`.
+// For each layout: `A` is `square_csr` or `square_raw`.
 template <auto A>
 Rows in_any_layout() {
   return {
@@ -71,27 +71,27 @@ Rows in_any_layout() {
 
 Rows in_one_layout() {
   return {
-    {"solve of a Hermitian matrix", single_or_double, {{9}, {4}}, RUN(solve(hermitian(as_csr(x[0])), x[1]))},
-    {"solve for no columns", single_or_double, {{9}, {4, 0}}, RUN(solve(as_csr(x[0]), x[1]))},
-    {"solve with batched values, for a vector", single_or_double, {{2, 9}, {4}}, RUN(solve(as_csr(x[0]), x[1]))},
-    {"solve of broadcast batches", single_or_double, {{2, 1, 9}, {2, 4, 1}}, RUN(solve(as_raw(x[0]), x[1]))},
-    {"solve of a batch by gmres", single_or_double, {{9}, {2, 4, 1}}, RUN(solve(as_csr(x[0]), x[1], {.method = gmres}))},
-    {"solve with Cholesky factors", single_or_double, {{9}, {4, 2}}, RUN(factors(hermitian(as_csr(x[0])), cholesky).solve(x[1]))},
-    {"solve with batched LU factors", single_or_double, {{2, 9}, {4, 1}}, RUN(factors(as_csr(x[0]), lu).solve(x[1]))},
-    {"factorize for logdet", single_or_double, {{9}}, RUN(factorize(hermitian(as_csr(x[0]))).logdet()), new_memory, real_dtype},
+    {"solve of a Hermitian matrix", single_or_double, {{9}, {4}}, RUN(solve(hermitian(square_csr(x[0])), x[1]))},
+    {"solve for no columns", single_or_double, {{9}, {4, 0}}, RUN(solve(square_csr(x[0]), x[1]))},
+    {"solve with batched values, for a vector", single_or_double, {{2, 9}, {4}}, RUN(solve(square_csr(x[0]), x[1]))},
+    {"solve of broadcast batches", single_or_double, {{2, 1, 9}, {2, 4, 1}}, RUN(solve(square_raw(x[0]), x[1]))},
+    {"solve of a batch by gmres", single_or_double, {{9}, {2, 4, 1}}, RUN(solve(square_csr(x[0]), x[1], {.method = gmres}))},
+    {"solve with Cholesky factors", single_or_double, {{9}, {4, 2}}, RUN(factors(hermitian(square_csr(x[0])), cholesky).solve(x[1]))},
+    {"solve with batched LU factors", single_or_double, {{2, 9}, {4, 1}}, RUN(factors(square_csr(x[0]), lu).solve(x[1]))},
+    {"factorize for logdet", single_or_double, {{9}}, RUN(factorize(hermitian(square_csr(x[0]))).logdet()), new_memory, real_dtype},
 
-    {"solve_triangular upper", single_or_double, {{9}, {4, 2}}, RUN(solve_triangular(as_csr(x[0]), x[1], {.upper = true}))},
-    {"solve_triangular transposed", single_or_double, {{9}, {4}}, RUN(solve_triangular(as_csr(x[0]), x[1], {.transpose = true}))},
-    {"solve_triangular of broadcast batches", single_or_double, {{2, 1, 9}, {2, 4, 1}}, RUN(solve_triangular(as_raw(x[0]), x[1]))},
+    {"solve_triangular upper", single_or_double, {{9}, {4, 2}}, RUN(solve_triangular(square_csr(x[0]), x[1], {.upper = true}))},
+    {"solve_triangular transposed", single_or_double, {{9}, {4}}, RUN(solve_triangular(square_csr(x[0]), x[1], {.transpose = true}))},
+    {"solve_triangular of broadcast batches", single_or_double, {{2, 1, 9}, {2, 4, 1}}, RUN(solve_triangular(square_raw(x[0]), x[1]))},
 
-    {"logdet of a batch", single_or_double, {{2, 1, 9}}, RUN(logdet(hermitian(as_csr(x[0])))), new_memory, real_dtype},
+    {"logdet of a batch", single_or_double, {{2, 1, 9}}, RUN(logdet(hermitian(square_csr(x[0])))), new_memory, real_dtype},
   };
 }
 
 // clang-format on
 
 template <auto A>
-void append_layout(Rows& table, const std::string& suffix) {
+void append_solves(Rows& table, const std::string& suffix) {
   for (const Op& op : in_any_layout<A>()) table.emplace_back(op).label += suffix;
 }
 
@@ -99,8 +99,8 @@ void append_layout(Rows& table, const std::string& suffix) {
 
 Rows solver_rows() {
   Rows table = in_one_layout();
-  append_layout<as_csr>(table, " (CSR)");
-  append_layout<as_raw>(table, " (unsorted COO with duplicates)");
+  append_solves<square_csr>(table, " (CSR)");
+  append_solves<square_raw>(table, " (unsorted COO with duplicates)");
   return table;
 }
 

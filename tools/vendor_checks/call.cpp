@@ -12,8 +12,6 @@
 namespace spgrad::vendor_checks {
 namespace {
 
-constexpr cusparseOperation_t plain = CUSPARSE_OPERATION_NON_TRANSPOSE;
-
 std::int64_t width_of(const Trial& trial) {
   return trial.algorithm.routine == Routine::spmv ? 1 : trial.width;
 }

@@ -7,6 +7,8 @@
 
 namespace spgrad::vendor_checks {
 
+inline constexpr cusparseOperation_t plain = CUSPARSE_OPERATION_NON_TRANSPOSE;
+
 struct Observation {
   bool right;
   std::string text;

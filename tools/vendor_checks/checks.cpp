@@ -28,7 +28,6 @@ constexpr std::array all_algorithms{csr1, csr2,  csr3,  coo1,      coo2,      co
                                     coo4, spmv1, spmv2, spmv_coo1, spmv_coo2, sddmm};
 constexpr std::array used_algorithms{csr2, spmv1, sddmm};  // by the back end
 
-constexpr cusparseOperation_t plain = CUSPARSE_OPERATION_NON_TRANSPOSE;
 constexpr cusparseOperation_t transpose = CUSPARSE_OPERATION_TRANSPOSE;
 constexpr cusparseOperation_t adjoint = CUSPARSE_OPERATION_CONJUGATE_TRANSPOSE;
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();

@@ -84,9 +84,9 @@ DenseOperand::DenseOperand(const Trial& trial, const Type& type, std::int64_t op
     vector = make(cusparseCreateDnVec, cusparseDestroyDnVec, rows, array.data(), type.id);
     return;
   }
-  const bool plain = op == CUSPARSE_OPERATION_NON_TRANSPOSE;
-  matrix = make(cusparseCreateDnMat, cusparseDestroyDnMat, plain ? rows : cols, plain ? cols : rows,
-                leading_dimension, array.data(), type.id, order);
+  const bool is_plain = op == CUSPARSE_OPERATION_NON_TRANSPOSE;
+  matrix = make(cusparseCreateDnMat, cusparseDestroyDnMat, is_plain ? rows : cols,
+                is_plain ? cols : rows, leading_dimension, array.data(), type.id, order);
   if (batch > 1) check(cusparseDnMatSetStridedBatch(matrix.get(), trial.batch, batch_stride));
 }
 
