@@ -3,6 +3,13 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   return()
 endif()
 
+# Optimising these once instrumented would be most of the build, and the fuzzers seldom run them.
+if(SPGRAD_SANITIZE MATCHES fuzzer)
+  set(slow src/cpu/simd.cpp sparse/solvers/incomplete.cpp sparse/solvers/lu.cpp)
+  list(TRANSFORM slow PREPEND ${PROJECT_SOURCE_DIR}/)
+  set_property(SOURCE ${slow} TARGET_DIRECTORY spgrad_objects APPEND PROPERTY COMPILE_OPTIONS -O0)
+endif()
+
 add_library(spgrad_fuzz_support OBJECT EXCLUDE_FROM_ALL fuzzer.cpp loaders.cpp)
 spgrad_configure_target(spgrad_fuzz_support)
 target_include_directories(spgrad_fuzz_support PUBLIC ..)
