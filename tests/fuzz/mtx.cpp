@@ -9,14 +9,16 @@ std::vector<std::string> seeds() {
   const std::string matrix = "%%MatrixMarket matrix ";
   const std::string plain =
       matrix + "coordinate real general\n% a note\n3 4 4\n1 1 1.5\n3 4 -2e3\n1 1 .25\n2 2 0\n";
+  const std::string untidy =
+      "\xef\xbb\xbf%MATRIXMARKET Matrix Coordinate Real General\r\n\r\n2\t2\t2\r\n"
+      " 1 2 1.5D-2 % a note\r\n# another\r\n2 1 +1.5-102";
   return {
       plain,
       io_test::gzipped(plain),
       io_test::gzipped(plain.substr(0, 50)) + io_test::gzipped(plain.substr(50)),
       io_test::widened(plain, 2, false),
       io_test::widened(plain, 4, true),
-      "\xef\xbb\xbf%MATRIXMARKET Matrix Coordinate Real General\r\n\r\n2\t2\t2\r\n"
-      " 1 2 1.5D-2 % a note\r\n# another\r\n2 1 +1.5-102",
+      untidy,
       matrix + "coordinate real symmetric\r3 3 3\r1 1 inf\r3 1 nan\r2 3 1e308\r",
       matrix + "coordinate integer skew-symmetric\n3 3 2\n2 1 9223372036854775807\n3 2 -12.0\n",
       matrix + "coordinate integer general\n1 1 2\n1 1 2147483647\n1 1 65504\n",

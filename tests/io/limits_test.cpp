@@ -227,11 +227,12 @@ BOOST_AUTO_TEST_CASE(a_zip_member_is_held_to_its_claims) {
 
 BOOST_AUTO_TEST_CASE(a_huge_shape_alone_costs_nothing) {
   const std::string most = "2147483647";
+  const std::string square = most + " " + most;
   EXPECT_ERROR(MemoryError, "load_csr", load_csr(file(general(most + " 1 0\n"))));
   set_allocation_limit(SIZE_MAX);  // which leaves the refusal to FileLimits
   for (const std::string& content :
-       {general(most + " " + most + " 1\n1 1 1\n"),
-        "%%MatrixMarket matrix coordinate real symmetric\n" + most + " " + most + " 1\n2 1 1\n",
+       {general(square + " 1\n1 1 1\n"),
+        "%%MatrixMarket matrix coordinate real symmetric\n" + square + " 1\n2 1 1\n",
         "%%MatrixMarket matrix array real general\n" + most + " 0\n", npy("<f8", most + ", 0", ""),
         safetensors("{" + record("a", most + ",0", "0,0") + "}", ""),
         csr_with({{"format", npy("|S3", "", "csc")}, {"shape", npy_ints({INT32_MAX, 2})}})}) {
