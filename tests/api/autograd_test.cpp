@@ -14,8 +14,6 @@
 namespace spgrad::test {
 namespace {
 
-using Tensors = std::vector<Tensor>;
-
 // x², with any backward rule.
 Tensor square_with(const Tensor& x, const std::function<void(Backward&)>& rule) {
   const auto forward = [&] { return x * x; };

@@ -17,8 +17,6 @@
 namespace spgrad::test {
 namespace {
 
-using Tensors = std::vector<Tensor>;
-
 constexpr std::size_t callers = 6;
 
 // Runs `job` on `callers` threads that start together, and collects the results.

@@ -13,7 +13,6 @@
 namespace spgrad::test {
 namespace {
 
-using Tensors = std::vector<Tensor>;
 using Bias = std::optional<Tensor>;
 
 // Whole numbers, so that every order of summation gives the same bits.

@@ -16,6 +16,8 @@ std::ostream& operator<<(std::ostream& out, Mode mode);
 
 namespace spgrad::test {
 
+using Tensors = std::vector<Tensor>;
+
 inline constexpr std::array all_dtypes{DType::float16, DType::bfloat16,  DType::float32,
                                        DType::float64, DType::complex64, DType::complex128,
                                        DType::int32,   DType::int64};

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-namespace spgrad::test {
+#include "support/fixtures.hpp"
 
-using Tensors = std::vector<Tensor>;
+namespace spgrad::test {
 
 /// The dtypes that an op takes. Any other is a DTypeError.
 enum class Takes { all, no_integers, no_complex, real_floats, only_complex, single_or_double };
