@@ -8,15 +8,15 @@
 namespace spgrad::detail::io {
 
 std::string excerpt(std::string_view text, std::size_t longest) {
-  std::string shown = "'";
-  for (const char c : text.substr(0, longest)) {
-    if (c >= ' ' && c <= '~') {
-      shown += c;
-    } else {
-      shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
-    }
+  std::string shown;
+  for (const char c : text) {
+    const std::string spelling = c >= ' ' && c <= '~'
+                                     ? std::string(1, c)
+                                     : fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
+    if (shown.size() + spelling.size() > longest) return fmt::format("'{}...'", shown);
+    shown += spelling;
   }
-  return shown + (text.size() > longest ? "...'" : "'");
+  return fmt::format("'{}'", shown);
 }
 
 std::string system_reason() { return std::generic_category().message(errno); }

@@ -31,7 +31,8 @@ template <class... Args>
   throw BadInput(line, fmt::vformat(text_of(format), fmt::make_format_args(args...)));
 }
 
-// A piece of a file made fit for a message: in quotes, short, and printable ASCII.
+// A piece of a file made fit for a message: in quotes, and in printable ASCII. `longest` counts
+// what is printed, as an escaped byte takes four characters.
 std::string excerpt(std::string_view text, std::size_t longest = 40);
 
 // errno, in words.

@@ -179,6 +179,19 @@ BOOST_AUTO_TEST_CASE(a_wrong_name_is_answered_with_the_nearest) {
                   {"neither safetensors nor .npz"});
 }
 
+BOOST_AUTO_TEST_CASE(a_long_name_is_cut_by_its_printed_length) {
+  const auto shows = [&](const std::string& name, const std::string& shown) {
+    const std::string json = record(name, "0", "0,0") + "," + record("b", "0", "0,0");
+    refuses(safetensors("{" + json + "}", ""), 0, "'" + shown + "'");
+  };
+  const std::string letters(196, 'a');
+  shows(letters + "aaaa", letters + "aaaa");
+  shows(letters + "aaaaa", letters + "aaaa...");
+  shows(letters + "\x7f", letters + "\\x7f");
+  shows(letters + "a\x7f", letters + "a...");
+  shows(std::string(200, '\x7f'), replaced(std::string(50, '?'), '?', "\\x7f") + "...");
+}
+
 BOOST_AUTO_TEST_CASE(a_length_may_spell_the_magic_of_another_format) {
   for (const std::size_t length : {0x8b1f, 0x0280}) {  // gzip, pickle
     std::string json = "{" + record("only", "1,1", "0,4") + "}";
