@@ -26,6 +26,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy
 import torch
+import torch_mkl
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from torch import Tensor
@@ -409,8 +410,9 @@ def main() -> int:
     warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
     comparison = Comparison(args)
     try:
+        torch_mkl.use_best_kernels(args.bench.parent)
         workloads = list(find_workloads(args.workloads))
-        print(f"PyTorch {torch.__version__}, SciPy {scipy.__version__} (always on one thread)")
+        print(f"{torch_mkl.description()}, SciPy {scipy.__version__} (always on one thread)")
         print(f"Medians of {args.rounds} rounds of {args.round_ms} ms. Above 1x, spgrad is faster.")
         for workload in workloads:
             comparison.add_matrix(workload)

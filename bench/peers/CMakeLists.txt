@@ -32,8 +32,13 @@ if(SPGRAD_HAS_PREFER_VECTOR_WIDTH)
   set_source_files_properties(probes.cpp PROPERTIES COMPILE_OPTIONS -mprefer-vector-width=512)
 endif()
 
+# For the MKL inside PyTorch; bench/torch_mkl.py preloads it.
+add_library(spgrad_mkl_vendor MODULE mkl_vendor.cpp)
+set_target_properties(spgrad_mkl_vendor PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_dependencies(spgrad_bench_peers spgrad_mkl_vendor)
+
 if(TARGET spgrad_mkl)
-  target_sources(spgrad_bench_peers PRIVATE mkl.cpp dense_mkl.cpp)
+  target_sources(spgrad_bench_peers PRIVATE mkl.cpp mkl_vendor.cpp dense_mkl.cpp)
   target_compile_definitions(spgrad_bench_peers PRIVATE SPGRAD_BENCH_MKL)
   target_link_libraries(spgrad_bench_peers PRIVATE spgrad_mkl)
 else()

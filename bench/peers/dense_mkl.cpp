@@ -59,7 +59,8 @@ Library dense_library() {
           Kind::dense,
           {{"plain", plain<float, Order::out_in>, plain<double, Order::out_in>},
            {"transposed", plain<float, Order::in_out>, plain<double, Order::in_out>},
-           {"packed", packed<float>, packed<double>}}};
+           {"packed", packed<float>, packed<double>}},
+          mkl.mkl_kernels};
 }
 
 }  // namespace spgrad::bench::peers

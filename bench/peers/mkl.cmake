@@ -12,7 +12,7 @@ endif()
 cmake_path(GET SPGRAD_MKL_LIBRARY PARENT_PATH mkl_library_dir)
 message(STATUS "spgrad-bench: MKL found in ${mkl_library_dir}")
 
-# MKL's folders may hold a oneTBB, an OpenMP and a libstdc++ of their own, which must not shadow the
+# MKL's folders may hold an OpenMP and a libstdc++ of their own, which must not shadow the
 # system's. So the include path and the RPATH get a folder of links to MKL's files alone.
 set(mkl_links ${CMAKE_CURRENT_BINARY_DIR}/mkl)
 file(REMOVE_RECURSE ${mkl_links})

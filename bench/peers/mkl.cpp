@@ -1,7 +1,9 @@
 // MKL's inspector-executor API: create, hint and optimise once, then multiply.
+#include <mkl_cblas.h>
 #include <mkl_service.h>
 #include <mkl_spblas.h>
 
+#include <fstream>
 #include <memory>
 #include <stdexcept>
 #include <type_traits>
@@ -73,11 +75,29 @@ std::string version() {
   return std::to_string(numbers.MajorVersion) + '.' + std::to_string(numbers.UpdateVersion);
 }
 
+// Each set is a library of its own, which the first computation loads.
+std::string loaded_kernels() {
+  const float one = 1;
+  cblas_sdot(1, &one, 1, &one, 1);
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    for (const std::string set : {"avx10", "avx512", "avx2", "avx", "mc3", "def"}) {
+      if (line.find("/libmkl_" + set + ".so") == std::string::npos) continue;
+      return set == "def" ? "generic" : set;
+    }
+  }
+  return "unknown";
+}
+
 }  // namespace
 
 Library mkl_library() {
-  return {
-      "mkl", version(), mkl_set_num_threads, Kind::sparse, {{"", prepare<float>, prepare<double>}}};
+  return {"mkl",
+          version(),
+          mkl_set_num_threads,
+          Kind::sparse,
+          {{"", prepare<float>, prepare<double>}},
+          loaded_kernels()};
 }
 
 }  // namespace spgrad::bench::peers

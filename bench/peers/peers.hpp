@@ -52,6 +52,7 @@ struct Library {
   void (*set_threads)(int count);
   Kind kind;
   std::vector<Method> methods;
+  std::string mkl_kernels{};  // the set that MKL has loaded, for a peer that runs on it
 };
 
 Library eigen_library();

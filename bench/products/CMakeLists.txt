@@ -20,4 +20,4 @@ set_target_properties(spgrad_bench_portable PROPERTIES
   OUTPUT_NAME spgrad-bench RUNTIME_OUTPUT_DIRECTORY portable)
 
 spgrad_add_bench_tests(spgrad-bench
-  flags json json_fields table layer frozen half ceiling refusals no_gpu cuda)
+  flags json json_fields mkl_kernels table layer frozen half ceiling refusals no_gpu cuda)

@@ -22,7 +22,8 @@ struct Conditions {
   std::string cpu;
   std::optional<std::string> gpu;  // if the products ran on one
   std::vector<Version> versions;
-  std::vector<std::string_view> peers;  // a case may have only some of them
+  std::optional<std::string> mkl_kernels;  // if a peer runs on MKL
+  std::vector<std::string_view> peers;     // a case may have only some of them
   std::vector<Target> targets;
   Effort effort;
   std::vector<Rates> rates;  // for each thread count; none on a GPU, or without native code

@@ -27,6 +27,7 @@ class CpuPlatform final : public Platform {
     for (const peers::Library& library : libraries_) {
       conditions.versions.push_back({library.name, library.version});
       conditions.peers.push_back(library.name);
+      if (!library.mkl_kernels.empty()) conditions.mkl_kernels = library.mkl_kernels;
     }
     return conditions;
   }

@@ -155,6 +155,7 @@ std::string json_document(const Conditions& conditions, const std::vector<Result
   Json document{{"cpu", conditions.cpu},
                 {"gpu", or_null(conditions.gpu)},
                 {"versions", versions},
+                {"mkl_kernels", conditions.mkl_kernels ? Json(*conditions.mkl_kernels) : Json()},
                 {"rounds", conditions.effort.rounds},
                 {"round_ms", conditions.effort.round_ms},
                 {"machine", machine_json(conditions.rates)},

@@ -108,6 +108,7 @@ std::string ratio_headings(const Conditions& conditions) {
 void print_conditions(const Conditions& conditions) {
   fmt::print("spgrad {}", SPGRAD_VERSION);
   for (const Version& peer : conditions.versions) fmt::print(", {} {}", peer.library, peer.number);
+  if (conditions.mkl_kernels) fmt::print(", with MKL's {} kernels", *conditions.mkl_kernels);
   fmt::print(" on {}\nMedians of {} rounds of {} ms. Above 1x, spgrad is faster.\n",
              conditions.processor(), conditions.effort.rounds, conditions.effort.round_ms);
   for (const Rates& rates : conditions.rates) print_rates(rates);

@@ -51,7 +51,8 @@ endfunction()
 
 function(test_json_fields)
   run(0 ${quickly} --json --width 8 --dtype float32,float16 --threads 1 --peers eigen good)
-  expect_keys("cpu gpu versions rounds round_ms machine matrices cases summaries targets")
+  expect_keys("cpu gpu versions mkl_kernels rounds round_ms machine matrices cases summaries
+    targets")
   expect_keys("spgrad eigen" versions)
   expect_keys("name rows cols nnz density" matrices 0)
   expect_keys("matrix rows cols nnz group batch width dtype mode layout threads correct flops bytes
@@ -89,6 +90,18 @@ function(test_json)
   expect_field("16" summaries 5 cases)
   expect_field("[0-9].*" summaries 5 ratios best)
   expect_field("graph|waves" summaries 5 worst matrix)
+endfunction()
+
+function(test_mkl_kernels)
+  run(0 ${quickly} --width 8 --threads 1 --json good)
+  string(JSON version ERROR_VARIABLE absent GET "${out}" versions mkl)
+  file(READ /proc/cpuinfo processor)
+  if(absent OR NOT processor MATCHES " avx2 ")
+    message("Skipped: it needs MKL and a processor with AVX2")
+    return()
+  endif()
+  expect_field("avx2|avx512|avx10" mkl_kernels)
+  expect(0 "with MKL's avx[0-9]+ kernels" ${quickly} --width 8 --threads 1 good)
 endfunction()
 
 function(test_table)

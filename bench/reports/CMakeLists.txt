@@ -7,4 +7,5 @@ target_link_libraries(spgrad_bench_reports PRIVATE nlohmann_json::nlohmann_json)
 # Nothing here is timed, and JSON is slow to optimise.
 target_compile_options(spgrad_bench_reports PRIVATE -O0)
 
-spgrad_add_bench_tests(spgrad-bench reports odd_names comparison bad_paths bad_documents)
+spgrad_add_bench_tests(spgrad-bench
+  reports odd_names comparison earlier_release bad_paths bad_documents)

@@ -70,6 +70,7 @@ Row row_of(const Record& record, const Run& run, const std::vector<std::string>&
     row.figure(peer + "_ratio", record.ratio_to(peer));
   }
   row.text("processor", run.processor());
+  row.text("mkl_kernels", run.mkl_kernels.value_or(""));
   return row;
 }
 

@@ -160,6 +160,10 @@ Run read_run(const Field& document) {
   run.cpu = document["cpu"].text();
   if (document["gpu"].present()) run.gpu = document["gpu"].text();
   run.versions = read_versions(document["versions"]);
+  if (document["mkl_kernels"].present()) {
+    run.mkl_kernels = document["mkl_kernels"].text();
+    run.versions += fmt::format(", with MKL's {} kernels", *run.mkl_kernels);
+  }
   run.rounds = document["rounds"].count();
   run.round_ms = document["round_ms"].positive();
   if (document["machine"].present()) run.roofs = document["machine"]["rates"].list(read_roof);

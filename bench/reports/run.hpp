@@ -83,7 +83,8 @@ struct Pattern {
 struct Run {
   std::string cpu;
   std::optional<std::string> gpu;
-  std::string versions;  // such as "spgrad 0.1.0, eigen 3.4.0"
+  std::string versions;                    // such as "spgrad 0.1.0, eigen 3.4.0"
+  std::optional<std::string> mkl_kernels;  // also named in `versions`
   std::int64_t rounds = 0;
   double round_ms = 0;
   std::vector<Record> cases;  // never empty

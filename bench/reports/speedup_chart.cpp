@@ -80,7 +80,8 @@ class SpeedupChart {
     svg_.text(margin, 24, "bold", "Speed-up over the best peer, on " + run.processor());
     svg_.text(margin, 42, "faint",
               "Dots are geometric means, and lines span the cases. Right of 1×, spgrad is faster.");
-    y_ = 42;
+    y_ = 60;
+    svg_.text(margin, y_, "faint", run.versions);
     if (const std::size_t wrong = where(cases_, &Record::correct, false).size(); wrong > 0) {
       y_ += 18;
       svg_.text(margin, y_, "bold", counted(wrong, "case") + " had a wrong result.");

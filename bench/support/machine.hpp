@@ -16,7 +16,7 @@ void forget_peak();
 // The caller counts as one. Gives 0 where the system doesn't say.
 int running_threads();
 
-// Waits until no other thread of this process is running. OpenMP's and oneTBB's workers spin after
+// Waits until no other thread of this process is running. OpenMP's and spgrad's workers spin after
 // a job, for a time that varies with the CPU, and would take cores from the next contender.
 void let_workers_settle();
 

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch_mkl
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -210,7 +211,7 @@ def cpu_name() -> str:
 def compare(gcn: Path, folder: Path, threads: int, seeds: int) -> None:
     torch.set_num_threads(threads)
     graph = load_graph(folder)
-    print(f"PyTorch {torch.__version__} on {cpu_name()}; threads: {threads}")
+    print(f"{torch_mkl.description()} on {cpu_name()}; threads: {threads}")
     print("Median time of a training epoch, its ratio to spgrad's, and test accuracy\n")
     print(f"{'spgrad':>36}{'PyTorch':>28}{'PyTorch, tuned':>28}")
     rounds = []
@@ -238,6 +239,7 @@ def main() -> None:
 
     warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
     try:
+        torch_mkl.use_best_kernels(args.gcn.resolve().parent.parent)
         compare(args.gcn, args.folder, args.threads, args.seeds)
     except (OSError, ValueError, subprocess.CalledProcessError) as error:
         parser.exit(2, f"{parser.prog}: {error}\n")
