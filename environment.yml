@@ -19,7 +19,6 @@ dependencies:
   - libhwy
   - libzip
   - nlohmann_json
-  - tbb-devel
   - zlib
   # The benchmark and the tests
   - cli11

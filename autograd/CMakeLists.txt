@@ -8,6 +8,7 @@ target_sources(spgrad_objects PRIVATE
   factories.cpp
   functions.cpp
   gradcheck.cpp
+  gradient_sum.cpp
   in_place.cpp
   index_list.cpp
   indexing.cpp
@@ -18,6 +19,8 @@ target_sources(spgrad_objects PRIVATE
   products.cpp
   raw.cpp
   recorder.cpp
+  reading.cpp
   reductions.cpp
   tensor.cpp
-  views.cpp)
+  views.cpp
+  window.cpp)

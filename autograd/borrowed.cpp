@@ -77,7 +77,7 @@ Memory expose(const char* op, const Tensor& tensor) {
           impl.view.shape,
           impl.view.strides,
           impl.storage->kind() == Storage::Kind::borrowed_read_only,
-          impl.storage};
+          Storage::lend(impl.storage)};
 }
 
 }  // namespace spgrad::detail

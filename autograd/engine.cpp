@@ -1,4 +1,5 @@
 // The backward pass. It runs on the calling thread, keeps its state to itself, and never recurses.
+#include <algorithm>
 #include <deque>
 #include <spgrad/dense_ops.hpp>
 #include <spgrad/factories.hpp>
@@ -17,8 +18,9 @@ namespace detail {
 // One node's part in one pass.
 struct Step {
   std::shared_ptr<Node> node;
-  std::vector<Step*> inputs{};       // null where the input needs no gradient
-  std::optional<Tensor> gradient{};  // the sum so far
+  std::vector<Step*> inputs{};  // null where the input needs no gradient
+  GradientSum sum{};
+  std::optional<Tensor> gradient{};  // of a target, once the sum is complete
   bool is_target = false;            // the caller wants its gradient
   bool leads_to_target = false;      // so its rule has to run
 
@@ -28,7 +30,6 @@ struct Step {
   std::vector<std::optional<Tensor>> results{};
 
   bool wanted() const { return is_target || leads_to_target; }
-  void add(const Tensor& term) { gradient = gradient ? *gradient + term : term; }
   void run_rule() {
     pass_name = OpScope::name();
     const RunningRule running(*node);
@@ -75,11 +76,12 @@ void check_recorded(const Tensor& output) {
 
 class Pass {
  public:
-  Pass(const Tensor& output, GradOptions options)
+  // Looks no further than the nodes whose number is below `horizon`.
+  Pass(const Tensor& output, GradOptions options, std::uint64_t horizon = 0)
       : mode_(options.create_graph ? Mode::grad : Mode::no_grad),
         retains_(options.retain_graph || options.create_graph) {
     check_recorded(output);
-    sort_from(impl_of(output).node);
+    sort_from(impl_of(output).node, horizon);
   }
 
   // Every step, each after those of its inputs.
@@ -98,22 +100,24 @@ class Pass {
       }
       if (step->leads_to_target) step->node->check_usable();
     }
-    order_.back()->gradient = grad_output;
+    order_.back()->sum.add(grad_output);
     for (std::size_t i = order_.size(); i-- > 0;) {
-      if (order_[i]->leads_to_target) propagate(*order_[i]);
+      Step& step = *order_[i];
+      if (step.is_target) step.gradient = step.sum.take();
+      if (step.leads_to_target) propagate(step);
     }
   }
 
  private:
   // Depth first, with a stack of its own.
-  void sort_from(const std::shared_ptr<Node>& root) {
+  void sort_from(const std::shared_ptr<Node>& root, std::uint64_t horizon) {
     std::vector<Step*> path;
     const auto visit = [&](const std::shared_ptr<Node>& node) -> Step* {
       if (node == nullptr) return nullptr;
       Step*& step = step_of_[node.get()];
       if (step == nullptr) {
         step = &storage_.emplace_back(Step{node});
-        path.push_back(step);
+        (node->number < horizon ? order_ : path).push_back(step);
       }
       return step;
     };
@@ -130,10 +134,11 @@ class Pass {
 
   void propagate(Step& step) const {
     Node& node = *step.node;
-    if (step.gradient) {
+    if (node.window)
+      step.sum.move_parts_to(step.inputs[0]->sum, *node.window, node.inputs[0].shape);
+    step.incoming = step.is_target ? step.gradient : step.sum.take();
+    if (step.incoming) {
       node.check_usable();  // a user's rule may have written to something since the first check
-      step.incoming = step.gradient;
-      if (!step.is_target) step.gradient.reset();
       if (node.has_user_rule) step.incoming = exclusive(step.incoming);
       step.results.resize(step.inputs.size());
       step.run_rule();
@@ -141,7 +146,7 @@ class Pass {
     }
     if (!retains_) node.spend();
     for (std::size_t i = 0; i < step.results.size(); ++i) {
-      if (const auto& result = step.results[i]) step.inputs[i]->add(*result);
+      if (const auto& result = step.results[i]) step.inputs[i]->sum.add(*result);
     }
     step.results.clear();
   }
@@ -153,14 +158,23 @@ class Pass {
   std::vector<Step*> order_;
 };
 
+// A half type's sum would stall, so it goes on from where it was before rounding.
+LeafGradient plus(const LeafGradient& before, const Tensor& term) {
+  const Tensor& sum = before.sum.value();
+  if (!is_half(term.dtype())) return {sum + term};
+  Tensor wide = sum.to(DType::float32);
+  if (before.unrounded) wide = wide + raw::lost_in_rounding(*before.unrounded, sum);
+  wide = wide + term.to(DType::float32);
+  return {wide.to(term.dtype()), wide.detach()};
+}
+
 // Adds each gradient to its leaf: to all of them or, if a sum throws, to none. The sums are made
 // outside the lock, and made again if another thread got to a leaf first.
 void add_to_leaves(const std::vector<Step*>& steps) {
   struct Update {
     std::shared_ptr<TensorImpl> leaf;
     Tensor term;
-    std::optional<Tensor> before{};
-    std::optional<Tensor> after{};
+    LeafGradient before{}, after{};
   };
   std::vector<Update> updates;
   for (Step* step : steps) {
@@ -169,28 +183,25 @@ void add_to_leaves(const std::vector<Step*>& steps) {
       updates.push_back({std::move(leaf), exclusive(step->gradient)});
     }
   }
-  const auto identity = [](const std::optional<Tensor>& tensor) {
-    return tensor ? &impl_of(*tensor) : nullptr;
+  const auto is_current = [](const Update& update) {
+    const auto identity = [](const LeafGradient& grad) {
+      return grad.sum ? &impl_of(*grad.sum) : nullptr;
+    };
+    return identity(update.leaf->grad) == identity(update.before);
   };
   for (;;) {
-    {
-      const std::lock_guard lock(leaf_mutex());
-      bool ready = true;
-      for (Update& update : updates) {
-        if (identity(update.leaf->grad) != identity(update.before)) {
-          update.before = update.leaf->grad;
-          update.after.reset();
-        }
-        if (!update.before) update.after = update.term;
-        ready = ready && update.after;
-      }
-      if (ready) {
-        for (Update& update : updates) update.leaf->grad = update.after;
-        return;
-      }
-    }
     for (Update& update : updates) {
-      if (update.before && !update.after) update.after = *update.before + update.term;
+      update.after =
+          update.before.sum ? plus(update.before, update.term) : LeafGradient{update.term};
+    }
+    std::vector<LeafGradient> outdated(updates.size());  // freed after the lock is released
+    const LeafLock lock;
+    if (std::ranges::all_of(updates, is_current)) {
+      for (const Update& update : updates) update.leaf->grad = update.after;
+      return;
+    }
+    for (std::size_t i = 0; i < updates.size(); ++i) {
+      outdated[i] = std::exchange(updates[i].before, updates[i].leaf->grad);
     }
   }
 }
@@ -236,6 +247,14 @@ DType input_dtype(const Backward& pass, std::size_t input) {
 void set_reduced(Backward& pass, std::size_t input, const Tensor& gradient) {
   if (!pass.needs(input)) return;
   pass.set(input, sum_to(gradient, input_shape(pass, input)).to(input_dtype(pass, input)));
+}
+
+void set_part(Backward& pass, Part part) {
+  Access::step(pass).inputs[0]->sum.add(std::move(part), input_shape(pass, 0));
+}
+
+void set_in_window(Backward& pass) {
+  set_part(pass, {pass.grad(), Access::step(pass).node->window.value()});
 }
 
 }  // namespace detail
@@ -295,7 +314,12 @@ std::vector<Tensor> grad(const Tensor& scalar_output, const std::vector<Tensor>&
 std::vector<Tensor> grad(const Tensor& output, const std::vector<Tensor>& inputs,
                          const Tensor& grad_output, GradOptions options) {
   const OpScope scope("grad");
-  Pass pass(output, options);
+  std::uint64_t horizon = UINT64_MAX;
+  for (const Tensor& input : inputs) {
+    if (input.requires_grad())
+      horizon = std::min<std::uint64_t>(horizon, impl_of(input).node->first_user);
+  }
+  Pass pass(output, options, horizon);
   check_grad_output(output, grad_output);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].requires_grad()) {

@@ -8,6 +8,8 @@
 namespace spgrad::detail {
 namespace {
 
+constinit std::atomic<std::uint64_t> nodes_made = 0;
+
 // Deleting a node releases others, through its edges or its rule's captures. They queue here.
 void destroy(Node* node) noexcept {
   thread_local constinit Node* queue = nullptr;
@@ -20,7 +22,7 @@ void destroy(Node* node) noexcept {
 
 void check_version(const std::optional<Saved>& saved, const char* role, const std::string& op) {
   if (!saved) return;
-  const std::uint64_t now = impl_of(saved->value).storage->version();
+  const std::uint64_t now = impl_of(saved->value).storage->current_version();
   if (now == saved->version) return;
   fail<AutogradError>(
       "{} of {} ({} {}) was changed in place after it was saved (version {}, now {}); clone it "
@@ -30,7 +32,20 @@ void check_version(const std::optional<Saved>& saved, const char* role, const st
 
 }  // namespace
 
-std::shared_ptr<Node> Node::make() { return {new Node, destroy}; }
+std::shared_ptr<Node> Node::make() {
+  std::shared_ptr<Node> node(new Node, destroy);
+  node->number = nodes_made.fetch_add(1, std::memory_order_relaxed);
+  return node;
+}
+
+void Node::add_input(std::shared_ptr<Node> source, const Tensor& input) {
+  if (source != nullptr) {
+    std::uint64_t first = source->first_user;
+    while (number < first && !source->first_user.compare_exchange_weak(first, number)) {
+    }
+  }
+  inputs.push_back({std::move(source), input.shape(), options_of(input)});
+}
 
 void Node::check_usable() const {
   if (spent) {
@@ -50,18 +65,12 @@ void Node::spend() {
   for (Input& input : inputs) input.saved.reset();
 }
 
-std::mutex& leaf_mutex() {
-  static std::mutex mutex;
-  return mutex;
-}
-
 void check_unedited(const Tensor& tensor) {
   const TensorImpl& impl = impl_of(tensor);
-  if (impl.node->is_leaf || impl.storage->version() == impl.recorded_version) return;
+  if (impl.node->is_leaf || impl.storage->current_version() == impl.recorded_version) return;
   fail<AutogradError>(
       "the result of {} ({} {}) was changed in place after it was recorded (version {}, now {}), "
-      "so "
-      "its gradient would be wrong; compute it again, use the out-of-place op, or detach it",
+      "so its gradient would be wrong; compute it again, use the out-of-place op, or detach it",
       impl.node->name, tensor.dtype(), tensor.shape(), impl.recorded_version,
       impl.storage->version());
 }

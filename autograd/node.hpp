@@ -1,8 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <spgrad/autograd.hpp>
 #include <string>
@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "autograd/tensor_impl.hpp"
+#include "autograd/window.hpp"
+#include "src/fork.hpp"
 
 namespace spgrad::detail {
 
@@ -31,6 +33,8 @@ struct Node {
   // Nodes are destroyed in a loop, however long the chain that one of them owns.
   static std::shared_ptr<Node> make();
 
+  // `source` is null if the input needs no gradient.
+  void add_input(std::shared_ptr<Node> source, const Tensor& input);
   // An AutogradError if the node is spent, or if something that it saved has been written to.
   void check_usable() const;
   // Frees what only a backward pass needs. The edges stay, so that another pass finds it spent.
@@ -40,8 +44,13 @@ struct Node {
   std::vector<Input> inputs;
   std::optional<Saved> output;
   std::function<void(Backward&)> rule;
+  std::optional<Window> window;  // for a view: which of its input's elements it shows
   bool has_user_rule = false;
   bool spent = false;
+
+  // Nodes are numbered as they are made. None that is older than a node's first user leads to it.
+  std::uint64_t number = 0;
+  std::atomic<std::uint64_t> first_user = UINT64_MAX;
 
   bool is_leaf = false;
   std::weak_ptr<TensorImpl> leaf;  // weak, as the leaf's gradient may own this graph
@@ -65,7 +74,7 @@ class RunningRule {
 };
 
 // Guards every leaf's `grad`. It is held only to copy or swap handles, never across a kernel.
-std::mutex& leaf_mutex();
+using LeafLock = GlobalLock<TensorImpl>;
 
 // An AutogradError if the tensor is a recorded result that has since been written to.
 void check_unedited(const Tensor& tensor);

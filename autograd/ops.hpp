@@ -3,6 +3,7 @@
 
 #include <spgrad/tensor.hpp>
 
+#include "autograd/window.hpp"
 #include "src/formula.hpp"
 #include "src/index_map.hpp"
 
@@ -10,6 +11,9 @@ namespace spgrad::detail {
 
 // The sum over the dimensions along which `shape` broadcasts to x's: the reverse of `expand`.
 Tensor sum_to(const Tensor& x, const Shape& shape);
+
+// A view of a contiguous tensor.
+Tensor view_through(const Tensor& x, const Window& window);
 
 // Along `dim`: result[j] = x[map[j]], and result[map[j]] += x[j] into zeros. Each is the other's
 // gradient. The map is owned by a shared_ptr.

@@ -20,6 +20,8 @@ namespace {
 struct History {
   std::int64_t steps = 0;
   std::vector<Tensor> moments;
+  // A half type's value before rounding. Small steps would otherwise all be rounded away.
+  std::optional<Tensor> master;
 };
 
 // Advances the history by a gradient, and gives the direction to step against.
@@ -91,11 +93,14 @@ struct Optimizer::Impl {
     std::unordered_set<const TensorImpl*> seen;
     for (std::size_t i = 0; i < parameters.size(); ++i) {
       const TensorImpl& impl = impl_of(parameters[i]);
-      if (!impl.requires_grad || !impl.node->is_leaf) {
+      if (!impl.requires_grad) {
+        fail<AutogradError>("parameter {} doesn't require grad; call requires_grad_() on it", i);
+      }
+      if (!impl.node->is_leaf) {
         fail<AutogradError>(
-            "parameter {} is not a leaf that requires grad; pass the tensor on which "
-            "requires_grad_() was called",
-            i);
+            "parameter {} is the result of {}, not a leaf; make it one with "
+            "detach().requires_grad_()",
+            i, impl.node->name);
       }
       if (!seen.insert(&impl).second)
         fail<AutogradError>("parameter {} is repeated; list it once", i);
@@ -124,12 +129,15 @@ void Optimizer::step() {
     const std::optional<Tensor> found = parameter.grad();
     if (!found) continue;
     const Write would_be_allowed(parameter);
-    const Tensor value = parameter.to(math_dtype(parameter.dtype()));
+    History& history = histories[i];
+    Tensor value = parameter.to(math_dtype(parameter.dtype()));
+    if (history.master) value = value + raw::lost_in_rounding(*history.master, parameter);
     Tensor gradient = found->to(value.dtype());
     if (impl_->weight_decay != 0) gradient = blend(1, gradient, impl_->weight_decay, value);
-    ++histories[i].steps;
-    const Tensor direction = impl_->rule(gradient, histories[i]);
-    writes.emplace_back(parameter, blend(1, value, -impl_->lr, direction).to(parameter.dtype()));
+    ++history.steps;
+    value = blend(1, value, -impl_->lr, impl_->rule(gradient, history));
+    if (is_half(parameter.dtype())) history.master = value;
+    writes.emplace_back(parameter, value.to(parameter.dtype()));
   }
   for (auto& [parameter, value] : writes) parameter.copy_(value);
   impl_->histories.swap(histories);

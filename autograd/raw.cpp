@@ -1,6 +1,7 @@
 #include "autograd/raw.hpp"
 
 #include "autograd/modes.hpp"
+#include "src/gather.hpp"
 #include "src/host_memory.hpp"
 #include "src/strides.hpp"
 
@@ -70,10 +71,19 @@ Tensor evaluate(const Formula& formula, const Tensor& x) {
   return evaluate(formula, x.shape(), x, x);
 }
 
+Tensor lost_in_rounding(const Tensor& exact, const Tensor& current) {
+  const auto subtract = [](const Tensor& x, const Tensor& y) {
+    return evaluate({Op::subtract}, x.shape(), x, y);
+  };
+  const Tensor rounded = copy(copy(exact, current.dtype()), exact.dtype());
+  const Tensor is_unchanged =
+      evaluate({Op::is_zero}, subtract(copy(current, exact.dtype()), rounded));
+  return evaluate({Op::relu_gradient}, exact.shape(), subtract(exact, rounded), is_unchanged);
+}
+
 Tensor gather(const Tensor& x, std::size_t dim, const IndexMap& map) {
   Tensor out = allocate(resized(x.shape(), dim, map.size()), options_of(x));
-  backend_of(x).gather(lines_along(view_of(out), dim), lines_along(view_of(contiguous(x)), dim),
-                       map);
+  gather_into(x.device(), view_of(out), view_of(x), dim, map);
   return out;
 }
 

@@ -25,6 +25,10 @@ Tensor on_device(const Tensor& x, Device device);
 Tensor evaluate(const Formula& formula, const Shape& shape, const Tensor& x, const Tensor& y);
 Tensor evaluate(const Formula& formula, const Tensor& x);
 
+// `current` was once `exact`, rounded to a half type. Returns what that lost, and 0 for each
+// element that has been changed since.
+Tensor lost_in_rounding(const Tensor& exact, const Tensor& current);
+
 // Along `dim`: result[j] = x[map[j]], and result[map[j]] += x[j] into zeros.
 Tensor gather(const Tensor& x, std::size_t dim, const IndexMap& map);
 Tensor scatter_add(const Tensor& x, std::size_t dim, const IndexMap& map);

@@ -13,16 +13,16 @@ namespace detail {
 namespace {
 
 Saved save(const Tensor& tensor) {
-  const Storage& storage = *impl_of(tensor).storage;
+  Storage& storage = *impl_of(tensor).storage;
   if (storage.is_inference()) {
     fail<AutogradError>(
         "backward needs an input ({} {}) that is an inference tensor, which has no version to "
         "check; clone it outside InferenceMode first",
         tensor.dtype(), tensor.shape());
   }
-  // The owner of borrowed memory can write to it unseen.
-  if (storage.kind() != Storage::Kind::owned) return {raw::copy(tensor, tensor.dtype()), 0};
-  return {tensor.detach(), storage.version()};
+  // See Note [Unseen writes].
+  if (!storage.can_be_watched()) return {raw::copy(tensor, tensor.dtype()), 0};
+  return {tensor.detach(), storage.watch()};
 }
 
 }  // namespace
@@ -42,8 +42,7 @@ void Recorder::begin(std::span<const Tensor> inputs) {
   for (const Tensor& input : inputs) {
     const bool needed = input.requires_grad();
     if (needed) check_unedited(input);
-    node_->inputs.push_back(
-        {needed ? impl_of(input).node : nullptr, input.shape(), options_of(input)});
+    node_->add_input(needed ? impl_of(input).node : nullptr, input);
   }
   inputs_.assign(inputs.begin(), inputs.end());
 }
@@ -60,13 +59,15 @@ void Recorder::mark_user_rule() {
   if (active()) node_->has_user_rule = true;
 }
 
+void Recorder::mark_view(Window window) { node_->window = std::move(window); }
+
 void Recorder::attach(const Tensor& output, std::function<void(Backward&)> rule) {
   if (saves_output_) node_->output = save(output);
   node_->rule = std::move(rule);
   TensorImpl& impl = impl_of(output);
   impl.node = std::move(node_);
   impl.requires_grad = true;
-  impl.recorded_version = impl.storage->version();
+  impl.recorded_version = impl.storage->watch();
 }
 
 }  // namespace detail

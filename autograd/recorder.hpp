@@ -5,6 +5,7 @@
 #include <spgrad/autograd.hpp>
 #include <utility>
 
+#include "autograd/gradient_sum.hpp"
 #include "autograd/modes.hpp"
 #include "autograd/tensor_impl.hpp"
 
@@ -35,6 +36,8 @@ class Recorder {
   void save_output() { saves_output_ = true; }
   // The rule is the user's, so it gets a gradient that it may write to.
   void mark_user_rule();
+  // The output shows these elements of the one input. Only for an active recorder.
+  void mark_view(Window window);
 
   // `output` must be a tensor that nobody else holds yet. Integers have no gradient.
   template <class Rule>
@@ -57,6 +60,10 @@ const Shape& input_shape(const Backward& pass, std::size_t input);
 DType input_dtype(const Backward& pass, std::size_t input);
 // Sets the gradient of an input that was broadcast or widened, by summing and then narrowing.
 void set_reduced(Backward& pass, std::size_t input, const Tensor& gradient);
+// Sets the gradient of an op's one input to zero but in one place.
+void set_part(Backward& pass, Part part);
+// The rule of a marked view.
+void set_in_window(Backward& pass);
 
 // The result of an op that has nothing to do: `x` itself, untracked where the mode says so.
 inline Tensor unchanged(const Tensor& x) {

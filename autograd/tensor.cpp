@@ -1,7 +1,6 @@
-// A tensor's properties, the reading of its elements, and its state as a leaf.
+// A tensor's properties, and its state as a leaf.
 #include "autograd/checks.hpp"
 #include "autograd/node.hpp"
-#include "autograd/raw.hpp"
 #include "src/strides.hpp"
 
 namespace spgrad {
@@ -19,15 +18,6 @@ bool Tensor::requires_grad() const { return impl_->requires_grad; }
 
 std::optional<std::uint64_t> Tensor::version() const {
   return is_inference() ? std::nullopt : std::optional(impl_->storage->version());
-}
-
-Tensor Tensor::host_copy(const char* op, DType wanted, bool one_element) const {
-  const OpScope scope(op);
-  if (one_element && numel() != 1) {
-    fail<ShapeError>("shape {} has {} elements, not one; use to_vector", shape(), numel());
-  }
-  check_convertible(dtype(), wanted);
-  return raw::contiguous(raw::as_dtype(raw::on_device(*this, Device::cpu()), wanted));
 }
 
 const void* Tensor::checked_data(DType wanted) const {
@@ -64,14 +54,14 @@ Tensor Tensor::requires_grad_(bool required) {
 }
 
 std::optional<Tensor> Tensor::grad() const {
-  const std::lock_guard lock(leaf_mutex());
-  return impl_->grad;
+  const LeafLock lock;
+  return impl_->grad.sum;
 }
 
 void Tensor::zero_grad() {
-  std::optional<Tensor> dropped;  // freed after the lock is released
-  const std::lock_guard lock(leaf_mutex());
-  dropped.swap(impl_->grad);
+  LeafGradient dropped;  // freed after the lock is released
+  const LeafLock lock;
+  std::swap(dropped, impl_->grad);
 }
 
 }  // namespace spgrad

@@ -13,6 +13,12 @@ namespace spgrad::detail {
 
 struct Node;
 
+struct LeafGradient {
+  std::optional<Tensor> sum{};
+  std::optional<Tensor>
+      unrounded{};  // in float32, where `sum` is a half type's and has several terms
+};
+
 // What the handles of one tensor share. Views of it have a TensorImpl each, on the same Storage.
 struct TensorImpl {
   View view;
@@ -21,7 +27,7 @@ struct TensorImpl {
   std::shared_ptr<Node> node{};  // where this tensor's gradient goes; a leaf keeps it when frozen
   bool requires_grad = false;
   std::uint64_t recorded_version = 0;  // of the storage, when `node` was recorded
-  std::optional<Tensor> grad{};        // of a leaf; guarded by leaf_mutex()
+  LeafGradient grad{};                 // guarded by LeafLock
 };
 
 // The library's way into the public classes.
@@ -32,7 +38,7 @@ struct Access {
     return Tensor(std::make_shared<TensorImpl>(std::move(impl)));
   }
 
-  static const Step& step(const Backward& pass) { return *pass.step_; }
+  static Step& step(const Backward& pass) { return *pass.step_; }
 
   using IndexRange = Indices::Range;
   static const auto& source(const Indices& indices) { return indices.source_; }

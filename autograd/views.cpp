@@ -3,6 +3,7 @@
 #include <spgrad/dense_ops.hpp>
 
 #include "autograd/checks.hpp"
+#include "autograd/ops.hpp"
 #include "autograd/raw.hpp"
 #include "autograd/recorder.hpp"
 #include "src/strides.hpp"
@@ -25,29 +26,34 @@ struct Range {
     if (count > 1) view.strides[dim] *= step;
     return view;
   }
+
+  Window within(const Shape& shape) const {
+    Window window = Window::whole(shape);
+    window.offset = begin * window.strides[dim];
+    window.shape[dim] = count;
+    if (count > 1) window.strides[dim] *= step;
+    return window;
+  }
 };
 
-Tensor embed(const Tensor& x, const Range& range, const Shape& shape);
-
-Tensor take(const Tensor& x, const Range& range) {
-  return Recorder(x).finish(raw::alias(x, range.of(view_of(x))), [range](Backward& pass) {
-    pass.set(0, embed(pass.grad(), range, input_shape(pass, 0)));
-  });
+// `view` of x, where `window()` tells which of x's elements that shows.
+template <class MakeWindow, class Rule>
+Tensor recorded_view(const Tensor& x, View view, const MakeWindow& window, Rule&& rule) {
+  Recorder op(x);
+  if (op.active()) op.mark_view(window());
+  return op.finish(raw::alias(x, std::move(view)), std::forward<Rule>(rule));
 }
 
-// Zeros with x in the range: the gradient of `take`.
-Tensor embed(const Tensor& x, const Range& range, const Shape& shape) {
-  Recorder op(x);
-  const Tensor out = raw::filled(shape, options_of(x));
-  backend_of(x).copy(range.of(view_of(out)), view_of(x));
-  return op.finish(out, [range](Backward& pass) { pass.set(0, take(pass.grad(), range)); });
+Tensor take(const Tensor& x, const Range& range) {
+  return recorded_view(
+      x, range.of(view_of(x)), [&] { return range.within(x.shape()); }, set_in_window);
 }
 
 // The same elements in the same order.
 Tensor with_shape(const Tensor& x, const Shape& shape, const Shape& strides) {
   check_shape(shape);
-  return Recorder(x).finish(
-      raw::alias(x, {view_of(x).data, x.dtype(), shape, strides}),
+  return recorded_view(
+      x, {view_of(x).data, x.dtype(), shape, strides}, [&] { return Window::whole(shape); },
       [](Backward& pass) { pass.set(0, pass.grad().reshape(input_shape(pass, 0))); });
 }
 
@@ -73,6 +79,11 @@ Shape infer_extent(const Shape& requested, const Shape& original) {
 
 }  // namespace
 
+Tensor detail::view_through(const Tensor& x, const Window& window) {
+  return recorded_view(
+      x, window.of(view_of(x)), [&] { return window; }, set_in_window);
+}
+
 Tensor Tensor::reshape(const Shape& requested) const {
   const OpScope scope("reshape");
   const Shape target = infer_extent(requested, shape());
@@ -97,14 +108,16 @@ Tensor Tensor::expand(const Shape& requested) const {
 
 Tensor Tensor::transpose(int dim0, int dim1) const {
   const OpScope scope("transpose");
-  View view = impl_->view;
-  const std::size_t first = resolve_dim(dim0, view.shape.size());
-  const std::size_t second = resolve_dim(dim1, view.shape.size());
-  std::swap(view.shape[first], view.shape[second]);
-  std::swap(view.strides[first], view.strides[second]);
-  return Recorder(*this).finish(raw::alias(*this, std::move(view)), [dim0, dim1](Backward& pass) {
-    pass.set(0, pass.grad().transpose(dim0, dim1));
-  });
+  const std::size_t first = resolve_dim(dim0, shape().size());
+  const std::size_t second = resolve_dim(dim1, shape().size());
+  const auto swapped = [&](auto strided) {
+    std::swap(strided.shape[first], strided.shape[second]);
+    std::swap(strided.strides[first], strided.strides[second]);
+    return strided;
+  };
+  return recorded_view(
+      *this, swapped(impl_->view), [&] { return swapped(Window::whole(shape())); },
+      [dim0, dim1](Backward& pass) { pass.set(0, pass.grad().transpose(dim0, dim1)); });
 }
 
 Tensor Tensor::permute(const std::vector<int>& order) const {
@@ -114,20 +127,24 @@ Tensor Tensor::permute(const std::vector<int>& order) const {
     fail<ShapeError>("the order has {} entries; give one for each dimension of {}", order.size(),
                      shape());
   }
-  View view = impl_->view;
   std::vector<int> inverse(rank, -1);
   for (std::size_t d = 0; d < rank; ++d) {
     const std::size_t source = resolve_dim(order[d], rank);
     if (std::exchange(inverse[source], static_cast<int>(d)) >= 0) {
       fail<IndexError>("dimension {} is repeated; name each one once", source);
     }
-    view.shape[d] = shape()[source];
-    view.strides[d] = strides()[source];
   }
-  return Recorder(*this).finish(raw::alias(*this, std::move(view)),
-                                [inverse = std::move(inverse)](Backward& pass) {
-                                  pass.set(0, pass.grad().permute(inverse));
-                                });
+  const auto permuted = [&](const auto& original) {
+    auto strided = original;
+    for (std::size_t d = 0; d < rank; ++d) {
+      strided.shape[inverse[d]] = original.shape[d];
+      strided.strides[inverse[d]] = original.strides[d];
+    }
+    return strided;
+  };
+  return recorded_view(
+      *this, permuted(impl_->view), [&] { return permuted(Window::whole(shape())); },
+      [inverse](Backward& pass) { pass.set(0, pass.grad().permute(inverse)); });
 }
 
 Tensor Tensor::slice(int dim, std::int64_t begin, std::int64_t end, std::int64_t step) const {

@@ -23,7 +23,7 @@ if(BUILD_SHARED_LIBS)
   configure_file(${CMAKE_CURRENT_LIST_DIR}/exports.map.in ${exports} @ONLY)
   target_link_options(spgrad PRIVATE "LINKER:--version-script=${exports}")
   set_target_properties(spgrad PROPERTIES LINK_DEPENDS ${exports})
-  # oneTBB's workers outlive the calls that start them, and crash if dlclose unmaps their code.
+  # The workers outlive the calls that start them, and crash if dlclose unmaps their code.
   target_link_options(spgrad PRIVATE LINKER:-z,nodelete)
 else()
   # What the C++ compiler links unasked, and the C compiler doesn't.

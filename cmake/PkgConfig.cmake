@@ -14,7 +14,7 @@ set(pc_libs -lspgrad)
 # An install holds one kind of library, so the static one's needs aren't private: it links with
 # `--static` and without.
 if(NOT BUILD_SHARED_LIBS)
-  set(pc_requires "fmt libhwy tbb zlib")
+  set(pc_requires "fmt libhwy zlib")
   # Not as modules: CUDA may have none, and libzip's names libraries that Debian doesn't install.
   set(files ${LibZip_LIBRARY})
   if(SPGRAD_WITH_CUDA)

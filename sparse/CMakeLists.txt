@@ -10,6 +10,7 @@ target_sources(spgrad_objects PRIVATE
   product_pattern.cpp
   products.cpp
   reductions.cpp
+  release_scratch.cpp
   selection.cpp
   sparse_tensor.cpp
   spgemm.cpp)

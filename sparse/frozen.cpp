@@ -12,9 +12,10 @@ namespace spgrad {
 namespace detail {
 
 struct Frozen {
-  SparseParts matrix;                         // canonical, and float32 for a half type
-  Tensor like;                                // empty, with the dtype and device that users see
-  std::optional<cpu::PackedMatrix> packed{};  // for one matrix on the CPU
+  SparseParts matrix;  // canonical, and float32 for a half type
+  Tensor like;         // empty, with the dtype and device that users see
+  std::optional<cpu::PackedMatrix>
+      packed{};  // for one matrix on the CPU; without empty columns if nearly all are
 
   static const Frozen& of(const FrozenMatrix& handle) { return *handle.frozen_; }
   static FrozenMatrix handle(std::shared_ptr<const Frozen> frozen) {
@@ -94,15 +95,16 @@ class Layer {
     // Tests may have put another back end in the tuned one's place.
     if (frozen_.packed && &backend_of(frozen_.like) == &cpu_backend() && in_one_call &&
         is_by_feature) {
-      return run_fused(out, x, bias, relu);
+      const auto* compact = frozen_.matrix.pattern->compact_columns();
+      if (compact == nullptr) return run_fused(out, x, bias, relu);
+      return run_fused(out, UsedRows(Device::cpu(), {x, form_}, *compact).view(), bias, relu);
     }
     if (in_one_call && !is_half(x.dtype)) return run_in_steps(out, x, bias, relu);
 
     const Options wide = options_of(frozen_.matrix.values);
     const Temporary wide_out(out.shape, wide);
-    const Temporary wide_x(x, wide);
     std::optional<Temporary> wide_bias;
-    run_in_steps(wide_out.view(), wide_x.view(),
+    run_in_steps(wide_out.view(), x,
                  bias != nullptr ? &wide_bias.emplace(*bias, wide).view() : nullptr, relu);
     backend_of(frozen_.like).copy(out, wide_out.view());
   }
@@ -145,7 +147,8 @@ FrozenMatrix freeze(const SparseParts& a) {
   const SparseParts& matrix = frozen->matrix;
   if (values.device() == Device::cpu() && matrix.shape.size() == 2) {
     const View& entries = view_of(matrix.values);
-    frozen->packed.emplace(matrix.pattern->view(),
+    const auto* compact = matrix.pattern->compact_columns();
+    frozen->packed.emplace((compact != nullptr ? compact->pattern : matrix.pattern)->view(),
                            Matrices{entries.data, entries.dtype, 1, 1, entries.shape[0], 0, 0, 1});
   }
   return Frozen::handle(std::move(frozen));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <vector>
 
@@ -12,15 +13,23 @@ class Pattern;
 
 enum class Pairing { union_of, intersection, product };
 
+// Of c = a @ b.
+struct ProductPatterns {
+  std::shared_ptr<const Pattern> a, b, c;
+};
+
 // What follows from two canonical patterns.
 struct Paired {
   std::shared_ptr<const Pattern> pattern;
   // Between the entries of each operand and the result's, where the op needs that.
   std::shared_ptr<const IndexMap> left{}, right{};
+  // For a product's kernel: the patterns without their hypersparse extents. Null if the same.
+  ProductPatterns compact{};
 };
 
 // A pattern's part in the results that it shares with others. A result is dropped when either of
-// its two patterns is, or when one of them has had `capacity` others since.
+// its two patterns is, when one of them has had `capacity` others since, or when all results
+// together are over their budget in bytes.
 class PairCache {
  public:
   static constexpr std::size_t capacity = 32;
@@ -35,11 +44,19 @@ class PairCache {
 
   static Paired get(Pairing pairing, const Pattern& left, const Pattern& right,
                     FunctionRef<Paired()> build);
+  // Drops every result, and returns about how many bytes they had.
+  static std::size_t release_all();
+
+  struct Entry;
 
  private:
-  struct Entry;
-  using EntryPtr = std::shared_ptr<const Entry>;
+  using EntryPtr = std::shared_ptr<Entry>;
+  using Operands = std::array<const Pattern*, 2>;
+
+  // The caller holds the lock for the first two.
+  static EntryPtr find(Pairing pairing, const Operands& operands);
   static void unlink(const EntryPtr& entry) noexcept;
+  static Paired insert(const EntryPtr& entry);
 
   mutable std::vector<EntryPtr> entries_;  // the most recently used last
   mutable int chain_ = 0;  // cached results that led to this pattern; set before anyone shares it

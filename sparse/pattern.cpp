@@ -73,6 +73,13 @@ Pattern::Coordinates expand_offsets(std::span<const std::int64_t> offsets) {
   return rows;
 }
 
+Pattern::Coordinates coordinates_of(const IndexMap& map, std::int64_t begin, std::int64_t end) {
+  Pattern::Coordinates coordinates(end - begin);
+  for (std::int64_t e = begin; e < end; ++e)
+    coordinates[e - begin] = static_cast<std::int32_t>(map[e]);
+  return coordinates;
+}
+
 Pattern::Pattern(Key /*key*/, std::int64_t rows, std::int64_t cols, Coordinates columns)
     : rows_(rows), cols_(cols), own_columns_(std::move(columns)), columns_(own_columns_) {}
 
@@ -133,6 +140,28 @@ const IndexMap& Pattern::dense_map() const {
     return IndexMap::of(nnz(), rows_ * cols_, is_canonical_, [&, rows = row_indices()](auto e) {
       return rows[e] * cols_ + columns_[e];
     });
+  });
+}
+
+const Pattern::Compact* Pattern::compact_rows() const {
+  if (!is_hypersparse(rows_, nnz())) return nullptr;
+  return &compact_rows_.get([&] {
+    const auto [used, ranks] = rank_positions(row_map());
+    return std::make_shared<Compact>(
+        Compact{listed(used->size(), cols_, coordinates_of(*ranks, 0, nnz()),
+                       {columns_.begin(), columns_.end()}),
+                used});
+  });
+}
+
+const Pattern::Compact* Pattern::compact_columns() const {
+  if (!is_hypersparse(cols_, nnz())) return nullptr;
+  return &compact_columns_.get([&] {
+    const auto [used, ranks] = rank_positions(col_map());
+    const auto rows = row_indices();
+    return std::make_shared<Compact>(Compact{
+        listed(rows_, used->size(), {rows.begin(), rows.end()}, coordinates_of(*ranks, 0, nnz())),
+        used});
   });
 }
 

@@ -59,6 +59,15 @@ class Pattern : public std::enable_shared_from_this<Pattern> {
   const IndexMap& col_map() const;
   const IndexMap& dense_map() const;
 
+  // The same entries, in the same order, without the empty rows or columns. `used` lists those
+  // that are left. Null unless nearly all are empty.
+  struct Compact {
+    Ptr pattern;
+    std::shared_ptr<const IndexMap> used;
+  };
+  const Compact* compact_rows() const;
+  const Compact* compact_columns() const;
+
   const PairCache& pairs() const { return pairs_; }
 
   // ---- For canonical patterns only
@@ -108,10 +117,14 @@ class Pattern : public std::enable_shared_from_this<Pattern> {
   Lazy<Derived> transposition_;
   Lazy<Pattern> swapped_;
   Lazy<IndexMap> row_map_, col_map_, dense_map_;
+  Lazy<Compact> compact_rows_, compact_columns_;
   Plans plans_;
   Analyses analyses_;
   PairCache pairs_;
 };
+
+// A copy of part of a list of rows or columns.
+Pattern::Coordinates coordinates_of(const IndexMap& map, std::int64_t begin, std::int64_t end);
 
 // The row of each entry, from CSR offsets.
 Pattern::Coordinates expand_offsets(std::span<const std::int64_t> offsets);

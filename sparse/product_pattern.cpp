@@ -107,25 +107,9 @@ class RowUnion {
   HostVector<std::int32_t> touched_;
 };
 
-}  // namespace
-
-Pattern::Ptr product_pattern(const Pattern& a, const Pattern& b, std::size_t items,
-                             std::size_t value_size) {
-  const CsrView left = a.view();
-  CsrView right = b.view();
-  // Where few of b's columns are used, they go by their ranks, so that the sets stay small.
-  Pattern::Coordinates used;
-  Pattern::Coordinates ranks;
-  if (is_hypersparse(right.cols / 64, right.nnz)) {
-    used.assign(right.columns, right.columns + right.nnz);
-    std::ranges::sort(used);
-    for (const std::int32_t col : b.col_indices()) {
-      ranks.push_back(
-          static_cast<std::int32_t>(std::ranges::lower_bound(used, col) - used.begin()));
-    }
-    right.columns = ranks.data();
-    right.cols = right.nnz;
-  }
+// For operands without a hypersparse extent.
+Pattern::Ptr multiply_patterns(const CsrView& left, const CsrView& right, std::size_t items,
+                               std::size_t value_size) {
   const std::size_t entry_size = std::max(sizeof(std::int32_t), checked_bytes(items, value_size));
 
   // A row is at least as long as the longest that goes into it, which stops the hopeless at once,
@@ -192,10 +176,56 @@ Pattern::Ptr product_pattern(const Pattern& a, const Pattern& b, std::size_t ite
     }
     columns.swap(tight);
   }
-  if (!used.empty()) {
-    for (std::int32_t& col : columns) col = used[col];
+  return Pattern::compressed(left.rows, right.cols, std::move(offsets), std::move(columns));
+}
+
+Pattern::Coordinates copy_of(std::span<const std::int32_t> coordinates) {
+  return {coordinates.begin(), coordinates.end()};
+}
+
+// Drops each k at which both a's column and b's row are empty.
+void compact_depth(Pattern::Ptr& a, Pattern::Ptr& b) {
+  const std::int64_t split = a->nnz();
+  const std::int64_t count = split + b->nnz();
+  const auto depths =
+      IndexMap::of(count, a->cols(), false, [&, rows = b->row_indices()](std::int64_t e) {
+        return e < split ? a->col_indices()[e] : rows[e - split];
+      });
+  const auto [used, ranks] = rank_positions(*depths);
+  a = Pattern::listed(a->rows(), used->size(), copy_of(a->row_indices()),
+                      coordinates_of(*ranks, 0, split));
+  b = Pattern::listed(used->size(), b->cols(), coordinates_of(*ranks, split, count),
+                      copy_of(b->col_indices()));
+}
+
+Pattern::Coordinates restored(std::span<const std::int32_t> ranks,
+                              const Pattern::Compact* compact) {
+  Pattern::Coordinates coordinates = copy_of(ranks);
+  if (compact == nullptr) return coordinates;
+  for (std::int32_t& place : coordinates)
+    place = static_cast<std::int32_t>((*compact->used)[place]);
+  return coordinates;
+}
+
+}  // namespace
+
+Paired product_pattern(const Pattern& a, const Pattern& b, std::size_t items,
+                       std::size_t value_size) {
+  const Pattern::Compact* rows = a.compact_rows();
+  const Pattern::Compact* cols = b.compact_columns();
+  Pattern::Ptr left = rows != nullptr ? rows->pattern : a.share();
+  Pattern::Ptr right = cols != nullptr ? cols->pattern : b.share();
+  if (is_hypersparse(a.cols(), a.nnz() + b.nnz())) compact_depth(left, right);
+
+  Paired result{multiply_patterns(left->view(), right->view(), items, value_size)};
+  if (left.get() != &a) result.compact.a = left;
+  if (right.get() != &b) result.compact.b = right;
+  if (rows != nullptr || cols != nullptr) {
+    const Pattern& c = *(result.compact.c = result.pattern);
+    result.pattern = Pattern::listed(a.rows(), b.cols(), restored(c.row_indices(), rows),
+                                     restored(c.col_indices(), cols));
   }
-  return Pattern::compressed(left.rows, b.cols(), std::move(offsets), std::move(columns));
+  return result;
 }
 
 }  // namespace spgrad::detail

@@ -8,8 +8,8 @@
 #include "autograd/products.hpp"
 #include "autograd/raw.hpp"
 #include "autograd/recorder.hpp"
+#include "src/gather.hpp"
 #include "src/strides.hpp"
-#include "src/temporary.hpp"
 
 namespace spgrad::detail {
 namespace {
@@ -41,24 +41,71 @@ Tensor multiply(const SparseParts& a, Side side, bool transposed, const Tensor& 
   return spmm(*a.pattern, a.values, x.transpose(), options).transpose();
 }
 
+std::size_t row_dim(const Operand& x) {
+  return x.view.shape.size() - (x.form == Form::matrix ? 2 : 1);
+}
+
+Shape with_rows(const Operand& x, std::int64_t rows) {
+  Shape shape = x.view.shape;
+  shape[row_dim(x)] = rows;
+  return shape;
+}
+
+Tensor gather_used_rows(const Tensor& x, const Pattern::Compact& compact) {
+  return gather(x, x.shape().size() - 2, *compact.used);
+}
+
+// Whether every kernel reads x where it lies.
+bool is_read_in_place(const Operand& x, DType dtype) {
+  return x.view.dtype == dtype && !is_half(dtype) && row_dim(x) == 0 && is_contiguous(x.view);
+}
+
+void run_canonical(Device device, const Operand& out, const Pattern& pattern, const View& values,
+                   const Operand& x) {
+  if (is_hypersparse(pattern.cols(), pattern.nnz()) && !is_read_in_place(x, values.dtype)) {
+    const Pattern::Compact& compact = *pattern.compact_columns();
+    return run_canonical(device, out, *compact.pattern, values,
+                         {UsedRows(device, x, compact).view(), x.form});
+  }
+  if (x.view.dtype != values.dtype) {
+    return run_canonical(device, out, pattern, values,
+                         {Temporary(x.view, {values.dtype, device}).view(), x.form});
+  }
+  const Backend& backend = backend_for(device);
+  for_each_batch(out, {values, Form::row}, x,
+                 [&](const Matrices& y, const Matrices& entries, const Matrices& dense) {
+                   backend.spmm(y, pattern.view(), entries, dense);
+                 });
+}
+
+// The gradient of the values in A @ x or Aᵀ @ x, given that of the product.
+Tensor values_gradient(const Pattern& pattern, bool transposed, const Tensor& g, const Tensor& x,
+                       const Shape& batch) {
+  if (const auto* compact = transposed ? pattern.compact_rows() : pattern.compact_columns()) {
+    return values_gradient(*compact->pattern, transposed, g, gather_used_rows(x, *compact), batch);
+  }
+  const auto [u, w] = fold_into_depth(g, conj(x).to(g.dtype()), batch);
+  return transposed ? sample(pattern, w, u) : sample(pattern, u, w);
+}
+
 }  // namespace
+
+UsedRows::UsedRows(Device device, const Operand& x, const Pattern::Compact& compact)
+    : Temporary(with_rows(x, compact.used->size()), {x.view.dtype, device}) {
+  gather_into(device, view(), x.view, row_dim(x), *compact.used);
+}
 
 // Kernels take a canonical pattern, so the values are first brought into the order of one.
 void run_spmm(Device device, const Operand& out, const Pattern& pattern, const View& values,
               bool transposed, const Operand& x) {
+  if (pattern.is_canonical() && !transposed) return run_canonical(device, out, pattern, values, x);
   const Backend& backend = backend_for(device);
-  if (pattern.is_canonical() && !transposed) {
-    return for_each_batch(out, {values, Form::row}, x,
-                          [&](const Matrices& y, const Matrices& entries, const Matrices& dense) {
-                            backend.spmm(y, pattern.view(), entries, dense);
-                          });
-  }
   if (is_half(values.dtype) && pattern.has_duplicates()) {
     // Their sums are terms of the product, so they must not be rounded.
     const Options wide{DType::float32, device};
     const Temporary wide_out(out.view.shape, wide);
     run_spmm(device, {wide_out.view(), out.form}, pattern, Temporary(values, wide).view(),
-             transposed, {Temporary(x.view, wide).view(), x.form});
+             transposed, x);
     return backend.copy(out.view, wide_out.view());
   }
   const Options options{values.dtype, device};
@@ -71,7 +118,7 @@ void run_spmm(Device device, const Operand& out, const Pattern& pattern, const V
                           options);
   const View& entries = ordered.view();
   if (pattern.is_canonical()) {
-    backend.gather(lines_along(entries, dim), lines_along(values, dim), pattern.transpose_map());
+    gather_into(device, entries, values, dim, pattern.transpose_map());
     return run_spmm(device, out, pattern.transposed(), entries, false, x);
   }
   const bool adds = pattern.has_duplicates();
@@ -101,7 +148,7 @@ Tensor spmm(const Pattern& pattern, const Tensor& values, const Tensor& x, SpmmO
                     {dtype, x.device()});
   if (options.column_major) y = y.transpose();
   run_spmm(x.device(), {view_of(y), Form::matrix}, pattern, view_of(raw::as_dtype(values, dtype)),
-           options.transposed, {view_of(raw::as_dtype(x, dtype)), Form::matrix});
+           options.transposed, {view_of(x), Form::matrix});
   if (!op.active()) return y;
 
   const SpmmOptions adjoint{!options.transposed, is_column_major(x)};
@@ -110,10 +157,9 @@ Tensor spmm(const Pattern& pattern, const Tensor& values, const Tensor& x, SpmmO
     if (pass.needs(1)) set_product(pass, 1, *pattern, conj(pass.input(0)), g, adjoint);
     if (!pass.needs(0)) return;
     const Shape& shape = input_shape(pass, 0);
-    auto [u, w] =
-        fold_into_depth(g, conj(pass.input(1)).to(g.dtype()), subshape(shape, 0, shape.size() - 1));
-    if (!adjoint.transposed) std::swap(u, w);
-    set_reduced(pass, 0, sample(*pattern, u, w));
+    set_reduced(pass, 0,
+                values_gradient(*pattern, !adjoint.transposed, g, pass.input(1),
+                                subshape(shape, 0, shape.size() - 1)));
   });
 }
 
@@ -121,6 +167,12 @@ Tensor sample(const Pattern& pattern, const Tensor& u, const Tensor& w) {
   if (!pattern.is_canonical()) {
     const Tensor merged = sample(pattern.canonical(), u, w);
     return gather(merged, entry_dim(merged), pattern.merge_map());
+  }
+  if (const auto* compact = pattern.compact_rows()) {
+    return sample(*compact->pattern, gather_used_rows(u, *compact), w);
+  }
+  if (const auto* compact = pattern.compact_columns()) {
+    return sample(*compact->pattern, u, gather_used_rows(w, *compact));
   }
   Recorder op(u, w);
   if (op.needs(0)) op.save_input(1);

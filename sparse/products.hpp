@@ -6,10 +6,17 @@
 
 #include "sparse/parts.hpp"
 #include "src/batch.hpp"
+#include "src/temporary.hpp"
 
 namespace spgrad::detail {
 
-// out = A @ x or Aᵀ @ x, unchecked and unrecorded, for any pattern.
+// The rows of x that a compact pattern multiplies, in x's own form.
+class UsedRows : public Temporary {
+ public:
+  UsedRows(Device device, const Operand& x, const Pattern::Compact& compact);
+};
+
+// out = A @ x or Aᵀ @ x, unchecked and unrecorded, for any pattern. x may have another dtype.
 void run_spmm(Device device, const Operand& out, const Pattern& pattern, const View& values,
               bool transposed, const Operand& x);
 

@@ -14,9 +14,7 @@
 namespace spgrad::detail {
 namespace {
 
-struct Terms {
-  Pattern::Ptr a, b, c;
-};
+using Terms = ProductPatterns;
 
 Tensor onto_b(const Terms& terms, const Tensor& on_a, const Tensor& on_c);
 
@@ -69,14 +67,16 @@ SparseParts matmul(const SparseParts& a, const SparseParts& b) {
   const Pattern& right = b.pattern->canonical();
   const Paired product = PairCache::get(Pairing::product, left, right, [&] {
     const bool has_data = a.values.device() != Device::meta();
-    return Paired{
-        product_pattern(left, right, has_data ? element_count(batch) : 0, element_size(dtype))};
+    return product_pattern(left, right, has_data ? element_count(batch) : 0, element_size(dtype));
   });
   // The sums of duplicates are terms of the product, so they must not be rounded.
   const DType wide =
       a.pattern->has_duplicates() || b.pattern->has_duplicates() ? math_dtype(dtype) : dtype;
-  const Tensor values = contract({left.share(), right.share(), product.pattern}, false,
-                                 canonical(a, wide).values, canonical(b, wide).values);
+  const Terms& compact = product.compact;
+  const Terms terms{compact.a ? compact.a : left.share(), compact.b ? compact.b : right.share(),
+                    compact.c ? compact.c : product.pattern};
+  const Tensor values =
+      contract(terms, false, canonical(a, wide).values, canonical(b, wide).values);
   return make_parts(a.layout, *product.pattern, values.to(dtype));
 }
 

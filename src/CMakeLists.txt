@@ -1,9 +1,15 @@
 target_sources(spgrad_objects PRIVATE
   backend.cpp
   batch.cpp
+  control_group.cpp
+  fork.cpp
+  gather.cpp
   host_memory.cpp
+  index_map.cpp
   parallel.cpp
+  storage.cpp
   strides.cpp
+  thread_pool.cpp
   vectors.cpp
   vocabulary.cpp)
 set(kernels
@@ -16,6 +22,7 @@ set(kernels
   cpu/row_blocks.cpp
   cpu/row_slices.cpp
   cpu/rowwise.cpp
+  cpu/scatter_add.cpp
   cpu/scratch.cpp
   cpu/sddmm.cpp
   cpu/simd.cpp

@@ -20,7 +20,7 @@ class MetaBackend final : public Backend {
   void copy(const View&, const View&) const override {}
   void elementwise(const Formula&, const View&, const View&, const View&) const override {}
   void sum(const Lines&, const Lines&, double) const override {}
-  void gather(const Lines&, const Lines&, const IndexMap&) const override {}
+  void gather(const Lines&, const Matrices&, const IndexMap&) const override {}
   void scatter(const Lines&, const Lines&, const IndexMap&, bool) const override {}
   void dropout(const Lines&, const Lines&, const Dropout&) const override {}
   void softmax(const Lines&, const Lines&, const CsrView*, bool) const override {}
@@ -48,7 +48,7 @@ const Backend& backend_for(Device device) {
     return substitute != nullptr ? *substitute : cpu_backend();
   }
   if (device.kind() == Device::Kind::cuda) return cuda_backend(device.index());
-  static const MetaBackend meta;
+  static constinit const MetaBackend meta;
   return meta;
 }
 

@@ -39,7 +39,7 @@ class Backend {
   // out[o, 0, i] = the sum over j of x[o, j, i], divided by `divisor`.
   virtual void sum(const Lines& out, const Lines& x, double divisor) const = 0;
   // out[o, j, i] = x[o, map[j], i].
-  virtual void gather(const Lines& out, const Lines& x, const IndexMap& map) const = 0;
+  virtual void gather(const Lines& out, const Matrices& x, const IndexMap& map) const = 0;
   // out[o, map[j], i] = x[o, j, i] for an injective map, or += for any map, in the order of j.
   // The other elements of `out` stay.
   virtual void scatter(const Lines& out, const Lines& x, const IndexMap& map,
@@ -67,7 +67,8 @@ class Backend {
   virtual void spmm_extreme(const Extremes& out, const CsrView& pattern, const Matrices& values,
                             const Matrices& x) const = 0;
   // The values of c = a @ b, from those of a (u) and b (w). Or, for the adjoint, those of c @ bᵀ at
-  // a's entries, from those of c (u) and b (w). Each item of `out` is contiguous.
+  // a's entries, from those of c (u) and b (w). Each item of `out` is contiguous. No extent is
+  // hypersparse.
   virtual void spgemm(const Matrices& out, const SparseProduct<CsrView>& product, const Matrices& u,
                       const Matrices& w) const = 0;
 

@@ -7,46 +7,26 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
-#include <fstream>
 #include <spgrad/runtime.hpp>
-#include <string>
 
+#include "src/control_group.hpp"
 #include "src/error.hpp"
+#include "src/fork.hpp"
 
 namespace spgrad {
 namespace {
 
 constexpr std::size_t cache_line = 64;
 
-// The tightest limit of the process's control group and of those above it.
-std::size_t control_group_limit() {
-  std::size_t limit = SIZE_MAX;
-  const auto read = [&](const std::string& path) {
-    std::size_t bytes = 0;
-    if (std::ifstream(path) >> bytes) limit = std::min(limit, bytes);
-  };
-  read("/sys/fs/cgroup/memory/memory.limit_in_bytes");
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::")) continue;
-    for (std::string group = line.substr(3) + "/"; !group.empty(); group.pop_back()) {
-      if (group.back() == '/') read("/sys/fs/cgroup" + group + "memory.max");
-    }
-  }
-  return limit;
-}
-
 std::size_t available_memory() {
   const auto physical = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   rlimit address_space{RLIM_INFINITY, RLIM_INFINITY};
   getrlimit(RLIMIT_AS, &address_space);
-  return std::min<std::size_t>({physical, control_group_limit(), address_space.rlim_cur});
+  return std::min<std::size_t>({physical, detail::memory_quota(), address_space.rlim_cur});
 }
 
-std::atomic<std::size_t>& current_limit() {
-  static std::atomic<std::size_t> limit = available_memory();
-  return limit;
-}
+constinit std::atomic<std::size_t> chosen_limit = 0;
+constinit std::atomic<bool> is_limit_chosen = false;
 
 // Gathers from a large array miss the TLB on every access, and each new page costs a fault.
 void prefer_huge_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] std::size_t bytes) {
@@ -60,8 +40,14 @@ void prefer_huge_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] std::s
 
 }  // namespace
 
-void set_allocation_limit(std::size_t bytes) { current_limit() = bytes; }
-std::size_t allocation_limit() { return current_limit().load(std::memory_order_relaxed); }
+void set_allocation_limit(std::size_t bytes) {
+  chosen_limit = bytes;
+  is_limit_chosen = true;
+}
+
+std::size_t allocation_limit() {
+  return is_limit_chosen ? chosen_limit.load() : detail::computed_once<available_memory>();
+}
 
 namespace detail {
 

@@ -70,4 +70,10 @@ class IndexMap : public std::enable_shared_from_this<IndexMap> {
   Plans plans_;
 };
 
+// A map in two steps: position j is (*used)[(*ranks)[j]], where `used` ascends and has no repeats.
+struct RankedPositions {
+  std::shared_ptr<const IndexMap> used, ranks;
+};
+RankedPositions rank_positions(const IndexMap& map);
+
 }  // namespace spgrad::detail

@@ -4,6 +4,8 @@
 #include <memory>
 #include <mutex>
 
+#include "src/fork.hpp"
+
 namespace spgrad::detail {
 
 // A value that any number of threads may race to build. One of them builds it; once it is there,
@@ -16,16 +18,17 @@ class Lazy {
   const T& get(const Build& build) const {
     if (const T* value = ready_.load(std::memory_order_acquire)) return *value;
     const std::lock_guard lock(mutex_);
-    if (!owner_) {
-      owner_ = build();
-      ready_.store(owner_.get(), std::memory_order_release);
+    if (ready_ == nullptr) {
+      // Not assigned, as a fork may have caught another thread halfway through that.
+      std::construct_at(&owner_, build());
+      ready_ = owner_.get();
     }
     return *owner_;
   }
 
  private:
   mutable std::atomic<const T*> ready_ = nullptr;
-  mutable std::mutex mutex_;
+  mutable BuildMutex mutex_;
   mutable std::shared_ptr<const T> owner_;
 };
 

@@ -109,10 +109,22 @@ constexpr DType dtype_of_element() {
 template <class T>
 using Math = std::conditional_t<is_half_v<T>, float, T>;
 
-// The type of a long sum. The extra precision keeps its error from growing with its length.
+// Note [Long sums]. The error of a single-precision sum grows with its length, and up to this one
+// it stays below 10⁻⁴ of the terms' total size. A longer sum is cut into pieces, or widened, so
+// that it is added up as a Total. Shorter ones pay nothing for that.
+constexpr std::int64_t max_short_sum = 2048;
+
+constexpr DType total_dtype(DType dtype) {
+  if (is_integer(dtype)) return dtype;
+  return is_complex(dtype) ? DType::complex128 : DType::float64;
+}
+
 template <class T>
 using Total =
     std::conditional_t<is_integer_v<T>, T, std::conditional_t<is_complex_v<T>, Complex128, double>>;
+
+template <class T>
+constexpr bool has_wider_total_v = !std::is_same_v<T, Total<T>>;
 
 template <class To, class From>
 SPGRAD_HOST_DEVICE To reinterpret_bits(From from) {

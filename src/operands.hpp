@@ -17,18 +17,6 @@ inline std::byte* advance(std::byte* data, DType dtype, std::int64_t elements) {
   return data + elements * static_cast<std::int64_t>(element_size(dtype));
 }
 
-// A contiguous [outer, length, inner] array, for kernels that work along one dimension.
-struct Lines {
-  std::byte* data;
-  DType dtype;
-  std::int64_t outer, length, inner;
-
-  template <class T>
-  SPGRAD_HOST_DEVICE T& at(std::int64_t o, std::int64_t j, std::int64_t i) const {
-    return reinterpret_cast<T*>(data)[(o * length + j) * inner + i];
-  }
-};
-
 // A batch of dense matrices. Strides count elements and may be anything; that of an extent of 1
 // means nothing. An operand that the whole batch shares has a batch stride of 0.
 struct Matrices {
@@ -61,6 +49,22 @@ struct Matrices {
   }
   bool has_contiguous_rows() const { return has_strides(batch_stride, row_stride, 1); }
   bool is_shared() const { return has_strides(0, row_stride, col_stride); }
+};
+
+// A contiguous [outer, length, inner] array, for kernels that work along one dimension.
+struct Lines {
+  std::byte* data;
+  DType dtype;
+  std::int64_t outer, length, inner;
+
+  template <class T>
+  SPGRAD_HOST_DEVICE T& at(std::int64_t o, std::int64_t j, std::int64_t i) const {
+    return reinterpret_cast<T*>(data)[(o * length + j) * inner + i];
+  }
+
+  Matrices as_matrices() const {
+    return {data, dtype, outer, length, inner, length * inner, inner, 1};
+  }
 };
 
 // The output of a maximum or minimum: its values, and the int64 entry that gave each, or -1.

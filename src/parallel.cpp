@@ -1,20 +1,14 @@
 #include "src/parallel.hpp"
 
-#include <oneapi/tbb/info.h>
-#include <oneapi/tbb/parallel_for.h>
-#include <oneapi/tbb/task_arena.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <spgrad/runtime.hpp>
 
+#include "src/control_group.hpp"
 #include "src/error.hpp"
-
-#ifdef SPGRAD_THREAD_SANITIZER
-#include <future>
-#include <vector>
-#endif
+#include "src/fork.hpp"
+#include "src/thread_pool.hpp"
 
 namespace spgrad {
 namespace {
@@ -22,10 +16,10 @@ namespace {
 // Handing work to another thread takes a few microseconds.
 constexpr double min_cost_per_thread = 12'000;
 
-std::atomic<int>& thread_cap() {
-  static std::atomic<int> cap = std::max(1, tbb::info::default_concurrency());
-  return cap;
-}
+constinit std::atomic<int> chosen_cap = 0;  // until set_num_threads is called
+
+int core_count() { return detail::computed_once<detail::allowed_cores>(); }
+int default_cap() { return std::min(core_count(), detail::cpu_quota()); }
 
 int checked_count(const char* op, int count) {
   const detail::OpScope scope(op);
@@ -33,35 +27,13 @@ int checked_count(const char* op, int count) {
   return count;
 }
 
-#ifdef SPGRAD_THREAD_SANITIZER
-// The packaged oneTBB isn't instrumented, so the sanitizer can't see its synchronisation.
-void run_parts(int parts, detail::FunctionRef<void(int)> body) {
-  std::vector<std::future<void>> others;
-  for (int part = 1; part < parts; ++part) {
-    others.push_back(std::async(std::launch::async, body, part));
-  }
-  body(0);
-  for (auto& other : others) other.get();
-}
-#else
-// Runs in the caller's arena, so that a host that uses oneTBB isn't oversubscribed. Isolation
-// keeps a waiting thread from stealing the host's tasks, which would run in our caller's mode. The
-// context keeps the host's cancellation from skipping parts, and carries the rounding settings.
-void run_parts(int parts, detail::FunctionRef<void(int)> body) {
-  using Context = tbb::task_group_context;
-  tbb::this_task_arena::isolate([&] {
-    Context context(Context::isolated, Context::fp_settings);
-    tbb::parallel_for(0, parts, body, tbb::static_partitioner(), context);
-  });
-}
-#endif
-
 }  // namespace
 
-void set_num_threads(int count) { thread_cap() = checked_count("set_num_threads", count); }
+void set_num_threads(int count) { chosen_cap = checked_count("set_num_threads", count); }
 
 int num_threads() {
-  return std::min(thread_cap().load(std::memory_order_relaxed), detail::thread_limit);
+  const int chosen = chosen_cap.load(std::memory_order_relaxed);
+  return std::min(chosen > 0 ? chosen : detail::computed_once<default_cap>(), detail::thread_limit);
 }
 
 ThreadLimit::ThreadLimit(int count) : previous_(detail::thread_limit) {
@@ -86,7 +58,7 @@ void parallel(int parts, FunctionRef<void(int)> body) {
   if (parts == 1) return body(0);
   const char* op = OpScope::name();
   const int share = std::max(1, num_threads() / parts);  // for a part that is parallel itself
-  run_parts(parts, [&](int part) {
+  run_on_pool(parts, core_count(), [&](int part) {
     const OpScope scope(op);
     const ThreadLimit limit(share);
     body(part);

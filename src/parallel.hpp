@@ -6,14 +6,6 @@
 
 #include "src/function_ref.hpp"
 
-#if defined(__SANITIZE_THREAD__)
-#define SPGRAD_THREAD_SANITIZER
-#elif defined(__has_feature)
-#if __has_feature(thread_sanitizer)
-#define SPGRAD_THREAD_SANITIZER
-#endif
-#endif
-
 namespace spgrad::detail {
 
 // The calling thread's own cap; see ThreadLimit.

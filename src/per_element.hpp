@@ -84,9 +84,10 @@ template <class T, class Csr>
 SPGRAD_HOST_DEVICE T spgemm_entry(const SparseProduct<Csr>& product, const Matrices& u,
                                   const Matrices& w, std::int64_t item, std::int64_t entry) {
   const auto& [a, b, c, adjoint] = product;
-  Math<T> total{};
+  Total<T> total{};
   const auto add = [&](std::int64_t of_u, std::int64_t of_w) {
-    total = total + widen(u.at<T>(item, 0, of_u)) * widen(w.at<T>(item, 0, of_w));
+    total =
+        total + convert<Total<T>>(widen(u.at<T>(item, 0, of_u)) * widen(w.at<T>(item, 0, of_w)));
   };
   if (adjoint) {
     const std::int64_t row = row_of(a, entry);
@@ -100,7 +101,7 @@ SPGRAD_HOST_DEVICE T spgemm_entry(const SparseProduct<Csr>& product, const Matri
       if (match >= 0) add(e, match);
     }
   }
-  return narrow<T>(total);
+  return convert<T>(total);
 }
 
 }  // namespace spgrad::detail

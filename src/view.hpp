@@ -1,6 +1,7 @@
 // The kernels' arguments that only host code handles.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <spgrad/dtype.hpp>
@@ -30,6 +31,14 @@ struct CsrView {
   const std::int32_t* columns;
   const Plans* plans;  // see Note [Plans]
 };
+
+inline std::int64_t longest_row(const CsrView& pattern) {
+  std::int64_t longest = 0;
+  for (std::int64_t r = 0; r < pattern.rows; ++r) {
+    longest = std::max(longest, pattern.offsets[r + 1] - pattern.offsets[r]);
+  }
+  return longest;
+}
 
 // Whether an array of `extent` elements would be out of proportion to the entries.
 constexpr bool is_hypersparse(std::int64_t extent, std::int64_t nnz) {

@@ -159,8 +159,9 @@ Tensor from_dlpack(Managed* managed) {
 }
 
 /// The tensor's memory, kept alive (unless it came from `borrow`) until the result's deleter is
-/// called, which the caller must see to, once. Autograd can't see the consumer's writes. A tensor
-/// that requires grad is refused, and so is a read-only one unless `Managed` is versioned.
+/// called, which the caller must see to, once. The consumer's writes never reach a gradient unseen:
+/// what an op had saved is checked by a hash, and what one saves during the loan is copied. A
+/// tensor that requires grad is refused, and so is a read-only one unless `Managed` is versioned.
 template <detail::dlpack::AnyManaged Managed = DLManagedTensor>
 [[nodiscard]] Managed* to_dlpack(const Tensor& tensor) {
   return detail::dlpack::lend<Managed>("to_dlpack", tensor);

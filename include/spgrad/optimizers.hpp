@@ -25,7 +25,8 @@ struct AdamOptions {
 };
 
 /// What the optimisers share. Parameters are distinct leaves that require grad, of any floating
-/// dtypes and devices. The state of a half-precision parameter is float32.
+/// dtypes and devices. A half-precision parameter is stepped in a float32 copy, so that small
+/// steps add up. Where you write to the parameter, the copy follows.
 class SPGRAD_API Optimizer {
  public:
   /// Takes the parameters and state. `other` may then only be assigned to or destroyed.

@@ -6,7 +6,7 @@
 namespace spgrad {
 
 /// Caps the threads that one op may use, for the whole process. Results don't depend on it.
-/// The default is the number of cores that the process may run on.
+/// The default is the number of cores that the process may run on, within its container's quota.
 SPGRAD_API void set_num_threads(int count);
 /// The threads that an op called from this thread may use.
 SPGRAD_API int num_threads();
@@ -25,8 +25,9 @@ class SPGRAD_API ThreadLimit {
   int previous_;
 };
 
-/// Frees the working memory that threads keep between calls, and returns its size in bytes. It may
-/// be called at any time: memory that a running op is using stays.
+/// Frees the working memory that threads keep between calls, and the cached patterns of sparse sums
+/// and products. Returns about how many bytes those held. It may be called at any time: memory that
+/// a running op or a tensor is using stays.
 SPGRAD_API std::size_t release_scratch();
 
 /// Makes any one allocation above `bytes` a MemoryError, raised before the memory is touched.

@@ -22,7 +22,7 @@
 /** The number in the library's soname. */
 #define SPGRAD_VERSION_MAJOR 0
 /** Rises when something is added. */
-#define SPGRAD_VERSION_MINOR 1
+#define SPGRAD_VERSION_MINOR 2
 /** Rises with each release that only fixes faults. */
 #define SPGRAD_VERSION_PATCH 0
 /** The version of this header, in the form that spgrad_version() returns. */

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <iosfwd>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -19,6 +20,7 @@ namespace spgrad {
 
 namespace detail {
 struct Access;
+struct ReadType;
 struct TensorImpl;
 }  // namespace detail
 
@@ -53,10 +55,11 @@ class SPGRAD_API Tensor {
 
   // ---- Reading and writing elements
 
-  /// A row-major copy, converted to T, from any device.
+  /// A row-major copy, converted to T, from any device. Floats become integers by truncation. A
+  /// value outside T's range is a DTypeError.
   template <class T>
   std::vector<T> to_vector() const;
-  /// The one element, converted to T.
+  /// The one element, converted in the same way.
   template <class T>
   T item() const;
   /// The elements of a contiguous CPU tensor whose dtype is T's, without a copy.
@@ -140,7 +143,7 @@ class SPGRAD_API Tensor {
   friend struct detail::Access;
   explicit Tensor(std::shared_ptr<detail::TensorImpl> impl) : impl_(std::move(impl)) {}
 
-  Tensor host_copy(const char* op, DType wanted, bool one_element) const;
+  Tensor host_copy(const char* op, const detail::ReadType& type, bool one_element) const;
   const void* checked_data(DType wanted) const;
   void write_bytes(DType asked, const std::function<void(void*)>& edit);
 
@@ -157,18 +160,27 @@ using ReadAs = std::conditional_t<
     std::is_integral_v<T> && !std::is_same_v<T, bool>,
     std::conditional_t<std::is_same_v<T, std::int32_t>, T, std::int64_t>,
     std::conditional_t<std::is_arithmetic_v<T> && !std::is_same_v<T, float>, double, T>>;
+
+struct ReadType {
+  DType dtype;
+  int digits;  // of an integer type, without its sign
+  bool is_signed;
+};
+template <class T>
+inline constexpr ReadType read_type{dtype_of<ReadAs<T>>(), std::numeric_limits<T>::digits,
+                                    std::is_signed_v<T>};
 }  // namespace detail
 
 template <class T>
 std::vector<T> Tensor::to_vector() const {
-  const Tensor host = host_copy("to_vector", dtype_of<detail::ReadAs<T>>(), false);
+  const Tensor host = host_copy("to_vector", detail::read_type<T>, false);
   const auto elements = host.data<detail::ReadAs<T>>();
   return std::vector<T>(elements.begin(), elements.end());
 }
 
 template <class T>
 T Tensor::item() const {
-  const Tensor host = host_copy("item", dtype_of<detail::ReadAs<T>>(), true);
+  const Tensor host = host_copy("item", detail::read_type<T>, true);
   return static_cast<T>(host.data<detail::ReadAs<T>>()[0]);
 }
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "src/cpu/kernels.hpp"
 #include "src/cpu/scratch.hpp"
 #include "src/host_backend.hpp"
@@ -16,14 +18,28 @@ void run_widened(const Matrices& out, const Matrices& a, const Matrices& b, cons
   wide_out.store();
 }
 
-Matrices as_row(const Lines& lines) {
-  return {lines.data, lines.dtype, 1, 1, lines.outer * lines.length * lines.inner, 0, 0, 1};
-}
-
-Lines moved_to(Lines lines, const Matrices& memory) {
-  lines.data = memory.data;
-  lines.dtype = memory.dtype;
-  return lines;
+// The same for a kernel that sums along a's rows and b's columns, and takes at most `longest` terms
+// at a time in single precision; see Note [Long sums].
+template <class Kernel>
+void run_in_pieces(const Matrices& out, const Matrices& a, const Matrices& b, std::int64_t longest,
+                   const Kernel& kernel) {
+  const DType wide = total_dtype(out.dtype);
+  if (a.cols <= longest || wide == out.dtype) return run_widened(out, a, b, kernel);
+  const cpu::Staged piece(out, math_dtype(out.dtype));
+  const cpu::Staged wide_piece(out, wide);
+  const cpu::Staged total(out, wide);
+  const View sum = as_view(total.matrices());
+  cpu::fill_with_zeros(total.matrices());
+  for (std::int64_t first = 0; first < a.cols; first += longest) {
+    const std::int64_t count = std::min(longest, a.cols - first);
+    const cpu::Staged left(a.columns(first, count), math_dtype(a.dtype), is_half(a.dtype));
+    const cpu::Staged right(b.transposed().columns(first, count), math_dtype(b.dtype),
+                            is_half(b.dtype));
+    kernel(piece.matrices(), left.load(), right.load().transposed());
+    cpu::copy(as_view(wide_piece.matrices()), as_view(piece.matrices()));
+    cpu::elementwise({Op::add}, sum, sum, as_view(wide_piece.matrices()));
+  }
+  total.store();
 }
 
 class CpuBackend final : public HostBackend {
@@ -39,17 +55,13 @@ class CpuBackend final : public HostBackend {
     cpu::sum(out, x, divisor);
   }
 
-  void gather(const Lines& out, const Lines& x, const IndexMap& map) const override {
+  void gather(const Lines& out, const Matrices& x, const IndexMap& map) const override {
     cpu::gather(out, x, map);
   }
 
   void scatter(const Lines& out, const Lines& x, const IndexMap& map,
                bool accumulate) const override {
-    if (!is_half(out.dtype) || map.injective()) return cpu::scatter(out, x, map, accumulate);
-    const cpu::Staged wide_out(as_row(out), DType::float32);
-    const cpu::Staged wide_x(as_row(x), DType::float32);
-    cpu::scatter(moved_to(out, wide_out.load()), moved_to(x, wide_x.load()), map, accumulate);
-    wide_out.store();
+    accumulate ? cpu::scatter_add(out, x, map) : cpu::scatter(out, x, map, false);
   }
 
   void dropout(const Lines& out, const Lines& x, const Dropout& dropout) const override {
@@ -64,7 +76,8 @@ class CpuBackend final : public HostBackend {
   void argmax(const Lines& out, const Lines& x) const override { cpu::argmax(out, x); }
 
   void gemm(const Matrices& out, const Matrices& a, const Matrices& b) const override {
-    run_widened(out, a, b, cpu::gemm);
+    // It adds up tiles of 256 terms, so an addition sees a few hundred terms at most.
+    run_in_pieces(out, a, b, 64 * max_short_sum, cpu::gemm);
   }
 
   void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values,
@@ -74,9 +87,10 @@ class CpuBackend final : public HostBackend {
 
   void sddmm(const Matrices& out, const CsrView& pattern, const Matrices& u,
              const Matrices& v) const override {
-    run_widened(out, u, v, [&](const Matrices& y, const Matrices& a, const Matrices& b) {
-      cpu::sddmm(y, pattern, a, b);
-    });
+    run_in_pieces(out, u, v, max_short_sum,
+                  [&](const Matrices& y, const Matrices& a, const Matrices& b) {
+                    cpu::sddmm(y, pattern, a, b);
+                  });
   }
 
   void spmm_extreme(const Extremes& out, const CsrView& pattern, const Matrices& values,
@@ -95,7 +109,7 @@ class CpuBackend final : public HostBackend {
 }  // namespace
 
 const Backend& cpu_backend() {
-  static const CpuBackend backend;
+  static constinit const CpuBackend backend;
   return backend;
 }
 

@@ -4,6 +4,8 @@
 #include <fstream>
 #include <string>
 
+#include "src/fork.hpp"
+
 namespace spgrad::detail::cpu {
 namespace {
 
@@ -23,9 +25,6 @@ CacheSizes read_cache_sizes() {
 
 }  // namespace
 
-const CacheSizes& cache_sizes() {
-  static const CacheSizes sizes = read_cache_sizes();
-  return sizes;
-}
+const CacheSizes& cache_sizes() { return computed_once<read_cache_sizes>(); }
 
 }  // namespace spgrad::detail::cpu

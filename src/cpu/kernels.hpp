@@ -9,9 +9,10 @@ namespace spgrad::detail::cpu {
 void copy(const View& out, const View& x);
 void elementwise(const Formula& formula, const View& out, const View& x, const View& y);
 void sum(const Lines& out, const Lines& x, double divisor);
-void gather(const Lines& out, const Lines& x, const IndexMap& map);
-// Rounds after each addition, so the back end widens half types where positions repeat.
+void gather(const Lines& out, const Matrices& x, const IndexMap& map);
+// The first rounds after each addition. The second widens where that would matter.
 void scatter(const Lines& out, const Lines& x, const IndexMap& map, bool accumulate);
+void scatter_add(const Lines& out, const Lines& x, const IndexMap& map);
 
 void dropout(const Lines& out, const Lines& x, const Dropout& dropout);
 void softmax(const Lines& out, const Lines& x, const CsrView* rows, bool logarithm);

@@ -90,33 +90,44 @@ void for_each_piece(const Lines& x, const IndexMap& map, bool split_lines,
   });
 }
 
-// Calls move(out's element, x's element) for every pair that `locate` gives.
-template <class T, class Locate, class Move>
-void move_lines(const Lines& out, const Lines& x, const IndexMap& map, bool split_lines,
-                Locate locate, Move move) {
-  for_each_piece(x, map, split_lines, [&](std::int64_t o, std::int64_t begin, std::int64_t end) {
-    const std::int64_t inner = x.inner;
-    T* target = reinterpret_cast<T*>(out.data) + o * out.length * inner;
-    const T* source = reinterpret_cast<const T*>(x.data) + o * x.length * inner;
+template <class T>
+void gather_lines(const Lines& out, const Matrices& x, const IndexMap& map) {
+  for_each_piece(out, map, true, [&](std::int64_t o, std::int64_t begin, std::int64_t end) {
+    const std::int64_t inner = out.inner;
+    T* target = &out.at<T>(o, 0, 0);
+    const Strided2d<const T> source{&x.at<T>(o, 0, 0), x.row_stride, x.col_stride};
     map.visit([&](const auto* positions) {
-      if (inner == 1) {
-        for (std::int64_t j = begin; j < end; ++j) {
-          const auto [to, from] = locate(j, positions[j]);
-          move(target[to], source[from]);
-        }
+      if (inner == 1 && source.row_stride == 1) {
+        for (std::int64_t j = begin; j < end; ++j) target[j] = source.data[positions[j]];
         return;
       }
       for (std::int64_t j = begin; j < end; ++j) {
-        const auto [to, from] = locate(j, positions[j]);
-        for (std::int64_t i = 0; i < inner; ++i) {
-          move(target[to * inner + i], source[from * inner + i]);
-        }
+        for (std::int64_t i = 0; i < inner; ++i) target[j * inner + i] = source(positions[j], i);
       }
     });
   });
 }
 
-constexpr auto assign = [](auto& target, const auto& source) { target = source; };
+// Calls move(out's element, x's element) for each element of x.
+template <class T, class Move>
+void scatter_lines(const Lines& out, const Lines& x, const IndexMap& map, bool split_lines,
+                   Move move) {
+  for_each_piece(x, map, split_lines, [&](std::int64_t o, std::int64_t begin, std::int64_t end) {
+    const std::int64_t inner = x.inner;
+    T* target = &out.at<T>(o, 0, 0);
+    const T* source = &x.at<T>(o, 0, 0);
+    map.visit([&](const auto* positions) {
+      if (inner == 1) {
+        for (std::int64_t j = begin; j < end; ++j) move(target[positions[j]], source[j]);
+        return;
+      }
+      for (std::int64_t j = begin; j < end; ++j) {
+        T* line = target + positions[j] * inner;
+        for (std::int64_t i = 0; i < inner; ++i) move(line[i], source[j * inner + i]);
+      }
+    });
+  });
+}
 
 }  // namespace
 
@@ -124,18 +135,18 @@ void sum(const Lines& out, const Lines& x, double divisor) {
   visit_dtype(x.dtype, [&]<class T>(T) { sum_as(reinterpret_cast<T*>(out.data), x, divisor); });
 }
 
-void gather(const Lines& out, const Lines& x, const IndexMap& map) {
-  const auto locate = [](std::int64_t j, std::int64_t position) { return std::pair(j, position); };
-  visit_dtype(x.dtype, [&]<class T>(T) { move_lines<T>(out, x, map, true, locate, assign); });
+void gather(const Lines& out, const Matrices& x, const IndexMap& map) {
+  visit_dtype(x.dtype, [&]<class T>(T) { gather_lines<T>(out, x, map); });
 }
 
 void scatter(const Lines& out, const Lines& x, const IndexMap& map, bool accumulate) {
-  const auto locate = [](std::int64_t j, std::int64_t position) { return std::pair(position, j); };
   visit_dtype(x.dtype, [&]<class T>(T) {
-    if (!accumulate) return move_lines<T>(out, x, map, true, locate, assign);
-    move_lines<T>(out, x, map, map.injective(), locate, [](T& target, const T& source) {
+    const auto assign = [](T& target, const T& source) { target = source; };
+    const auto add = [](T& target, const T& source) {
       target = narrow<T>(widen(target) + widen(source));
-    });
+    };
+    if (!accumulate) return scatter_lines<T>(out, x, map, true, assign);
+    scatter_lines<T>(out, x, map, map.injective(), add);
   });
 }
 

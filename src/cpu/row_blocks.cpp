@@ -41,7 +41,8 @@ bool has_erratic_short_rows(const CsrView& pattern) {
 
 }  // namespace
 
-RowBlocks::RowBlocks(const CsrView& pattern) : is_local_(follows_row_above(pattern)) {
+RowBlocks::RowBlocks(const CsrView& pattern)
+    : is_local_(follows_row_above(pattern)), has_long_rows_(longest_row(pattern) > max_short_sum) {
   // Enough blocks to balance threads, each small enough for its entries to stay in L1.
   const std::int64_t target = std::clamp<std::int64_t>(pattern.nnz / 64, 256, 2048);
   for (std::int64_t first = 0;;) {

@@ -40,6 +40,9 @@ class RowBlocks final : public Plan {
   // of a dense operand are then in the cache, or on their way.
   bool is_local() const { return is_local_; }
 
+  // Whether any row's sum is long; see Note [Long sums].
+  bool has_long_rows() const { return has_long_rows_; }
+
   // For each entry, its row within its block.
   const std::uint8_t* entry_rows(const CsrView& pattern) const;
 
@@ -87,6 +90,7 @@ class RowBlocks final : public Plan {
   HostVector<std::int64_t> work_before_;
   HostVector<std::uint8_t> twins_, by_length_;  // see RowBlock
   bool is_local_;
+  bool has_long_rows_;
   Lazy<HostVector<std::uint8_t>> entry_rows_;
 };
 

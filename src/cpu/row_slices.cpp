@@ -4,6 +4,7 @@
 #include <array>
 #include <numeric>
 
+#include "src/cpu/long_sums.hpp"
 #include "src/parallel.hpp"
 
 namespace spgrad::detail::cpu {
@@ -11,6 +12,13 @@ namespace {
 
 constexpr std::int64_t max_window_rows = 256;  // a row's number fits in a byte
 constexpr std::int64_t max_piece = 128;
+
+// A row of more pieces than this stays out of the slices; see Note [Long sums].
+constexpr std::int64_t max_row_pieces = max_short_sum / 4;
+
+bool is_too_long(const CsrView& pattern, std::int64_t row) {
+  return pattern.offsets[row + 1] - pattern.offsets[row] > max_row_pieces * max_piece;
+}
 
 struct Piece {
   std::int64_t first_entry;
@@ -22,6 +30,7 @@ struct Piece {
 HostVector<Piece> sorted_pieces(const CsrView& pattern, std::int64_t first, std::int64_t end) {
   const auto for_each_piece = [&](const auto& body) {
     for (std::int64_t row = first; row < end; ++row) {
+      if (is_too_long(pattern, row)) continue;
       std::int64_t entry = pattern.offsets[row];
       for (std::int64_t left = ceil_div(pattern.offsets[row + 1] - entry, max_piece); left > 0;
            --left) {
@@ -59,7 +68,10 @@ bool is_stencil(const CsrView& pattern, const Piece* lanes, std::int64_t length)
 
 template <class T>
 RowSlices<T>::RowSlices(const CsrView& pattern, const T* values)
-    : windows_{Window{}}, values_(pattern.nnz) {
+    : pattern_(pattern), source_values_(values), windows_{Window{}}, values_(pattern.nnz) {
+  for (std::int64_t row = 0; row < pattern.rows; ++row) {
+    if (is_too_long(pattern, row)) long_rows_.push_back(row);
+  }
   const bool is_narrow = pattern.cols <= UINT16_MAX + 1;
   narrow_columns_.resize(is_narrow ? pattern.nnz : 0);
   wide_columns_.resize(is_narrow ? 0 : pattern.nnz);
@@ -132,6 +144,12 @@ void RowSlices<T>::multiply(const T* x, FunctionRef<void(const Result&)> receive
                          wide_columns_.empty() ? narrow_columns_.data() + at->first_entry : nullptr,
                          wide_columns_.empty() ? nullptr : wide_columns_.data() + at->first_entry};
       kernels.multiply_slices(totals.data(), run, values_.data() + at->first_entry, x);
+      for (auto row = std::ranges::lower_bound(long_rows_, at->first_row);
+           row != long_rows_.end() && *row < at[1].first_row; ++row) {
+        multiply_long_row<T>(&totals[*row - at->first_row], pattern_.offsets[*row],
+                             pattern_.offsets[*row + 1], pattern_.columns, source_values_, {x, 1},
+                             1);
+      }
       receive({at - windows_.begin(), at->first_row, rows, totals.data()});
     }
   });

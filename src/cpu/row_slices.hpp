@@ -22,6 +22,7 @@ class RowSlices {
     T* totals;
   };
 
+  // The pattern and the values must outlive it.
   RowSlices(const CsrView& pattern, const T* values);
 
   std::int64_t windows() const { return std::ssize(windows_) - 1; }
@@ -37,6 +38,10 @@ class RowSlices {
 
   template <class Column>
   void add_window(const CsrView& pattern, const T* values, Column* columns, std::int64_t end);
+
+  CsrView pattern_;
+  const T* source_values_;
+  HostVector<std::int64_t> long_rows_;  // which are read from those two
 
   HostVector<Window> windows_;  // and one past the last
   HostVector<RowSlice> slices_;

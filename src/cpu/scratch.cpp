@@ -4,12 +4,11 @@
 
 #include <array>
 #include <memory>
-#include <mutex>
 #include <optional>
-#include <spgrad/runtime.hpp>
 #include <utility>
 
 #include "src/cpu/kernels.hpp"
+#include "src/fork.hpp"
 #include "src/host_memory.hpp"
 
 namespace spgrad::detail::cpu {
@@ -25,14 +24,14 @@ std::size_t& capacity(void* block) { return *static_cast<std::size_t*>(block); }
 class Pool {
  public:
   Pool() {
-    const std::lock_guard lock(registry_mutex());
+    const GlobalLock<Pool> lock;
     next_ = std::exchange(first_, this);
   }
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool() {
     own_ = nullptr;
-    const std::lock_guard lock(registry_mutex());
+    const GlobalLock<Pool> lock;
     Pool** link = &first_;
     while (*link != this) link = &(*link)->next_;
     *link = next_;
@@ -43,18 +42,14 @@ class Pool {
   // key's destructor, which runs after those of thread_local objects.
   static Pool* own() {
     if (own_ != nullptr) return own_;
-    static const std::optional<pthread_key_t> key = []() -> std::optional<pthread_key_t> {
-      pthread_key_t made{};
-      const auto destroy = [](void* pool) { delete static_cast<Pool*>(pool); };
-      return pthread_key_create(&made, destroy) == 0 ? std::optional(made) : std::nullopt;
-    }();
+    const std::optional<pthread_key_t> key = computed_once<make_key>();
     auto pool = std::make_unique<Pool>();
     if (key && pthread_setspecific(*key, pool.get()) == 0) own_ = pool.release();
     return own_;
   }
 
   static std::size_t empty_all() {
-    const std::lock_guard lock(registry_mutex());
+    const GlobalLock<Pool> lock;
     std::size_t bytes = 0;
     for (Pool* pool = first_; pool != nullptr; pool = pool->next_) bytes += pool->empty();
     return bytes;
@@ -65,9 +60,10 @@ class Pool {
   void pop() { --depth_; }
 
  private:
-  static std::mutex& registry_mutex() {
-    static constinit std::mutex mutex;
-    return mutex;
+  static std::optional<pthread_key_t> make_key() {
+    pthread_key_t key{};
+    const auto destroy = [](void* pool) { delete static_cast<Pool*>(pool); };
+    return pthread_key_create(&key, destroy) == 0 ? std::optional(key) : std::nullopt;
   }
 
   std::size_t empty() {
@@ -143,6 +139,6 @@ void Staged::store() const {
   if (memory_.data() != nullptr) copy(distinct_view(original_), distinct_view(staged_));
 }
 
-}  // namespace spgrad::detail::cpu
+std::size_t release_all_scratch() { return Pool::empty_all(); }
 
-std::size_t spgrad::release_scratch() { return detail::cpu::Pool::empty_all(); }
+}  // namespace spgrad::detail::cpu

@@ -35,6 +35,9 @@ class Scratch {
   std::atomic<void*>* slot_ = nullptr;  // where the block is kept afterwards, if anywhere
 };
 
+// Frees what every thread keeps, and returns its size in bytes.
+std::size_t release_all_scratch();
+
 // Row-major matrices of the given dtype in scratch memory, shaped like others.
 class Staged {
  public:

@@ -9,6 +9,7 @@
 #include "src/cpu/caches.hpp"
 #include "src/cpu/columns.hpp"
 #include "src/cpu/kernels.hpp"
+#include "src/cpu/long_sums.hpp"
 #include "src/cpu/row_blocks.hpp"
 #include "src/cpu/scratch.hpp"
 
@@ -202,6 +203,8 @@ class Product {
     if constexpr (!converts) {
       if (!packs_x_) x = x_.rows_at(at.group, 0, at.col);
     }
+    const auto multiply =
+        has_wider_total_v<T> && blocks_.has_long_rows() ? multiply_any_rows<T> : kernels_.multiply;
     std::int64_t staged = 0;
     for (std::int64_t index = first; index < last; ++index) {
       const RowBlock block = blocks_.block(pattern_, index);
@@ -209,7 +212,7 @@ class Product {
       if constexpr (!converts) {
         if (!stages_y_) y = y_.rows_at(at.group, block.first_row, at.col);
       }
-      kernels_.multiply(y, block, values, x, at.width, traffic_);
+      multiply(y, block, values, x, at.width, traffic_);
       if (epilogue_) kernels_.finish(y, block.count, at.width, epilogue_.from<T>(block.first_row));
       if (!stages_y_) continue;
       staged += block.count;

@@ -57,7 +57,7 @@ class CudaBackend final : public Backend {
     sum_in_rounds(Context(device_), out, x, divisor);
   }
 
-  void gather(const Lines& out, const Lines& x, const IndexMap& map) const override {
+  void gather(const Lines& out, const Matrices& x, const IndexMap& map) const override {
     const Context context(device_);
     cuda::kernels::gather(context.stream(), out, x, positions_on(context, map));
   }

@@ -72,7 +72,8 @@ struct Sum {
 
 template <class T>
 struct Gather {
-  Lines out, x;
+  Lines out;
+  Matrices x;
   DeviceIndices map;
 
   SPGRAD_HOST_DEVICE void operator()(std::int64_t index) const {
@@ -103,11 +104,11 @@ struct ScatterSegments {
   SPGRAD_HOST_DEVICE void operator()(std::int64_t index) const {
     const auto [o, s, i] = Point(index, segments.count, x.inner);
     T& target = out.at<T>(o, segments.targets[s], i);
-    Math<T> total = widen(target);
+    auto total = convert<Total<T>>(target);
     for (std::int64_t k = segments.starts[s]; k < segments.starts[s + 1]; ++k) {
-      total = total + widen(x.at<T>(o, segments.order[k], i));
+      total = total + convert<Total<T>>(x.at<T>(o, segments.order[k], i));
     }
-    target = narrow<T>(total);
+    target = convert<T>(total);
   }
 };
 
@@ -261,7 +262,7 @@ void sum(cudaStream_t stream, const Lines& out, const Lines& x, double divisor) 
   launch_as<Sum>(x.dtype, stream, size_of(out), out, x, divisor);
 }
 
-void gather(cudaStream_t stream, const Lines& out, const Lines& x, DeviceIndices map) {
+void gather(cudaStream_t stream, const Lines& out, const Matrices& x, DeviceIndices map) {
   launch_as<Gather>(x.dtype, stream, size_of(out), out, x, map);
 }
 

@@ -50,11 +50,11 @@ void elementwise(cudaStream_t stream, const Loop& loop, const Formula& formula, 
 // out[o, p, i] = (the sum of x[o, j, i] over j = p, p + out.length, ...) / divisor. Either may
 // be in the wider dtype of the other's totals.
 void sum(cudaStream_t stream, const Lines& out, const Lines& x, double divisor);
-void gather(cudaStream_t stream, const Lines& out, const Lines& x, DeviceIndices map);
+void gather(cudaStream_t stream, const Lines& out, const Matrices& x, DeviceIndices map);
 // For a map without repeats.
 void scatter(cudaStream_t stream, const Lines& out, const Lines& x, DeviceIndices map,
              bool accumulate);
-// One thread adds up each target, in order, so the result is the CPU's. No atomics.
+// One thread adds up each target, in order, so the result repeats. No atomics.
 void scatter_segments(cudaStream_t stream, const Lines& out, const Lines& x,
                       const DeviceSegments& segments);
 

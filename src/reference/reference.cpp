@@ -77,8 +77,8 @@ class ReferenceBackend final : public HostBackend {
     });
   }
 
-  void gather(const Lines& out, const Lines& x, const IndexMap& map) const override {
-    for_each_pair(x.dtype, x.outer, x.inner, [&]<class T>(T, std::int64_t o, std::int64_t i) {
+  void gather(const Lines& out, const Matrices& x, const IndexMap& map) const override {
+    for_each_pair(x.dtype, x.batch, x.cols, [&]<class T>(T, std::int64_t o, std::int64_t i) {
       for (std::int64_t j = 0; j < map.size(); ++j) out.at<T>(o, j, i) = x.at<T>(o, map[j], i);
     });
   }
@@ -86,13 +86,13 @@ class ReferenceBackend final : public HostBackend {
   void scatter(const Lines& out, const Lines& x, const IndexMap& map,
                bool accumulate) const override {
     for_each_pair(x.dtype, x.outer, x.inner, [&]<class T>(T, std::int64_t o, std::int64_t i) {
-      std::vector<Math<T>> line(out.length);
-      for (std::int64_t j = 0; j < out.length; ++j) line[j] = widen(out.at<T>(o, j, i));
+      std::vector<Total<T>> line(out.length);
+      for (std::int64_t j = 0; j < out.length; ++j) line[j] = convert<Total<T>>(out.at<T>(o, j, i));
       for (std::int64_t j = 0; j < map.size(); ++j) {
-        const Math<T> value = widen(x.at<T>(o, j, i));
+        const auto value = convert<Total<T>>(x.at<T>(o, j, i));
         line[map[j]] = accumulate ? line[map[j]] + value : value;
       }
-      for (std::int64_t j = 0; j < out.length; ++j) out.at<T>(o, j, i) = narrow<T>(line[j]);
+      for (std::int64_t j = 0; j < out.length; ++j) out.at<T>(o, j, i) = convert<T>(line[j]);
     });
   }
 

@@ -3,7 +3,7 @@ add_library(spgrad_reference OBJECT ${PROJECT_SOURCE_DIR}/src/reference/referenc
 spgrad_configure_target(spgrad_reference)
 target_link_libraries(spgrad_reference PRIVATE spgrad_objects)
 
-add_executable(spgrad_kernel_tests backends_test.cpp internals_test.cpp)
+add_executable(spgrad_kernel_tests backends_test.cpp internals_test.cpp threads_test.cpp)
 spgrad_configure_test_target(spgrad_kernel_tests)
 target_link_libraries(spgrad_kernel_tests
   PRIVATE spgrad_objects ${SPGRAD_CUDA_OBJECTS} spgrad_reference spgrad_test_support)

@@ -1,16 +1,9 @@
 // Invariants that the public API can't show.
-#include <oneapi/tbb/global_control.h>
-#include <oneapi/tbb/parallel_for.h>
-#include <oneapi/tbb/task_arena.h>
-
 #include <algorithm>
-#include <atomic>
 #include <boost/test/unit_test.hpp>
 #include <cmath>
-#include <thread>
 
 #include "sparse/parts.hpp"
-#include "src/parallel.hpp"
 #include "src/strides.hpp"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
@@ -90,42 +83,6 @@ BOOST_AUTO_TEST_CASE(a_running_sum_keeps_few_of_its_intermediate_patterns) {
   BOOST_TEST(alive <= 2 * detail::PairCache::max_chain + 2);
   BOOST_TEST(sum(total).item<double>() == 101);
 }
-
-// ThreadSanitizer can't see into oneTBB, so its builds don't use it.
-#ifndef SPGRAD_THREAD_SANITIZER
-BOOST_AUTO_TEST_CASE(a_waiting_thread_steals_none_of_the_hosts_tasks) {
-  constexpr int threads = 8;
-  const tbb::global_control allow(tbb::global_control::max_allowed_parallelism, threads);
-  std::atomic<int> stolen = 0;
-  std::atomic<int> parts_run = 0;
-  const auto host_task = [&](int /*index*/) {
-    if (current_mode() != Mode::grad) ++stolen;
-    const InferenceMode inference;
-    detail::parallel(4, [&](int part) {
-      std::this_thread::sleep_for(std::chrono::microseconds(100 * part));
-      ++parts_run;
-    });
-  };
-  tbb::task_arena(threads).execute([&] {
-    for (int round = 0; round < 100; ++round) {
-      tbb::parallel_for(0, 12, host_task, tbb::simple_partitioner());
-    }
-  });
-  BOOST_TEST(stolen == 0);
-  BOOST_TEST(parts_run == 100 * 12 * 4);
-}
-
-BOOST_AUTO_TEST_CASE(the_hosts_cancellation_skips_no_part) {
-  std::atomic<int> parts_run = 0;
-  tbb::task_group_context host;
-  const auto cancelled_task = [&](int /*index*/) {
-    host.cancel_group_execution();
-    detail::parallel(4, [&](int /*part*/) { ++parts_run; });
-  };
-  tbb::parallel_for(0, 1, cancelled_task, host);
-  BOOST_TEST(parts_run == 4);
-}
-#endif
 
 BOOST_AUTO_TEST_SUITE_END()
 

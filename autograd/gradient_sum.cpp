@@ -1,0 +1,115 @@
+#include "autograd/gradient_sum.hpp"
+
+#include <spgrad/dense_ops.hpp>
+#include <utility>
+
+#include "autograd/ops.hpp"
+#include "autograd/raw.hpp"
+#include "autograd/recorder.hpp"
+#include "src/strides.hpp"
+
+namespace spgrad::detail {
+namespace {
+
+// Moving a part takes about as long as adding this many elements.
+constexpr std::int64_t elements_per_move = 256;
+
+using Place = decltype(Part::place);
+
+void add_into(const Tensor& out, const Tensor& values, const Place& place) {
+  const Backend& backend = backend_of(out);
+  if (const auto* window = std::get_if<Window>(&place)) {
+    const View target = window->of(view_of(out));
+    return backend.elementwise({Op::add}, target, target, view_of(values));
+  }
+  const auto& [dim, map] = std::get<Gathered>(place);
+  backend.scatter(lines_along(view_of(out), dim),
+                  lines_along(view_of(raw::contiguous(values)), dim), *map, true);
+}
+
+Tensor read_from(const Tensor& contiguous, const Place& place) {
+  if (const auto* window = std::get_if<Window>(&place)) {
+    return view_through(contiguous, *window);
+  }
+  const auto& [dim, map] = std::get<Gathered>(place);
+  return gather(contiguous, dim, *map);
+}
+
+// The parts, and the total if there is one, as one differentiable op.
+Tensor sum_of_parts(const std::vector<Part>& parts, const std::optional<Tensor>& total,
+                    const Shape& shape, DType dtype) {
+  std::vector<Tensor> inputs;
+  std::vector<Place> places;
+  for (const Part& part : parts) {
+    inputs.push_back(part.values);
+    places.push_back(part.place);
+  }
+  if (total) inputs.push_back(*total);
+
+  Recorder op(inputs);
+  const Tensor out =
+      total ? raw::copy(*total, dtype) : raw::filled(shape, {dtype, inputs[0].device()});
+  for (const Part& part : parts) add_into(out, raw::as_dtype(part.values, dtype), part.place);
+  return op.finish(out,
+                   [places = std::move(places), has_total = total.has_value()](Backward& pass) {
+                     const Tensor g = pass.grad().contiguous();
+                     for (std::size_t i = 0; i < places.size(); ++i) {
+                       if (pass.needs(i)) set_reduced(pass, i, read_from(g, places[i]));
+                     }
+                     if (has_total) set_reduced(pass, places.size(), g);
+                   });
+}
+
+}  // namespace
+
+// See Note [Long sums].
+DType GradientSum::sum_dtype() const {
+  if (terms_ > max_short_sum) return total_dtype(dtype_);
+  return terms_ > 1 ? math_dtype(dtype_) : dtype_;
+}
+
+void GradientSum::add(const Tensor& term) {
+  dtype_ = term.dtype();
+  ++terms_;
+  total_ = total_ ? total_->to(sum_dtype()) + term.to(sum_dtype()) : term;
+}
+
+void GradientSum::add(Part part, const Shape& shape) {
+  dtype_ = part.values.dtype();
+  ++terms_;
+  shape_ = shape;
+  waiting_elements_ += part.values.numel();
+  parts_.push_back(std::move(part));
+  if (waiting_elements_ >= element_count(shape)) add_up_parts();
+}
+
+void GradientSum::add_up_parts() {
+  if (parts_.empty()) return;
+  total_ = sum_of_parts(parts_, total_, shape_, sum_dtype());
+  parts_.clear();
+  waiting_elements_ = 0;
+}
+
+void GradientSum::move_parts_to(GradientSum& base, const Window& window, const Shape& shape) {
+  if (total_ || (std::ssize(parts_) - 1) * elements_per_move > element_count(window.shape)) return;
+  std::vector<Part> moved;
+  for (const Part& part : parts_) {
+    const auto* inner = std::get_if<Window>(&part.place);
+    const auto located = inner != nullptr ? window.locate(*inner) : std::nullopt;
+    if (!located) return;
+    moved.push_back({part.values, *located});
+  }
+  *this = {};
+  for (Part& part : moved) base.add(std::move(part), shape);
+}
+
+std::optional<Tensor> GradientSum::take() {
+  add_up_parts();
+  std::optional<Tensor> total;
+  if (total_) total = total_->dtype() == dtype_ ? *total_ : total_->to(dtype_);
+  total_.reset();
+  terms_ = 0;
+  return total;
+}
+
+}  // namespace spgrad::detail

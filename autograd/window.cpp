@@ -1,0 +1,40 @@
+#include "autograd/window.hpp"
+
+#include "src/strides.hpp"
+
+namespace spgrad::detail {
+
+Window Window::whole(const Shape& shape) { return {0, shape, row_major_strides(shape)}; }
+
+View Window::of(const View& contiguous) const {
+  const std::int64_t first = element_count(shape) == 0 ? 0 : offset;
+  return {advance(contiguous.data, contiguous.dtype, first), contiguous.dtype, shape, strides};
+}
+
+std::optional<Window> Window::locate(const Window& inner) const {
+  if (element_count(inner.shape) == 0) return inner;
+  if (is_contiguous({nullptr, DType::float32, shape, strides})) {
+    return Window{offset + inner.offset, inner.shape, inner.strides};
+  }
+
+  // Each step of `inner` is a fixed step here as long as no index carries into the next.
+  Shape room = shape;
+  const auto translate = [&](std::int64_t step, std::int64_t times) {
+    std::int64_t distance = 0;
+    for (std::size_t d = shape.size(); d-- > 0; step /= shape[d]) {
+      distance += step % shape[d] * strides[d];
+      room[d] -= step % shape[d] * times;
+    }
+    return distance;
+  };
+  Window located{offset + translate(inner.offset, 1), inner.shape, inner.strides};
+  for (std::size_t d = 0; d < inner.shape.size(); ++d) {
+    located.strides[d] = translate(inner.strides[d], inner.shape[d] - 1);
+  }
+  for (const std::int64_t left : room) {
+    if (left <= 0) return std::nullopt;
+  }
+  return located;
+}
+
+}  // namespace spgrad::detail
