@@ -33,6 +33,7 @@ add_library(spgrad_device_suites OBJECT
   api/errors_test.cpp
   api/functions_test.cpp
   api/known_faults_test.cpp
+  api/long_sums_test.cpp
   api/op_table_test.cpp
   api/optimizers_test.cpp
   api/products_test.cpp
@@ -48,7 +49,8 @@ spgrad_configure_test_target(spgrad_device_suites)
 target_link_libraries(spgrad_device_suites PRIVATE spgrad_test_support)
 
 add_executable(spgrad_tests
-  api/modes_test.cpp api/runtime_test.cpp solvers/data_test.cpp)
+  api/modes_test.cpp api/runtime_test.cpp solvers/accuracy_test.cpp solvers/data_test.cpp
+  solvers/well_posed_test.cpp)
 spgrad_configure_test_target(spgrad_tests)
 target_link_libraries(spgrad_tests
   PRIVATE spgrad spgrad_device_suites spgrad_test_support)

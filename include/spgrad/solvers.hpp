@@ -45,7 +45,8 @@ struct SolveStats {
   double residual = 0;          ///< The true ‖b − A x‖ / ‖b‖, or 0 where b is 0.
 };
 
-/// Written by each solve that succeeds, so give each thread its own.
+/// Written by each solve that succeeds. Solves on several threads may share one, and the last wins;
+/// read it once they have ended.
 struct SolveReport {
   SolveStats forward;                 ///< Of the solve itself.
   std::optional<SolveStats> adjoint;  ///< Of the last backward pass since; empty until then.
@@ -54,9 +55,9 @@ struct SolveReport {
 /// How `solve` works, forward and backward.
 struct SolveOptions {
   Method method = Method::automatic;  ///< Direct unless it names an iterative one.
-  /// The largest true relative residual to accept, forward and backward. Without one, iterations
-  /// aim at 1e-10 (1e-5 in single precision), a direct method aims at the limit of rounding, and
-  /// either settles for more only where rounding allows no less.
+  /// The largest true relative residual to accept, forward and backward. An answer that meets it is
+  /// returned, even if the matrix seems singular. Without one, a direct answer is right to 1e-6 of
+  /// its norm, and iterations aim at a residual of 1e-10 (1e-5 in single precision).
   std::optional<double> tolerance = {};
 
   // Direct methods ignore the next four.
@@ -93,7 +94,8 @@ SPGRAD_API Factorization factorize(const SparseParts& a, const SolveOptions& opt
 }  // namespace detail
 
 /// The factors of a matrix, for many solves. A shared handle, which any thread may use.
-/// Once the matrix's values have been written to, using it is an AutogradError.
+/// Once an in-place op has written to the matrix's values, using it is an AutogradError, in every
+/// mode. Of borrowed values it keeps a snapshot, so their owner may go on to change them.
 class SPGRAD_API Factorization {
  public:
   /// Another handle to the same factors. Moving copies too, so a handle is never empty.
@@ -103,6 +105,8 @@ class SPGRAD_API Factorization {
 
   /// A⁻¹ b, differentiable in the matrix and in `b`.
   Tensor solve(const Tensor& b) const;
+  /// The same, with this call's figures in `report` rather than in the one given to `factorize`.
+  Tensor solve(const Tensor& b, const std::shared_ptr<SolveReport>& report) const;
   /// `logdet` of the matrix, from these factors. They must be Cholesky's.
   Tensor logdet() const;
   /// `cholesky`, or `lu` if any matrix of the batch took that.

@@ -6,9 +6,12 @@ target_sources(spgrad_objects PRIVATE
   krylov.cpp
   logdet.cpp
   lu.cpp
+  residual.cpp
   selected_inverse.cpp
+  singularity.cpp
   solve.cpp
   square_matrix.cpp
+  stopping_rule.cpp
   system.cpp
   triangular.cpp)
 

@@ -25,9 +25,10 @@ struct Analysis final : Plan {
  private:
   void order(const Pattern& pattern) {
     // The ordering works in an array of A + Aᵀ with room to spare.
-    check_fits<char>(pattern.nnz() * 5 / 4 + 2 * pattern.rows());
-    Eigen::PermutationMatrix<Eigen::Dynamic, Eigen::Dynamic, std::int32_t> sources;
-    Eigen::AMDOrdering<std::int32_t>()(transposed_csc<float>(pattern, 1), sources);
+    checked_bytes(pattern.nnz() * 5 / 4 + 2 * pattern.rows(), sizeof(AmdIndex));
+    const Csc<float, AmdIndex> structure = transposed_csc<float, AmdIndex>(pattern, 1);
+    Eigen::PermutationMatrix<Eigen::Dynamic, Eigen::Dynamic, AmdIndex> sources;
+    Eigen::AMDOrdering<AmdIndex>()(structure, sources);
     place.resize(pattern.rows());
     for (std::int32_t i = 0; i < pattern.rows(); ++i) place[sources.indices()[i]] = i;
   }

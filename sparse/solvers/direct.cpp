@@ -4,6 +4,7 @@
 #include <cmath>
 #include <random>
 
+#include "sparse/solvers/singularity.hpp"
 #include "src/error.hpp"
 #include "src/format.hpp"
 
@@ -12,9 +13,14 @@ namespace {
 
 // A backward error that refinement would hardly improve.
 constexpr double small_backward_error = 256 * epsilon_of(DType::float64);
-constexpr std::int64_t max_refinements = 10;
-// Where the caller sets no tolerance. Rounding leaves up to epsilon × the condition number.
-constexpr double default_tolerance = 1e-4;
+// The largest error to return, relative to ‖x‖.
+constexpr double promised_error = 1e-6;
+// Each at least halves the error.
+constexpr std::int64_t max_refinements = 30;
+// A random vector with elements near 1 very seldom has less than this of any direction.
+constexpr double least_component = 1e-4;
+// An inverse up to this size lets an ordinary residual vouch for the promised error.
+constexpr double modest_inverse = 1e8;
 
 // The power of two that brings `size` into [1, 2).
 double scale_for(double size) { return std::ldexp(1.0, std::min(-std::ilogb(size), 1000)); }
@@ -78,9 +84,11 @@ Scales equilibrating_scales(const SquareMatrix& matrix, ConstColumn first_cols) 
   return scales;
 }
 
-void divide(Column x, ConstColumn scales) {
+HostVector<double> divided(ConstColumn x, ConstColumn scales) {
   const int shift = x.size() > scales.size() ? 1 : 0;
-  for (std::size_t i = 0; i < x.size(); ++i) x[i] /= scales[i >> shift];
+  HostVector<double> result(x.size());
+  for (std::size_t i = 0; i < x.size(); ++i) result[i] = x[i] / scales[i >> shift];
+  return result;
 }
 
 }  // namespace
@@ -91,6 +99,11 @@ DirectSolver::DirectSolver(const SquareMatrix& matrix, Method method,
   matrix.check_finite();
   if (method != Method::lu) try_cholesky(method == Method::cholesky);
   if (!factors_) factorise_lu();
+  if (!factors_ || !tolerance_) check_not_singular();
+}
+
+void DirectSolver::check_not_singular() const {
+  if (why_singular_) fail<SolveError>("{}", *why_singular_);
 }
 
 void DirectSolver::try_cholesky(bool required) {
@@ -100,8 +113,7 @@ void DirectSolver::try_cholesky(bool required) {
     factors_ = cholesky(matrix());
     if (factors_) {
       scales_ = symmetric_scales(matrix());
-      if (const auto why = why_singular()) fail<SolveError>("{}", *why);
-      return;
+      return probe_inverse();
     }
     obstacle = fmt::format(
         "{} is not positive definite: it is indefinite or singular, as a pivot among its {} rows "
@@ -114,51 +126,84 @@ void DirectSolver::try_cholesky(bool required) {
   }
 }
 
-// A matrix that is far from singular on any one scale isn't singular. The first scale suits most;
+// The scale decides the pivots, and bad ones can make a matrix seem singular. The first suits most;
 // the second suits a saddle point whose stiffness is tiny beside its constraints.
 void DirectSolver::factorise_lu() {
-  const auto why = try_lu(HostVector<double>(matrix().size(), 1.0));
-  if (why && try_lu(diagonal_scales(matrix()))) fail<SolveError>("{}", *why);
+  const HostVector<double> unscaled(matrix().size(), 1.0);
+  try_lu(unscaled);
+  if (!why_singular_) return;
+  const bool had_factors = factors_ != nullptr;
+  try_lu(diagonal_scales(matrix()));
+  if (!factors_ && had_factors && tolerance_) try_lu(unscaled);
 }
 
-// Returns why the matrix seems singular, if it does.
-std::optional<std::string> DirectSolver::try_lu(ConstColumn first_cols) {
+void DirectSolver::try_lu(ConstColumn first_cols) {
   factors_.reset();
+  why_singular_.reset();
   scales_ = equilibrating_scales(matrix(), first_cols);
   factors_ = lu(matrix(), scales_);
-  if (factors_) return why_singular();
-  return fmt::format(
+  if (factors_) return probe_inverse();
+  why_singular_ = fmt::format(
       "{} is singular: one of its {} columns depends on the others; remove its null space, as a "
       "boundary condition would",
       matrix().name, matrix().size());
 }
 
-// Rounding turns the zero pivot of a singular matrix into a tiny one, and whether the residual
-// shows that depends on b. Inverse iteration on the scaled matrix shows it whatever b is.
-std::optional<std::string> DirectSolver::why_singular() const {
-  const DType dtype = matrix().dtype();
-  // A double-precision matrix suffers the factorisation's rounding besides its own.
-  const double limit = 1 / (epsilon_of(dtype) * (real_dtype(dtype) == DType::float32 ? 2 : 8));
+// Inverse iteration on the scaled matrix, for as few half steps as settle the matter. It bounds the
+// inverse, and finds the vectors of Note [Singular].
+void DirectSolver::probe_inverse() {
+  constexpr double safety = 64;  // for the norm of the scaled matrix, and for sums of roundings
+  const double suspect_inverse = 1 / (safety * epsilon_of(matrix().dtype()) *
+                                      static_cast<double>(longest_row(matrix().pattern.view())));
 
-  HostVector<double> probe = matrix().new_column();
+  HostVector<double> p = matrix().new_column();
   std::minstd_rand random;
-  for (double& part : probe) part = static_cast<double>(random()) * 0x1p-30 - 1;
-  const auto growth = [&](bool adjoint) {
-    const double before = norm(probe);
-    divide(probe, adjoint ? scales_.cols : scales_.rows);
-    factors_->solve(probe, adjoint);
-    divide(probe, adjoint ? scales_.rows : scales_.cols);
-    return norm(probe) / before;
-  };
-  // A random vector has about 1 / √n of any direction, and very seldom 10⁻⁴ of that.
-  if (growth(false) * 1e4 * std::sqrt(static_cast<double>(probe.size())) < limit) return {};
-  const double condition = growth(true);
-  if (condition < limit) return {};
-  return fmt::format(
-      "{} is singular to {} precision: scaled, its condition number is {:.1e} or more, against a "
-      "limit of {:.1e}; remove its null space, as a boundary condition would{}",
-      matrix().name, dtype, std::isnan(condition) ? HUGE_VAL : condition, limit,
-      dtype == wide_dtype(dtype) ? "" : ", or assemble it in double precision");
+  for (double& part : p) part = static_cast<double>(random()) * 0x1p-30 - 1;
+  p = divided(p, scales_.rows);
+  HostVector<double> v = p;
+  factors_->solve(v, false);
+  const double growth = norm(divided(v, scales_.cols));
+  inverse_bound_ = growth / least_component;
+  if (inverse_bound_ < std::min(suspect_inverse, modest_inverse)) return;
+
+  // Scaled so that wᴴ A v is 1 if the factors are right.
+  for (double& part : p) part /= growth;
+  for (double& part : v) part /= growth;
+  HostVector<double> w = divided(divided(v, scales_.cols), scales_.cols);
+  factors_->solve(w, true);
+  const double condition = norm(divided(w, scales_.rows));
+  inverse_bound_ = std::sqrt(inverse_bound_) * std::sqrt(condition);
+  if (condition < suspect_inverse) return;
+
+  const auto miss = inner_product(w, precise_residual({matrix(), p, false}, v), matrix().dtype());
+  if (std::abs(miss) < 0.5 && !rounding_explains(std::abs(1.0 - miss), matrix(), w, v)) return;
+  why_singular_ = singular_within_rounding(matrix(), condition);
+}
+
+// LAPACK's bound, ‖|A⁻¹| (|r| + ε (|A| |x| + |b|))‖, taken norm by norm on the scaled matrix.
+bool DirectSolver::is_surely_accurate(const Residual& residual, ConstColumn x, bool adjoint) const {
+  const double backward_error = residual.backward_error();
+  const double slack = (backward_error + epsilon_of(DType::float64)) *
+                       weighted_norm(residual.sizes, adjoint ? scales_.cols : scales_.rows);
+  const double bound =
+      std::ranges::max(adjoint ? scales_.rows : scales_.cols) * slack * inverse_bound_;
+  return backward_error <= small_backward_error && bound <= promised_error * norm(x);
+}
+
+// With precise residuals each step is the error that was left, as in LAPACK's xGERFSX.
+DirectSolver::Refinement DirectSolver::refine(const Equations& equations, Column x) const {
+  // Steps that have stopped shrinking may be this much smaller than the error.
+  constexpr double stall_factor = 1e3;
+  Refinement refinement{0, HUGE_VAL};
+  while (refinement.steps < max_refinements && refinement.error > small_backward_error) {
+    HostVector<double> step = precise_residual(equations, x);
+    factors_->solve(step, equations.adjoint);
+    const double size = norm(step) / norm(x);
+    if (!(size < refinement.error / 2)) return {refinement.steps, stall_factor * size};
+    for (std::size_t i = 0; i < x.size(); ++i) x[i] += step[i];
+    refinement = {refinement.steps + 1, size};
+  }
+  return refinement;
 }
 
 SolveStats DirectSolver::solve(Column x, ConstColumn b, Task task) const {
@@ -166,38 +211,32 @@ SolveStats DirectSolver::solve(Column x, ConstColumn b, Task task) const {
   factors_->solve(x, task.adjoint);
   if (find_not_finite(x)) return {};  // an overflow, which the caller reports
 
-  const double tolerance = tolerance_.value_or(default_tolerance);
-  HostVector<double> r = matrix().new_column();
-  Fit fit = matrix().fit(r, b, x, task.adjoint);
-  std::int64_t steps = 0;
-  for (double previous = HUGE_VAL; steps < max_refinements; ++steps) {
-    if (fit.backward_error <= small_backward_error && fit.residual <= tolerance) break;
-    if (fit.backward_error >= previous / 2) break;
-    previous = fit.backward_error;
-    factors_->solve(r, task.adjoint);
-    for (std::size_t i = 0; i < x.size(); ++i) x[i] += r[i];
-    fit = matrix().fit(r, b, x, task.adjoint);
+  const Equations equations{matrix(), b, task.adjoint};
+  Residual residual(equations, x);
+  const auto meets_tolerance = [&] { return residual.relative <= tolerance_.value_or(HUGE_VAL); };
+  Refinement refinement;
+  if (!meets_tolerance() || (!why_singular_ && !is_surely_accurate(residual, x, task.adjoint))) {
+    refinement = refine(equations, x);
   }
+  matrix().round(x);
+  if (find_not_finite(x)) return {};
+  if (refinement.steps > 0 || matrix().dtype() != wide_dtype(matrix().dtype()))
+    residual = {equations, x};
 
-  // Rounding in rows far heavier than the rest says nothing about the answer.
-  double judged = fit.residual;
-  if (!tolerance_ && judged > tolerance) {
-    judged = std::min(judged, weighted_ratio(r, b, task.adjoint ? scales_.cols : scales_.rows));
-  }
-  // Rounding to single precision raises the residual, but nothing could do better.
-  if (matrix().dtype() != wide_dtype(matrix().dtype())) {
-    matrix().round(x);
-    if (find_not_finite(x)) return {};
-    fit = matrix().fit(r, b, x, task.adjoint);
-    if (tolerance_) judged = fit.residual;
-  }
-  if (!(judged <= tolerance)) {
+  if (tolerance_ && !meets_tolerance()) {
+    check_not_singular();
     fail<SolveError>(
-        "{} with {} left a relative residual of {:.2e}, above the tolerance of {:.2e}: the matrix "
-        "is too near to singular for that in {}; scale or regularise it, or raise the tolerance",
-        task.name(), matrix().name, judged, tolerance, matrix().dtype());
+        "{} with {} left a relative residual of {:.2e}, above the tolerance of {:.2e}: rounding to "
+        "{} allows no less; raise the tolerance, or leave it unset",
+        task.name(), matrix().name, residual.relative, *tolerance_, matrix().dtype());
   }
-  return {steps, fit.residual};
+  if (!tolerance_ && !(refinement.error <= promised_error)) {
+    fail<SolveError>(
+        "{} with {} may be wrong by {:.1e} of its norm after {} steps of refinement: the matrix is "
+        "too near to singular; regularise it, or set a tolerance to accept a small residual",
+        task.name(), matrix().name, refinement.error, refinement.steps);
+  }
+  return {refinement.steps, residual.relative};
 }
 
 }  // namespace spgrad::detail

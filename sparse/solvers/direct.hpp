@@ -1,18 +1,23 @@
 #pragma once
 
 #include "sparse/solvers/factors.hpp"
+#include "sparse/solvers/residual.hpp"
 #include "sparse/solvers/solver.hpp"
 
 namespace spgrad::detail {
 
-// A factorisation, and the checks that Eigen doesn't make: that the matrix isn't singular to
-// working precision, and that each answer has a small true residual.
+// A factorisation, and the checks that Eigen doesn't make: that the matrix isn't singular, and
+// that each answer is accurate. A tolerance that the caller sets, and that is met, overrides both.
 class DirectSolver final : public Solver {
  public:
   // For automatic, cholesky and lu.
   DirectSolver(const SquareMatrix& matrix, Method method, std::optional<double> tolerance);
 
   SolveStats solve(Column x, ConstColumn b, Task task) const override;
+
+  // A SolveError if the matrix seems singular. Without a tolerance the constructor has checked
+  // that.
+  void check_not_singular() const;
 
   // Null if the factors are LU's.
   const CholeskyFactors* cholesky_factors() const {
@@ -22,12 +27,21 @@ class DirectSolver final : public Solver {
  private:
   void try_cholesky(bool required);
   void factorise_lu();
-  std::optional<std::string> try_lu(ConstColumn first_cols);
-  std::optional<std::string> why_singular() const;
+  void try_lu(ConstColumn first_cols);
+  void probe_inverse();
+  bool is_surely_accurate(const Residual& residual, ConstColumn x, bool adjoint) const;
+
+  struct Refinement {
+    std::int64_t steps = 0;
+    double error = 0;  // an estimate, relative to ‖x‖
+  };
+  Refinement refine(const Equations& equations, Column x) const;
 
   std::optional<double> tolerance_;
   Scales scales_;
   std::unique_ptr<const Factors> factors_;
+  double inverse_bound_ = 0;  // on the norm of the scaled matrix's inverse
+  std::optional<std::string> why_singular_;
 };
 
 }  // namespace spgrad::detail

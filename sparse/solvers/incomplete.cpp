@@ -5,9 +5,9 @@ namespace spgrad::detail {
 namespace {
 
 // Aᴴ, which is A's own arrays read by columns and conjugated.
-template <class W>
-Csc<W> adjoint_of(const SquareMatrix& matrix, const W* values) {
-  Csc<W> result = transposed_csc<W>(matrix.pattern);
+template <class I, class W>
+Csc<W, I> adjoint_of(const SquareMatrix& matrix, const W* values) {
+  Csc<W, I> result = transposed_csc<W, I>(matrix.pattern);
   std::transform(values, values + matrix.pattern.nnz(), result.valuePtr(),
                  [](W value) { return conjugate(value); });
   return result;
@@ -18,7 +18,7 @@ template <class W>
 class IncompleteCholesky final : public Factors {
  public:
   IncompleteCholesky(const SquareMatrix& matrix, const W* values)
-      : solver_(adjoint_of(matrix, values)) {}
+      : solver_(adjoint_of<std::int32_t>(matrix, values)) {}
 
   bool succeeded() const { return solver_.info() == Eigen::Success; }
 
@@ -35,7 +35,8 @@ class IncompleteCholesky final : public Factors {
 template <class W>
 class IncompleteLu final : public Factors {
  public:
-  IncompleteLu(const SquareMatrix& matrix, const W* values) : adjoint_(adjoint_of(matrix, values)) {
+  IncompleteLu(const SquareMatrix& matrix, const W* values)
+      : adjoint_(adjoint_of<AmdIndex>(matrix, values)) {
     check_fits<W>(fill_factor * (matrix.pattern.nnz() + matrix.size()));
   }
 
@@ -47,19 +48,20 @@ class IncompleteLu final : public Factors {
   }
 
  private:
-  using Ilut = Eigen::IncompleteLUT<W, std::int32_t>;
+  using Ilut = Eigen::IncompleteLUT<W, AmdIndex>;
+  using Matrix = Csc<W, AmdIndex>;
   static constexpr double drop_tolerance = 1e-6;
   static constexpr int fill_factor = 10;
 
   // It has no adjoint solve, so Aᴴ gets factors of its own when a gradient first needs them.
   const Ilut& solver(bool adjoint) const {
     return solvers_[adjoint ? 1 : 0].get([&] {
-      const Csc<W> a = adjoint ? adjoint_ : Csc<W>(adjoint_.adjoint());
+      const Matrix a = adjoint ? adjoint_ : Matrix(adjoint_.adjoint());
       return std::make_shared<Ilut>(a, drop_tolerance, fill_factor);
     });
   }
 
-  Csc<W> adjoint_;
+  Matrix adjoint_;
   std::array<Lazy<Ilut>, 2> solvers_;
 };
 

@@ -1,6 +1,7 @@
-// Runs a Krylov method until the true residual is small. That residual is taken on the host in
-// double precision, and each cycle solves for a correction from it, scaled to a norm of 1. So
-// neither the scale of b nor the drift of a recurrence can reach the answer.
+// Runs a Krylov method until the stopping rule is met. The iterate stays on the host in double
+// precision, and each cycle solves for a correction from its true residual, scaled to a norm of 1.
+// So neither the scale of b nor the drift of a recurrence can reach the answer. A recurrence in
+// single precision that stops making progress goes on in double.
 #include <algorithm>
 #include <cmath>
 #include <spgrad/factories.hpp>
@@ -11,52 +12,45 @@
 #include "autograd/raw.hpp"
 #include "sparse/solvers/factors.hpp"
 #include "sparse/solvers/krylov.hpp"
+#include "sparse/solvers/singularity.hpp"
 #include "sparse/solvers/solver.hpp"
+#include "sparse/solvers/stopping_rule.hpp"
 
 namespace spgrad::detail {
 namespace {
 
 using Ending = Krylov::Ending;
 
-// Note [Heavy rows]. Where a penalty makes some rows of A and b 10³⁰ times the others, getting only
-// those right meets any tolerance. So an answer must also come within this factor of the tolerance
-// with every row scaled to one size. What rounding leaves in a row is disregarded for that, and
-// kept out of further cycles, where it would swamp the light rows.
-constexpr double balanced_slack = 100;
-
-// What brings the rows to one size; empty if they are too alike for that to matter.
-HostVector<double> balancing_weights(const SquareMatrix& matrix, bool adjoint) {
-  HostVector<double> weights = matrix.row_sizes(adjoint);
-  const auto [least, most] = std::ranges::minmax(weights);
-  if (most <= balanced_slack * least) return {};
-  for (double& weight : weights) weight = std::isnormal(weight) ? 1 / weight : 0;
-  return weights;
-}
+using Progress = StoppingRule::Progress;
 
 Tensor widened_on_host(const Tensor& x) {
   return raw::as_dtype(raw::on_device(x, Device::cpu()), wide_dtype(x.dtype()));
 }
 
-Tensor narrowed_like(const Tensor& wide, const Tensor& like) {
-  return raw::on_device(raw::as_dtype(wide, like.dtype()), like.device());
+Tensor converted(const Tensor& host, Options options) {
+  return raw::on_device(raw::as_dtype(host, options.dtype), options.device);
 }
 
-void apply_custom(const CustomPreconditioner& custom, bool adjoint, const Tensor& out,
-                  const Tensor& r) {
+Tensor conjugated(const Tensor& x) {
+  return is_complex(x.dtype()) ? raw::evaluate({Op::conjugate}, x) : x;
+}
+
+Tensor apply_custom(const CustomPreconditioner& custom, bool adjoint, const Tensor& r,
+                    DType dtype) {
   const auto& function = adjoint && custom.apply_adjoint ? custom.apply_adjoint : custom.apply;
   // A copy, which the function may keep or write to.
-  const Tensor argument = raw::copy(r, r.dtype());
+  const Tensor argument = raw::copy(r, dtype);
   const Tensor result = [&] {
     const NoGrad unrecorded;
     const OpScope users = OpScope::suspended();
     return function(argument);
   }();
-  check_alike(result, r);
+  check_alike(result, argument);
   if (result.shape() != r.shape()) {
     fail<ShapeError>("the preconditioner returned shape {}; return its argument's, {}",
                      result.shape(), r.shape());
   }
-  backend_of(out).copy(view_of(out), view_of(result));
+  return result;
 }
 
 class IterativeSolver final : public Solver {
@@ -65,8 +59,7 @@ class IterativeSolver final : public Solver {
       : Solver(a),
         method_(options.method),
         tolerance_(options.tolerance),
-        max_iterations_(
-            options.max_iterations.value_or(std::max<std::int64_t>(10 * a.size(), 1000))),
+        max_iterations_(options.max_iterations.value_or(default_max_iterations(10))),
         restart_(std::min(options.restart, a.size())),
         preconditioner_(options.preconditioner) {
     a.check_finite();
@@ -85,51 +78,28 @@ class IterativeSolver final : public Solver {
   }
 
   SolveStats solve(Column x, ConstColumn b, Task task) const override {
-    const SquareMatrix& a = matrix();
-    // A matrix that suits CG is its own adjoint.
-    const bool flips = task.adjoint && method_ != Method::cg;
-    const Tensor values = flips ? adjoint_values() : a.values;
-    Krylov krylov({(flips ? a.pattern.transposed() : a.pattern).view(), view_of(values)},
-                  options_of(values), preconditioning(task.adjoint));
-
-    const Tensor residual = raw::allocate({a.size()}, options_of(a.wide_values));
-    const HostVector<double> weights = balancing_weights(a, task.adjoint);
-    const auto measure = [&] {
-      const Column r = column_of(residual);
-      Progress now{a.fit(r, b, x, task.adjoint)};
-      if (!weights.empty() && is_good(now.fit)) {
-        a.fit(r, b, x, task.adjoint, 4 * epsilon_of(a.dtype()));
-        now.balanced = weighted_ratio(r, b, weights);
+    StoppingRule rule({matrix(), b, task.adjoint}, tolerance_);
+    Run run{make_krylov(task.adjoint, matrix().dtype()), rule.measure(x)};
+    while (rule.excess(run.now) > 1) {
+      if (run.is_stalled || run.iterations >= max_iterations_ ||
+          rule.is_blocked_by_rounding(run.now)) {
+        if (rule.settles_for(run.now)) break;
+        give_up(run, rule, task);
       }
-      now.remaining = norm(r);
-      return now;
-    };
-
-    Progress now = measure();
-    std::int64_t iterations = 0;
-    for (bool stalled = false; !is_good(now.fit) || now.balanced > balanced_limit();) {
-      if (stalled || iterations >= max_iterations_ || !std::isfinite(now.fit.residual)) {
-        give_up(task, now, iterations);
-      }
-      // A later cycle aims lower, to allow for the drift that has made it necessary.
-      const double excess = is_good(now.fit) ? now.balanced : now.fit.residual;
-      const double reduction = target() / excess / (iterations == 0 ? 1 : 2);
-      const auto cycle = correct(x, residual, krylov, reduction, iterations);
-      iterations += cycle.iterations;
-      a.round(x);
-      const Progress before = std::exchange(now, measure());
-      // Only BiCGSTAB has another way to start after a breakdown.
-      const bool retries = cycle.ending == Ending::broke_down && method_ == Method::bicgstab;
-      stalled = !retries && now.remaining >= before.remaining && now.balanced >= before.balanced;
+      advance(run, rule, x, task.adjoint);
     }
-    return {iterations, now.fit.residual};
+    if (!tolerance_) check_not_run_away(x, b, run.now.residual.cancellation);
+    return {run.iterations, run.now.rounded};
   }
 
  private:
-  struct Progress {
-    Fit fit;
-    double balanced = 0;   // see Note [Heavy rows]; taken only once `fit` is good
-    double remaining = 0;  // the norm of what the next cycle would work on
+  struct Run {
+    std::unique_ptr<Krylov> krylov;
+    Progress now;
+    std::int64_t iterations = 0;
+    Ending ending = Ending::unfinished;  // of the last cycle
+    bool is_stalled = false;
+    bool has_diverged = false;
   };
 
   bool uses(Preconditioner kind) const {
@@ -137,31 +107,12 @@ class IterativeSolver final : public Solver {
     return chosen != nullptr && *chosen == kind;
   }
 
-  bool is_single() const { return real_dtype(matrix().dtype()) == DType::float32; }
-  double target() const { return tolerance_.value_or(is_single() ? 1e-5 : 1e-10); }
-
-  // A tolerance that the caller chose means the plain residual, so this is then only a safety net.
-  double balanced_limit() const {
-    return std::max(balanced_slack * target(), std::sqrt(tolerance_.value_or(0)));
-  }
-
-  bool is_good(const Fit& fit) const {
-    if (fit.residual <= target()) return true;
-    // By default, what rounding x alone would leave is enough, unless x has run away.
-    const double rounding = epsilon_of(matrix().dtype()) * fit.cancellation;
-    return !tolerance_ && fit.residual <= std::min(rounding, is_single() ? 1e-2 : 1e-6);
-  }
-
   void invert_diagonal() {
     auto inverse = matrix().diagonal();
-    const double smallest = is_single() ? 0x1p-126 : 0x1p-1022;
+    const double smallest = real_dtype(matrix().dtype()) == DType::float32 ? 0x1p-126 : 0x1p-1022;
     for (auto& pivot : inverse) pivot = magnitude(pivot) < smallest ? 1.0 : 1.0 / pivot;
     const Tensor host = borrow(inverse.data(), {matrix().size()});
     inverse_diagonal_ = raw::on_device(raw::copy(host, matrix().dtype()), matrix().values.device());
-  }
-
-  static Tensor conjugated(const Tensor& x) {
-    return is_complex(x.dtype()) ? raw::evaluate({Op::conjugate}, x) : x;
   }
 
   const Tensor& adjoint_values() const {
@@ -171,61 +122,135 @@ class IterativeSolver final : public Solver {
     });
   }
 
-  Krylov::Preconditioning preconditioning(bool adjoint) const {
-    if (inverse_diagonal_) return {adjoint ? conjugated(*inverse_diagonal_) : *inverse_diagonal_};
-    if (uses(Preconditioner::none)) return {};
-    return {.function = [this, adjoint](const Tensor& out, const Tensor& r) {
-      if (!incomplete_) {
-        return apply_custom(std::get<CustomPreconditioner>(preconditioner_), adjoint, out, r);
-      }
-      const Tensor host = raw::copy(raw::on_device(r, Device::cpu()), wide_dtype(r.dtype()));
-      incomplete_->solve(column_of(host), adjoint);
-      backend_of(out).copy(view_of(out), view_of(narrowed_like(host, out)));
-    }};
+  Tensor precondition(const Tensor& r, bool adjoint) const {
+    if (!incomplete_) {
+      return apply_custom(std::get<CustomPreconditioner>(preconditioner_), adjoint, r,
+                          matrix().dtype());
+    }
+    const Tensor host = raw::copy(raw::on_device(r, Device::cpu()), wide_dtype(r.dtype()));
+    incomplete_->solve(column_of(host), adjoint);
+    return converted(host, options_of(r));
   }
 
-  // Adds to x what one cycle makes of its residual.
-  Krylov::Cycle correct(Column x, const Tensor& residual, Krylov& krylov, double reduction,
-                        std::int64_t done) const {
-    const double scale = norm(column_of(residual));
-    for (double& part : column_of(residual)) part /= scale;
-    const Tensor r = narrowed_like(residual, matrix().values);
-    const Tensor step = raw::filled(r.shape(), options_of(r));
-
-    Krylov::Goal goal{std::max(reduction, epsilon_of(r.dtype())), max_iterations_ - done};
-    if (method_ == Method::gmres) goal.max_iterations = std::min(goal.max_iterations, restart_);
-    const Krylov::Cycle cycle = method_ == Method::cg      ? krylov.cg(step, r, goal)
-                                : method_ == Method::gmres ? krylov.gmres(step, r, goal)
-                                                           : krylov.bicgstab(step, r, goal, done);
-    if (cycle.ending == Ending::indefinite || cycle.ending == Ending::indefinite_preconditioner) {
-      refuse_cg(
-          fmt::format("{} is singular or not positive definite, as iteration {} has shown",
-                      cycle.ending == Ending::indefinite ? matrix().name : "the preconditioner",
-                      done + cycle.iterations));
+  std::unique_ptr<Krylov> make_krylov(bool adjoint, DType dtype) const {
+    Krylov::Preconditioning preconditioning;
+    if (inverse_diagonal_) {
+      preconditioning.diagonal =
+          raw::as_dtype(adjoint ? conjugated(*inverse_diagonal_) : *inverse_diagonal_, dtype);
+    } else if (!uses(Preconditioner::none)) {
+      preconditioning.function = [this, adjoint](const Tensor& out, const Tensor& r) {
+        backend_of(out).copy(view_of(out), view_of(precondition(r, adjoint)));
+      };
     }
-    const Tensor host = widened_on_host(step);
-    const ConstColumn correction = column_of(host);
-    for (std::size_t i = 0; i < x.size(); ++i) x[i] += scale * correction[i];
-    return cycle;
+    // A matrix that suits CG is its own adjoint.
+    const bool flips = adjoint && method_ != Method::cg;
+    return std::make_unique<Krylov>(
+        flips ? matrix().pattern.transposed() : matrix().pattern,
+        raw::as_dtype(flips ? adjoint_values() : matrix().values, dtype),
+        std::move(preconditioning));
+  }
+
+  // Runs one cycle, and keeps its step if that helps.
+  void advance(Run& run, StoppingRule& rule, Column x, bool adjoint) const {
+    const DType dtype = run.krylov->options().dtype;
+    const bool can_widen = dtype != wide_dtype(dtype);
+    // A later cycle aims lower, to allow for the drift that has made it necessary.
+    const double reduction = 1 / rule.excess(run.now) / (run.iterations == 0 ? 1 : 2);
+    Krylov::Goal goal{std::max(reduction, epsilon_of(dtype)), max_iterations_ - run.iterations};
+    if (can_widen) goal.max_iterations = std::min(goal.max_iterations, default_max_iterations(2));
+    if (method_ == Method::gmres) goal.max_iterations = std::min(goal.max_iterations, restart_);
+
+    HostVector<double> next = find_step(run, goal);
+    const double step = norm(next);
+    for (std::size_t i = 0; i < x.size(); ++i) next[i] += x[i];
+    Progress after = rule.measure(next);
+    const bool restarts = method_ == Method::gmres && run.ending == Ending::unfinished;
+    const bool helps = after.improves_on(run.now);
+    const bool halves =
+        std::min(after.remaining / run.now.remaining, after.scaled / run.now.scaled) < 0.5;
+    run.has_diverged |= run.ending == Ending::diverged || !std::isfinite(after.remaining);
+    if (helps) {
+      if (restarts) rule.note_slow_cycle(run.now, after, step / norm(next));
+      std::ranges::copy(next, x.begin());
+      run.now = std::move(after);
+    }
+
+    if (can_widen) {
+      const bool goes_well = restarts ? helps : run.ending == Ending::converged && halves;
+      if (!goes_well && rule.excess(run.now) > 1)
+        run.krylov = make_krylov(adjoint, wide_dtype(dtype));
+    } else if (run.ending == Ending::broke_down && method_ == Method::bicgstab) {
+      run.is_stalled = run.now.remaining == 0;  // it has another way to start
+    } else {
+      run.is_stalled = !helps || is_indefinite(run.ending);
+    }
+  }
+
+  HostVector<double> find_step(Run& run, Krylov::Goal goal) const {
+    const Tensor unit = raw::allocate({matrix().size()}, options_of(matrix().wide_values));
+    const double scale = run.now.remaining;
+    std::ranges::transform(run.now.residual.elements, column_of(unit).begin(),
+                           [&](double part) { return part / scale; });
+    Krylov& krylov = *run.krylov;
+    const Tensor r = converted(unit, krylov.options());
+    const Tensor x = raw::filled(r.shape(), options_of(r));
+    const Krylov::Cycle cycle = method_ == Method::cg ? krylov.cg(x, r, goal)
+                                : method_ == Method::gmres
+                                    ? krylov.gmres(x, r, goal)
+                                    : krylov.bicgstab(x, r, goal, run.iterations);
+    run.iterations += cycle.iterations;
+    run.ending = cycle.ending;
+
+    HostVector<double> step = matrix().new_column();
+    std::ranges::transform(column_of(widened_on_host(x)), step.begin(),
+                           [&](double part) { return part * scale; });
+    return step;
+  }
+
+  // In double precision it can solve a single-precision matrix that is singular but for rounding.
+  // The solution is then all but a null vector; see Note [Singular].
+  void check_not_run_away(ConstColumn x, ConstColumn b, double cancellation) const {
+    constexpr double suspect_rounding = 0.01;
+    if (epsilon_of(matrix().dtype()) * cancellation < suspect_rounding) return;
+    if (rounding_explains(std::abs(inner_product(x, b, matrix().dtype())), matrix(), x, x)) {
+      fail<SolveError>("{}", singular_within_rounding(matrix(), cancellation));
+    }
+  }
+
+  std::int64_t default_max_iterations(std::int64_t per_unknown) const {
+    return std::max<std::int64_t>(per_unknown * matrix().size(), 1000);
+  }
+
+  static bool is_indefinite(Ending ending) {
+    return ending == Ending::indefinite || ending == Ending::indefinite_preconditioner;
   }
 
   [[noreturn]] static void refuse_cg(const std::string& why) {
     fail<SolveError>("{}; CG needs a symmetric positive definite one, and GMRES doesn't", why);
   }
 
-  [[noreturn]] void give_up(Task task, const Progress& now, std::int64_t iterations) const {
-    const Fit& fit = now.fit;
-    const bool ran_out = iterations >= max_iterations_ && std::isfinite(fit.residual);
+  [[noreturn]] void give_up(const Run& run, const StoppingRule& rule, Task task) const {
+    if (is_indefinite(run.ending)) {
+      refuse_cg(fmt::format("{} is singular or not positive definite, as iteration {} has shown",
+                            run.ending == Ending::indefinite ? matrix().name : "the preconditioner",
+                            run.iterations));
+    }
+    const bool is_gmres = method_ == Method::gmres;
+    const char* outcome = "did not converge, and is stuck";
+    const char* remedy = is_gmres ? "raise restart or the tolerance" : "raise the tolerance";
+    if (run.has_diverged) {
+      outcome = "diverged";
+      remedy = is_gmres ? "scale the system" : "try GMRES";
+    } else if (run.iterations >= max_iterations_) {
+      outcome = "did not converge";
+      remedy = "raise max_iterations";
+    }
     fail<SolveError>(
-        "{} with {} did not converge: after {} iterations of {} the relative residual{} {} {:.2e}, "
-        "against a tolerance of {:.2e}; raise {}, or use a better preconditioner or a direct "
-        "method",
-        task.name(), matrix().name, iterations,
-        method_ == Method::cg ? "CG" : (method_ == Method::gmres ? "GMRES" : "BiCGSTAB"),
-        is_good(fit) ? ", with the rows scaled to one size," : "", ran_out ? "is" : "is stuck at",
-        is_good(fit) ? now.balanced : fit.residual, target(),
-        ran_out ? "max_iterations"
-                : (method_ == Method::gmres ? "restart or the tolerance" : "the tolerance"));
+        "{} with {} {}: after {} iterations of {}, {}; {}, or use a better preconditioner or a "
+        "direct method",
+        task.name(), matrix().name, outcome, run.iterations,
+        method_ == Method::cg ? "CG" : (is_gmres ? "GMRES" : "BiCGSTAB"), rule.shortfall(run.now),
+        remedy);
   }
 
   Method method_;

@@ -4,6 +4,7 @@
 #include <spgrad/factories.hpp>
 
 #include "autograd/raw.hpp"
+#include "sparse/solvers/square_matrix.hpp"
 
 namespace spgrad::detail {
 namespace {
@@ -56,13 +57,52 @@ class LeastSquares {
   std::vector<Value> right_ = {1};
 };
 
+// CG's and BiCGSTAB's residuals don't fall steadily, and may rise for good. This keeps an iterate
+// whose residual is near the least so far.
+class BestIterate {
+ public:
+  BestIterate(const Vectors& vectors, const Tensor& x, const Tensor& spare)
+      : vectors_(vectors),
+        x_(view_of(x)),
+        kept_(view_of(spare)),
+        max_growth_(1 / std::sqrt(epsilon_of(x.dtype()))) {
+    vectors_.copy(kept_, x_);
+  }
+
+  // Returns false if the iteration has diverged.
+  bool note(double residual) {
+    if (residual * gain_worth_a_copy < kept_residual_) {
+      vectors_.copy(kept_, x_);
+      kept_residual_ = residual;
+    }
+    last_residual_ = residual;
+    return residual < max_growth_ * kept_residual_;
+  }
+
+  Krylov::Cycle end(Krylov::Ending ending, std::int64_t iterations) const {
+    if (!(last_residual_ <= kept_residual_)) vectors_.copy(x_, kept_);
+    return {ending, iterations};
+  }
+
+ private:
+  static constexpr double gain_worth_a_copy = 8;
+
+  const Vectors& vectors_;
+  View x_, kept_;
+  double max_growth_;
+  double kept_residual_ = 1;
+  double last_residual_ = 1;
+};
+
 }  // namespace
 
-Krylov::Krylov(const Vectors::Matrix& a, Options options, Preconditioning preconditioning)
+Krylov::Krylov(const Pattern& pattern, const Tensor& values, Preconditioning preconditioning)
     : preconditioning_(std::move(preconditioning)),
-      spare_(raw::allocate({a.pattern.rows}, options)),
-      scalar_(raw::allocate({1}, options)),
-      vectors_(Vectors::make(backend_of(spare_), a, view_of(spare_), view_of(scalar_))) {}
+      values_(values),
+      spare_(raw::allocate({pattern.rows()}, options())),
+      scalar_(raw::allocate({1}, options())),
+      vectors_(Vectors::make(backend_of(spare_), {pattern.view(), view_of(values)}, view_of(spare_),
+                             view_of(scalar_))) {}
 
 Tensor Krylov::work(std::size_t index) {
   while (work_.size() <= index) work_.push_back(raw::allocate(spare_.shape(), options_of(spare_)));
@@ -89,14 +129,15 @@ Krylov::Cycle Krylov::cg(const Tensor& x, const Tensor& r, Goal goal) {
   // A diagonal is applied inside the passes that are made anyway.
   const View* d = preconditioning_.diagonal ? &view_of(*preconditioning_.diagonal) : nullptr;
 
+  BestIterate best(v, x, work(2));
   v.copy(p, precondition(product, r));
   double rho = v.real_dot(view_of(r), p);
   for (std::int64_t done = 1; done <= goal.max_iterations; ++done) {
-    if (rho <= 0) return {Ending::indefinite_preconditioner, done};
+    if (rho <= 0) return best.end(Ending::indefinite_preconditioner, done);
     const double curvature = v.multiply_and_dot(q, p);
-    if (curvature <= 0) return {Ending::indefinite, done};
+    if (curvature <= 0) return best.end(Ending::indefinite, done);
     const double alpha = rho / curvature;
-    if (!is_usable(alpha)) return {Ending::broke_down, done};
+    if (!is_usable(alpha)) return best.end(Ending::broke_down, done);
 
     const auto squares = v.descend(view_of(r), alpha, q, d);
     if (squares.plain <= goal.reduction * goal.reduction) {
@@ -106,9 +147,10 @@ Krylov::Cycle Krylov::cg(const Tensor& x, const Tensor& r, Goal goal) {
     const View& z = preconditioning_.function ? precondition(product, r) : view_of(r);
     const double next = preconditioning_.function ? v.real_dot(view_of(r), z) : squares.weighted;
     v.advance(view_of(x), p, alpha, next / rho, d, z);
+    if (!best.note(std::sqrt(squares.plain))) return best.end(Ending::diverged, done);
     rho = next;
   }
-  return {Ending::unfinished, goal.max_iterations};
+  return best.end(Ending::unfinished, goal.max_iterations);
 }
 
 Krylov::Cycle Krylov::bicgstab(const Tensor& x, const Tensor& r, Goal goal, std::uint64_t seed) {
@@ -127,15 +169,17 @@ Krylov::Cycle Krylov::bicgstab(const Tensor& x, const Tensor& r, Goal goal, std:
     return v.norm(s);
   };
 
+  BestIterate best(v, x, work(4));
   v.copy(p, s);
   Value rho = v.dot(view_of(shadow), s);
   for (std::int64_t done = 1; done <= goal.max_iterations; ++done) {
     const View& first = precondition(spare, direction);
     v.multiply(ap, first);
     const Value alpha = rho / v.dot(view_of(shadow), ap);
-    if (!is_usable(alpha)) return {Ending::broke_down, done};
+    if (!is_usable(alpha)) return best.end(Ending::broke_down, done);
     const double halfway = move(alpha, first, ap);
     if (halfway <= goal.reduction) return {Ending::converged, done};
+    if (!best.note(halfway)) return best.end(Ending::diverged, done);
 
     const View& second = precondition(spare, r);
     v.multiply(as, second);
@@ -143,17 +187,19 @@ Krylov::Cycle Krylov::bicgstab(const Tensor& x, const Tensor& r, Goal goal, std:
     Value omega = v.dot(as, s) / size / size;
     // The best step is 0 for a skew matrix, and would end the recurrence. Any other keeps it going.
     if (std::abs(omega) < 1e-4 * halfway / size) omega = halfway / size;
-    if (!is_usable(omega)) return {Ending::broke_down, done};
-    if (move(omega, second, as) <= goal.reduction) return {Ending::converged, done};
+    if (!is_usable(omega)) return best.end(Ending::broke_down, done);
+    const double residual = move(omega, second, as);
+    if (residual <= goal.reduction) return {Ending::converged, done};
+    if (!best.note(residual)) return best.end(Ending::diverged, done);
 
     const Value next = v.dot(view_of(shadow), s);
     const Value beta = next / rho * (alpha / omega);
-    if (!is_usable(beta)) return {Ending::broke_down, done};
+    if (!is_usable(beta)) return best.end(Ending::broke_down, done);
     v.combine(p, 1, p, -omega, ap);
     v.combine(p, 1, s, beta, p);
     rho = next;
   }
-  return {Ending::unfinished, goal.max_iterations};
+  return best.end(Ending::unfinished, goal.max_iterations);
 }
 
 // Preconditioned on the right, so that what it minimises is the true residual.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "autograd/tensor_impl.hpp"
+#include "sparse/pattern.hpp"
 #include "src/vectors.hpp"
 
 namespace spgrad::detail {
@@ -29,6 +30,7 @@ class Krylov {
     converged,   // by the recurrence's own residual
     unfinished,  // out of iterations
     broke_down,  // on a division by zero, which another start may avoid
+    diverged,    // the residual grew until rounding swamped what had been gained
     indefinite,
     indefinite_preconditioner
   };
@@ -37,9 +39,12 @@ class Krylov {
     std::int64_t iterations;
   };
 
-  Krylov(const Vectors::Matrix& a, Options options, Preconditioning preconditioning);
+  Krylov(const Pattern& pattern, const Tensor& values, Preconditioning preconditioning);
 
-  // Each adds to `x` an approximation of A⁻¹ r, and overwrites `r`, whose norm is 1.
+  Options options() const { return options_of(values_); }
+
+  // Each turns `x` from 0 into an approximation of A⁻¹ r, and overwrites `r`, whose norm is 1. One
+  // that doesn't converge leaves about the best iterate that it passed.
   Cycle cg(const Tensor& x, const Tensor& r, Goal goal);
   // `seed` chooses the shadow residual; 0 gives the usual one, `r`.
   Cycle bicgstab(const Tensor& x, const Tensor& r, Goal goal, std::uint64_t seed);
@@ -52,7 +57,7 @@ class Krylov {
   const View& precondition(const Tensor& spare, const Tensor& r) const;
 
   Preconditioning preconditioning_;
-  Tensor spare_, scalar_;
+  Tensor values_, spare_, scalar_;
   std::unique_ptr<Vectors> vectors_;
   std::vector<Tensor> work_;
 };

@@ -21,6 +21,7 @@ Tensor from_factors(const System& system, const Shape& shape, Options options,
   const std::size_t parts = column_of(host).size() / system.solvers().size();
   system.for_each(std::ssize(system.solvers()), [&](std::int64_t item) {
     const auto& solver = static_cast<const DirectSolver&>(*system.solvers()[item]);
+    solver.check_not_singular();
     fill(column_of(host).subspan(item * parts, parts), solver.matrix(), *solver.cholesky_factors());
   });
   return raw::on_device(raw::as_dtype(host, options.dtype), options.device);

@@ -45,6 +45,10 @@ SPGRAD_GROW_FACTOR(std::complex<double>, std::int32_t)
 namespace spgrad::detail {
 namespace {
 
+// Eigen keeps the caches' sizes in a guarded static, so a fork waits for that; see Note [Fork].
+[[maybe_unused]] const int settles_eigen =
+    pthread_atfork([] { static_cast<void>(Eigen::l1CacheSize()); }, nullptr, nullptr);
+
 // See Note [Plans].
 struct Analysis final : Plan {
   DenseVector<std::int32_t> order, tree;

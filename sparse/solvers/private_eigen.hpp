@@ -8,6 +8,8 @@
 #define Eigen spgrad_eigen  // NOLINT(readability-identifier-naming)
 #define EIGEN_DONT_PARALLELIZE
 #define EIGEN_MPL2_ONLY
+// Its default lets one temporary take all of a 128 KB stack.
+#define EIGEN_STACK_ALLOCATION_LIMIT 4096
 
 #include <Eigen/IterativeLinearSolvers>
 #include <Eigen/OrderingMethods>
@@ -21,8 +23,10 @@
 
 namespace spgrad::detail {
 
-template <class W>
-using Csc = Eigen::SparseMatrix<W, Eigen::ColMajor, std::int32_t>;
+template <class W, class I = std::int32_t>
+using Csc = Eigen::SparseMatrix<W, Eigen::ColMajor, I>;
+// For whatever calls Eigen's AMD, which hashes a row by adding up its indices in their own type.
+using AmdIndex = std::int64_t;
 template <class W>
 using DenseVector = Eigen::Matrix<W, Eigen::Dynamic, 1>;
 
@@ -43,11 +47,11 @@ void check_fits(std::int64_t entries) {
 }
 
 // The n × n matrix whose columns have these starts and rows, with its values set to `fill`.
-template <class W, class Starts>
-Csc<W> make_csc(const Starts& starts, std::span<const std::int32_t> rows, W fill = {}) {
+template <class W, class I = std::int32_t, class Starts>
+Csc<W, I> make_csc(const Starts& starts, std::span<const std::int32_t> rows, W fill = {}) {
   check_fits<W>(std::ssize(rows));
   const std::int64_t n = std::ssize(starts) - 1;
-  Csc<W> result(n, n);
+  Csc<W, I> result(n, n);
   result.resizeNonZeros(std::ssize(rows));
   std::copy(starts.begin(), starts.end(), result.outerIndexPtr());
   std::copy(rows.begin(), rows.end(), result.innerIndexPtr());
@@ -56,9 +60,9 @@ Csc<W> make_csc(const Starts& starts, std::span<const std::int32_t> rows, W fill
 }
 
 // The matrix whose columns are the pattern's rows.
-template <class W>
-Csc<W> transposed_csc(const Pattern& pattern, W fill = {}) {
-  return make_csc(pattern.row_offsets(), pattern.col_indices(), fill);
+template <class W, class I = std::int32_t>
+Csc<W, I> transposed_csc(const Pattern& pattern, W fill = {}) {
+  return make_csc<W, I>(pattern.row_offsets(), pattern.col_indices(), fill);
 }
 
 // Of<W>(matrix, values, more...) for the matrix's W; null if it doesn't succeed.

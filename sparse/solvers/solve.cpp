@@ -10,17 +10,19 @@ namespace detail {
 
 struct Factored {
   SparseParts matrix;
-  std::optional<std::uint64_t> version;
+  std::uint64_t version;
   std::shared_ptr<const System> system;
   Method method;
+  System::Report report;
 
+  // The system has its own copy of the values, so a write that can't be seen does no harm.
   void check_current() const {
-    const auto now = matrix.values.version();
+    const std::uint64_t now = impl_of(matrix.values).storage->current_version();
     if (now == version) return;
     fail<AutogradError>(
         "the matrix was changed in place after it was factorised (version {}, now {}); factorize "
         "it again",
-        version.value_or(0), now.value_or(0));
+        version, now);
   }
 };
 
@@ -56,7 +58,7 @@ std::shared_ptr<const System> prepare(const SparseParts& a, const SolveOptions& 
         if (!direct) return iterative_solver(matrix, options);
         return std::make_unique<DirectSolver>(matrix, options.method, options.tolerance);
       },
-      System::Settings{.is_parallel = direct, .report = options.report});
+      System::Settings{.is_parallel = direct});
 }
 
 }  // namespace
@@ -70,7 +72,7 @@ Tensor solve(const SparseParts& a, const Tensor& b, const SolveOptions& options)
     check_alike(*guess, b);
     check_broadcasts_to(guess->shape(), shape);
   }
-  return prepare(a, options)->solve(a.values, b, {}, guess);
+  return prepare(a, options)->solve(a.values, b, {}, options.report, guess);
 }
 
 Tensor logdet(const SparseParts& a) {
@@ -94,19 +96,22 @@ Factorization factorize(const SparseParts& a, const SolveOptions& options) {
   };
   const bool is_lu =
       options.method == Method::lu || std::ranges::any_of(system->solvers(), took_lu);
-  return Factorization(std::make_shared<Factored>(
-      Factored{a, a.values.version(), std::move(system), is_lu ? Method::lu : Method::cholesky}));
+  return Factorization(
+      std::make_shared<Factored>(Factored{a, impl_of(a.values).storage->watch(), std::move(system),
+                                          is_lu ? Method::lu : Method::cholesky, options.report}));
 }
 
 }  // namespace detail
 
 using namespace detail;
 
-Tensor Factorization::solve(const Tensor& b) const {
+Tensor Factorization::solve(const Tensor& b) const { return solve(b, factored_->report); }
+
+Tensor Factorization::solve(const Tensor& b, const std::shared_ptr<SolveReport>& report) const {
   const OpScope scope("solve");
   check_system(factored_->matrix, b);
   factored_->check_current();
-  return factored_->system->solve(factored_->matrix.values, b);
+  return factored_->system->solve(factored_->matrix.values, b, {}, report);
 }
 
 Tensor Factorization::logdet() const {

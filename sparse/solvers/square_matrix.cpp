@@ -44,30 +44,6 @@ std::optional<Mismatch> find_mismatch(const CsrView& a, const W* values, ConstCo
   return found;
 }
 
-// r -= A x and bound += |A| |x|; likewise for Aᴴ.
-template <class W>
-void subtract_product(W* r, double* bound, const CsrView& a, const W* values, const W* x,
-                      bool adjoint) {
-  for (std::int64_t row = 0; row < a.rows; ++row) {
-    W total{};
-    double size = 0;
-    for (std::int64_t e = a.offsets[row]; e < a.offsets[row + 1]; ++e) {
-      const std::int64_t col = a.columns[e];
-      if (adjoint) {
-        const W term = conjugate(values[e]) * x[row];
-        r[col] -= term;
-        bound[col] += magnitude(term);
-      } else {
-        const W term = values[e] * x[col];
-        total += term;
-        size += magnitude(term);
-      }
-    }
-    r[row] -= total;
-    bound[row] += size;
-  }
-}
-
 }  // namespace
 
 Column column_of(const Tensor& wide) {
@@ -88,15 +64,20 @@ double norm(ConstColumn column) {
   return largest * std::sqrt(squares);
 }
 
-double weighted_ratio(ConstColumn r, ConstColumn b, ConstColumn weights) {
-  const int shift = r.size() > weights.size() ? 1 : 0;
-  HostVector<double> weighted(r.size());
-  const auto weighted_norm = [&](ConstColumn x) {
-    for (std::size_t i = 0; i < x.size(); ++i) weighted[i] = x[i] * weights[i >> shift];
-    return norm(weighted);
-  };
-  const double numerator = weighted_norm(r);
-  return numerator == 0 ? 0 : numerator / weighted_norm(b);
+double weighted_norm(ConstColumn x, ConstColumn weights) {
+  const int shift = x.size() > weights.size() ? 1 : 0;
+  HostVector<double> weighted(x.size());
+  for (std::size_t i = 0; i < x.size(); ++i) weighted[i] = x[i] * weights[i >> shift];
+  return norm(weighted);
+}
+
+std::complex<double> inner_product(ConstColumn x, ConstColumn y, DType dtype) {
+  std::complex<double> product =
+      cpu::micro_kernels<double>().dot(x.data(), y.data(), std::ssize(x));
+  for (std::size_t i = 0; is_complex(dtype) && i < x.size(); i += 2) {
+    product += std::complex(0.0, x[i] * y[i + 1] - x[i + 1] * y[i]);
+  }
+  return product;
 }
 
 std::optional<std::int64_t> find_not_finite(ConstColumn column) {
@@ -156,26 +137,6 @@ std::optional<std::string> SquareMatrix::why_not_positive_definite(DType precisi
       "{:.3g}",
       name, is_complex(dtype()) ? "Hermitian" : "symmetric", row, col, difference,
       margins[row] * margins[col]);
-}
-
-Fit SquareMatrix::fit(Column r, ConstColumn b, ConstColumn x, bool adjoint, double noise) const {
-  std::copy(b.begin(), b.end(), r.begin());
-  HostVector<double> bound(size());
-  double backward_error = 0;
-  double r_norm = 0;
-  visit([&]<class W>(const W* entries) {
-    for (std::int64_t i = 0; i < size(); ++i) bound[i] = magnitude(elements<W>(b)[i]);
-    subtract_product(elements<W>(r), bound.data(), pattern.view(), entries, elements<W>(x),
-                     adjoint);
-    r_norm = norm(r);
-    for (std::int64_t i = 0; i < size(); ++i) {
-      const double error = magnitude(elements<W>(r)[i]);
-      if (error > backward_error * bound[i]) backward_error = error / bound[i];
-      if (error < noise * bound[i]) elements<W>(r)[i] = 0;
-    }
-  });
-  const double b_norm = norm(b);
-  return {r_norm / b_norm, norm(bound) / b_norm, backward_error};
 }
 
 HostVector<double> SquareMatrix::row_sizes(bool adjoint) const {

@@ -45,17 +45,12 @@ inline double magnitude(std::complex<double> x) { return std::abs(x.real()) + st
 
 // The Euclidean norm, which overflows only if it must.
 double norm(ConstColumn column);
-// ‖W r‖ / ‖W b‖, where W holds a weight for each element.
-double weighted_ratio(ConstColumn r, ConstColumn b, ConstColumn weights);
+// ‖W x‖, where W holds a weight for each element.
+double weighted_norm(ConstColumn x, ConstColumn weights);
+// xᴴ y.
+std::complex<double> inner_product(ConstColumn x, ConstColumn y, DType dtype);
 // The place of the first NaN or infinity.
 std::optional<std::int64_t> find_not_finite(ConstColumn column);
-
-// How well x solves a system.
-struct Fit {
-  double residual;  // ‖b − A x‖ / ‖b‖
-  double cancellation;  // ‖|A| |x| + |b|‖ / ‖b‖; times epsilon, the residual that rounding leaves
-  double backward_error;  // the largest ratio of the first vector's elements to the second's
-};
 
 // One matrix of a batch, with values that nobody else can change.
 struct SquareMatrix {
@@ -85,9 +80,6 @@ struct SquareMatrix {
   // differ by what rounding in `precision` does to a sum.
   std::optional<std::string> why_not_positive_definite(DType precision) const;
 
-  // Sets r = b − A x, or b − Aᴴ x. `b` is not zero. An element of r is set to 0 if it is below
-  // `noise` times that of |A| |x| + |b|; the figures are from before that.
-  Fit fit(Column r, ConstColumn b, ConstColumn x, bool adjoint, double noise = 0) const;
   // The largest magnitude in each row of A, or of Aᴴ.
   HostVector<double> row_sizes(bool adjoint) const;
   // Rounds x to the caller's precision.

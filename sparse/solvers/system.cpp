@@ -7,6 +7,7 @@
 #include "autograd/raw.hpp"
 #include "autograd/recorder.hpp"
 #include "sparse/products.hpp"
+#include "src/fork.hpp"
 #include "src/parallel.hpp"
 #include "src/strides.hpp"
 
@@ -121,16 +122,16 @@ void System::for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body) 
   parallel_for(count, 10 * static_cast<double>(pattern_->nnz()), run_share);
 }
 
-Tensor System::solve(const Tensor& values, const Tensor& b, Task task,
+Tensor System::solve(const Tensor& values, const Tensor& b, Task task, const Report& report,
                      const std::optional<Tensor>& guess) const {
-  if (b.shape().size() > 1) return solve_matrices(values, b, task, guess);
+  if (b.shape().size() > 1) return solve_matrices(values, b, task, report, guess);
   std::optional<Tensor> column;
   if (guess) column = guess->detach().unsqueeze(-1);
-  return solve_matrices(values, b.unsqueeze(1), task, column).squeeze(-1);
+  return solve_matrices(values, b.unsqueeze(1), task, report, column).squeeze(-1);
 }
 
 Tensor System::solve_matrices(const Tensor& values, const Tensor& b, Task task,
-                              const std::optional<Tensor>& guess) const {
+                              const Report& report, const std::optional<Tensor>& guess) const {
   Recorder op(values, b);
   // The solvers have the numbers. The values matter only as a place in the graph.
   std::optional<Tensor> constant;
@@ -140,11 +141,11 @@ Tensor System::solve_matrices(const Tensor& values, const Tensor& b, Task task,
   } else {
     constant = values.detach();
   }
-  return op.finish(run(b, task, guess), [self = shared_from_this(), constant,
-                                         task](Backward& pass) {
+  return op.finish(run(b, task, report, guess), [self = shared_from_this(), constant, task,
+                                                 report](Backward& pass) {
     // With x = A⁻¹ b and y = A⁻ᴴ g, the gradients are y and −y xᴴ.
     const Tensor y = self->solve_matrices(constant ? *constant : pass.input(0), pass.grad(),
-                                          {!task.adjoint, true}, {});
+                                          {!task.adjoint, true}, report, {});
     if (pass.needs(1)) set_reduced(pass, 1, y);
     if (!pass.needs(0)) return;
     const Tensor x = pass.output();
@@ -161,7 +162,8 @@ Tensor System::matrix_gradient(const Tensor& u, const Tensor& w) const {
   return scatter_add(gather(gradient, entry_dim(gradient), *read), entry_dim(gradient), *read);
 }
 
-Tensor System::run(const Tensor& b, Task task, const std::optional<Tensor>& guess) const {
+Tensor System::run(const Tensor& b, Task task, const Report& report,
+                   const std::optional<Tensor>& guess) const {
   const Shape batch = check_broadcast(batch_, batch_of(b.shape()));
   const std::int64_t width = b.shape().back();
   const Shape shape = join(batch, {pattern_->rows(), width});
@@ -185,7 +187,8 @@ Tensor System::run(const Tensor& b, Task task, const std::optional<Tensor>& gues
     result = raw::on_device(raw::copy(swap_last_two(x), b.dtype()), b.device());
   }
 
-  if (SolveReport* report = settings_.report.get()) {
+  if (report) {
+    const GlobalLock<SolveReport> lock;  // threads may share one
     *report = task.backward ? SolveReport{report->forward, worst} : SolveReport{worst, {}};
   }
   return result ? *result : raw::allocate(shape, options_of(b));

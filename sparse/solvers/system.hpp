@@ -24,15 +24,16 @@ class System : public std::enable_shared_from_this<System> {
     // Whether solvers may run side by side. An iterative one has its own use for the threads, and
     // may call the user's code.
     bool is_parallel = true;
-    std::shared_ptr<SolveReport> report{};
     // Where the solvers read only some entries: the positions of those.
     std::function<std::shared_ptr<const IndexMap>(const Pattern&)> entries_read{};
   };
 
+  using Report = std::shared_ptr<SolveReport>;
+
   System(const SparseParts& a, Prepare prepare, Settings settings);
 
   // A⁻¹ b or A⁻ᴴ b, differentiable in `b` and in `values`, which stands for the matrices.
-  Tensor solve(const Tensor& values, const Tensor& b, Task task = {},
+  Tensor solve(const Tensor& values, const Tensor& b, Task task = {}, const Report& report = {},
                const std::optional<Tensor>& guess = {}) const;
 
   const Pattern& pattern() const { return *pattern_; }
@@ -41,9 +42,10 @@ class System : public std::enable_shared_from_this<System> {
   void for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body) const;
 
  private:
-  Tensor solve_matrices(const Tensor& values, const Tensor& b, Task task,
+  Tensor solve_matrices(const Tensor& values, const Tensor& b, Task task, const Report& report,
                         const std::optional<Tensor>& guess) const;
-  Tensor run(const Tensor& b, Task task, const std::optional<Tensor>& guess) const;
+  Tensor run(const Tensor& b, Task task, const Report& report,
+             const std::optional<Tensor>& guess) const;
   Tensor matrix_gradient(const Tensor& u, const Tensor& w) const;
 
   Pattern::Ptr pattern_;

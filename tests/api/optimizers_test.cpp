@@ -174,6 +174,14 @@ BOOST_AUTO_TEST_CASE(bad_parameters_and_options_are_refused) {
   EXPECT_ERROR(Error, "Adam", Adam({x}, {.beta2 = 1}));
 }
 
+BOOST_AUTO_TEST_CASE(a_pruned_parameter_is_advised_to_detach) {
+  const CsrTensor w = example_csr(leaf({1, 2, 3}));
+  expect_mentions(
+      EXPECT_ERROR(AutogradError, "Adam", Adam({prune(w, TopK{2}).requires_grad_().values()})),
+      {"prune", "detach()"});
+  BOOST_CHECK_NO_THROW(Adam({prune(w, TopK{2}).detach().requires_grad_().values()}));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace spgrad::test

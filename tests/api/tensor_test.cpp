@@ -363,6 +363,29 @@ BOOST_AUTO_TEST_CASE(an_infinite_gradient_of_imag_has_no_real_part) {
   expect_values(real(z.grad().value()), {0});
 }
 
+BOOST_AUTO_TEST_CASE(a_value_is_not_read_as_a_type_that_cannot_hold_it) {
+  const Tensor large = integers({std::int64_t{1} << 32});
+  expect_mentions(EXPECT_ERROR(DTypeError, "item", large.item<int>()), {"4294967296", "32 bits"});
+  EXPECT_ERROR(DTypeError, "to_vector", large.to_vector<int>());
+  EXPECT_ERROR(DTypeError, "item", large.item<unsigned>());
+  EXPECT_ERROR(DTypeError, "item", integers({-1}).item<std::size_t>());
+  expect_mentions(
+      EXPECT_ERROR(DTypeError, "to_vector", integers({127, 128}).to_vector<std::int8_t>()),
+      {"element 1"});
+  for (const double value : {nan, inf, 0x1p63, -0x1p64}) {
+    EXPECT_ERROR(DTypeError, "item", reals({value}).item<std::int64_t>());
+  }
+  EXPECT_ERROR(DTypeError, "item", reals({1e300}).item<float>());
+  EXPECT_ERROR(DTypeError, "item", integers({70'000}).item<Float16>());
+
+  BOOST_TEST(integers({INT32_MIN}).item<int>() == INT32_MIN);
+  BOOST_TEST(integers({UINT32_MAX}).item<unsigned>() == UINT32_MAX);
+  BOOST_TEST(reals({0x1p63}).item<std::uint64_t>() == std::uint64_t{1} << 63);
+  BOOST_TEST(reals({-128.9}).item<std::int8_t>() == -128);
+  BOOST_TEST(reals({-inf}).item<float>() == -inf);
+  BOOST_TEST(large.item<bool>());
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace spgrad::test

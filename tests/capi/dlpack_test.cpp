@@ -186,6 +186,28 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(c_handles_share_the_memory, Managed, BothStructs) 
   BOOST_TEST(producer.deletions == 1);
 }
 
+BOOST_AUTO_TEST_CASE(a_write_through_a_loan_never_reaches_a_gradient) {
+  const Tensor w = leaf({1, 1});
+  Tensor x = reals({2, 3});
+  const Tensor before_loan = sum(w * x);
+  const Tensor untouched = sum(w * x);
+  const Factorization factors = factorize(csr({0, 1, 2}, {0, 1}, x, {2, 2}));
+  {
+    Tensor alias = from_dlpack(to_dlpack(x));
+    expect_values(grad(untouched, {w})[0], {2, 3});
+    const Tensor during_loan = sum(w * x);
+    alias.fill_(7);
+    expect_values(grad(during_loan, {w})[0], {2, 3});
+  }
+  EXPECT_ERROR(AutogradError, "backward", before_loan.backward());
+  EXPECT_ERROR(AutogradError, "solve", factors.solve(x));
+  expect_values(grad(sum(w * x), {w})[0], {7, 7});
+
+  const Tensor result = w * 2;
+  from_dlpack(to_dlpack(result.detach())).fill_(0);
+  EXPECT_ERROR(AutogradError, "sum", sum(result));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace spgrad::test

@@ -276,6 +276,23 @@ BOOST_AUTO_TEST_CASE(backward_passes_share_a_factorization_with_inference) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(callers_of_one_factorization_share_a_report_or_bring_their_own) {
+  const auto shared = std::make_shared<SolveReport>();
+  const Factorization factors =
+      factorize(to_csr(tensor<float>({4, 1, 1, 3}, {2, 2})), {.report = shared});
+  expect_of_each_caller([&](std::size_t caller) {
+    // Only a solution of zero leaves no residual.
+    const Tensor b = tensor<float>({1, 2}) * (caller % 2);
+    const auto own = std::make_shared<SolveReport>();
+    for (int turn = 0; turn < 50; ++turn) {
+      sum(factors.solve(b.detach().requires_grad_())).backward();
+      sum(factors.solve(b.detach().requires_grad_(), own)).backward();
+    }
+    return (own->forward.residual > 0) == (caller % 2 == 1) && own->adjoint;
+  });
+  BOOST_TEST(shared->adjoint.has_value());
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace spgrad::test

@@ -1,5 +1,7 @@
 #include "watched_heap.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
@@ -10,16 +12,18 @@ namespace spgrad::test {
 namespace {
 
 constinit std::atomic<std::int64_t> live = 0;
+constinit std::atomic<std::size_t> live_size = 0;
 thread_local constinit HeapWatch* watch = nullptr;
 
 constexpr std::align_val_t usual_alignment{alignof(std::max_align_t)};
 
 void* try_allocate(std::size_t bytes, std::align_val_t alignment = usual_alignment) noexcept {
-  if (watch != nullptr && !watch->admit()) return nullptr;
+  if (watch != nullptr && !watch->admit(bytes)) return nullptr;
   void* block = nullptr;
   const auto boundary = static_cast<std::size_t>(std::max(alignment, usual_alignment));
   if (posix_memalign(&block, boundary, std::max<std::size_t>(bytes, 1)) != 0) return nullptr;
   ++live;
+  live_size += malloc_usable_size(block);
   return block;
 }
 
@@ -30,17 +34,20 @@ void* allocate(std::size_t bytes, std::align_val_t alignment = usual_alignment) 
 
 void release(void* block) noexcept {
   if (block != nullptr) --live;
+  live_size -= malloc_usable_size(block);
   std::free(block);
 }
 
 }  // namespace
 
 std::int64_t live_allocations() { return live; }
+std::int64_t live_bytes() { return static_cast<std::int64_t>(live_size); }
 
 HeapWatch::HeapWatch(Failure failure) : failure_(failure) { watch = this; }
 HeapWatch::~HeapWatch() { watch = nullptr; }
 
-bool HeapWatch::admit() {
+bool HeapWatch::admit(std::size_t bytes) {
+  bytes_ += static_cast<std::int64_t>(bytes);
   const std::int64_t index = allocations_++;
   return failure_.lasts ? index < failure_.at : index != failure_.at;
 }

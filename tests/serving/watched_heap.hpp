@@ -1,12 +1,15 @@
 // A replacement of the global operator new that counts, and fails on request.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace spgrad::test {
 
 /// The blocks that the process has from operator new, and has not given back.
 std::int64_t live_allocations();
+/// Their total size.
+std::int64_t live_bytes();
 
 struct Failure {
   std::int64_t at = INT64_MAX;  ///< The allocation that fails, from 0.
@@ -23,12 +26,14 @@ class HeapWatch {
 
   /// Those that failed included.
   std::int64_t allocations() const { return allocations_; }
+  std::int64_t bytes() const { return bytes_; }
   /// For operator new: counts one more, and says whether it may succeed.
-  bool admit();
+  bool admit(std::size_t bytes);
 
  private:
   Failure failure_;
   std::int64_t allocations_ = 0;
+  std::int64_t bytes_ = 0;
 };
 
 }  // namespace spgrad::test

@@ -209,6 +209,24 @@ BOOST_AUTO_TEST_CASE(a_large_matrix_needs_neither_its_determinant_nor_its_invers
   expect_near(sum(grad(found, {a.values()})[0] * a.values()), reals({n}, {}), 1e-11);
 }
 
+BOOST_AUTO_TEST_CASE(a_write_is_seen_in_inference_mode_too) {
+  const InferenceMode inference;
+  const CsrTensor a = square(2, {4, 1, 1, 3});
+  const Factorization factors = factorize(a);
+  a.values().mul_(2);
+  EXPECT_ERROR(AutogradError, "solve", factors.solve(reals({6, 7})));
+  EXPECT_ERROR(AutogradError, "logdet", factors.logdet());
+  expect_close(factorize(a).solve(reals({12, 14})), reals({1, 2}));
+}
+
+BOOST_AUTO_TEST_CASE(borrowed_values_are_a_snapshot) {
+  std::vector<double> values{4, 1, 1, 3};
+  const Factorization factors =
+      factorize(csr({0, 2, 4}, {0, 1, 0, 1}, borrow(values.data(), {4}), {2, 2}));
+  values.assign(4, nan);
+  expect_close(factors.solve(tensor<double>({6, 7})), tensor<double>({1, 2}));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace spgrad::test

@@ -1,0 +1,105 @@
+#include "sparse/solvers/singularity.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "src/format.hpp"
+
+namespace spgrad::detail {
+namespace {
+
+// An entry is taken to have come through this many roundings.
+constexpr double usual_roundings = 4;
+// Independent errors seldom add up to more than this multiple of their root sum of squares.
+constexpr double deviations = 4;
+
+// The share of wᴴ A v that one real number of the matrix gives.
+struct Share {
+  double mantissa;
+  double roundings;
+  std::complex<double> term;
+};
+
+// A diagonal that balances its row is the sum of the others, with a rounding for each.
+template <class W>
+double roundings_of_diagonal(std::span<const W> row, double unit) {
+  W total{};
+  double size = 0;
+  for (const W value : row) {
+    total += value;
+    size += magnitude(value);
+  }
+  const auto length = static_cast<double>(row.size());
+  return magnitude(total) <= length * unit * size ? std::max(length, usual_roundings)
+                                                  : usual_roundings;
+}
+
+// Numbers that fill less than half of their mantissa, such as small integers, are taken as exact.
+template <class Visitor>
+void for_each_rounded_share(const SquareMatrix& matrix, ConstColumn w, ConstColumn v,
+                            const Visitor& visitor) {
+  const CsrView a = matrix.pattern.view();
+  const double epsilon = epsilon_of(matrix.dtype());
+  const double half_the_bits = std::ldexp(1.0, (1 - std::ilogb(epsilon)) / 2);
+  const auto visit_number = [&](double number, double roundings, std::complex<double> weight) {
+    int exponent = 0;
+    const double mantissa = std::abs(std::frexp(number, &exponent)) * half_the_bits;
+    if (mantissa != std::floor(mantissa)) visitor(Share{mantissa, roundings, weight * number});
+  };
+  matrix.visit([&]<class W>(const W* values) {
+    for (std::int64_t row = 0; row < a.rows; ++row) {
+      const std::span entries(values + a.offsets[row], values + a.offsets[row + 1]);
+      for (std::int64_t e = a.offsets[row]; e < a.offsets[row + 1]; ++e) {
+        const double roundings =
+            a.columns[e] == row ? roundings_of_diagonal(entries, epsilon / 2) : usual_roundings;
+        const std::complex<double> weight =
+            conjugate(elements<W>(w)[row]) * elements<W>(v)[a.columns[e]];
+        visit_number(std::real(values[e]), roundings, weight);
+        if (is_complex(matrix.dtype()))
+          visit_number(std::imag(values[e]), roundings, {-weight.imag(), weight.real()});
+      }
+    }
+  });
+}
+
+// Numbers with one mantissa were rounded alike, so their errors cancel as their terms do. That is
+// why 0.1 times a matrix of integers is as well posed as that matrix. The others are independent.
+double likely_error(HostVector<Share>& shares) {
+  std::ranges::stable_sort(shares, {}, &Share::mantissa);
+  HostVector<double> errors;
+  for (auto share = shares.begin(); share != shares.end();) {
+    Share group = *share;
+    for (++share; share != shares.end() && share->mantissa == group.mantissa; ++share) {
+      group.roundings = std::max(group.roundings, share->roundings);
+      group.term += share->term;
+    }
+    errors.push_back(group.roundings * magnitude(group.term));
+  }
+  return deviations * norm(errors);
+}
+
+}  // namespace
+
+bool rounding_explains(double response, const SquareMatrix& matrix, ConstColumn w, ConstColumn v) {
+  const double in_units = response / (epsilon_of(matrix.dtype()) / 2);
+  double worst_error = 0;
+  for_each_rounded_share(matrix, w, v, [&](const Share& share) {
+    worst_error += share.roundings * magnitude(share.term);
+  });
+  if (worst_error < in_units) return false;
+
+  HostVector<Share> shares;
+  for_each_rounded_share(matrix, w, v, [&](const Share& share) { shares.push_back(share); });
+  return !(likely_error(shares) < in_units);
+}
+
+std::string singular_within_rounding(const SquareMatrix& matrix, double condition) {
+  const DType dtype = matrix.dtype();
+  return fmt::format(
+      "{} is singular to {} precision: its condition number is {:.1e} or more, and rounding alone "
+      "could decide the answer; remove its null space, as a boundary condition would{}",
+      matrix.name, dtype, std::isnan(condition) ? HUGE_VAL : condition,
+      dtype == wide_dtype(dtype) ? "" : ", or assemble it in double precision");
+}
+
+}  // namespace spgrad::detail

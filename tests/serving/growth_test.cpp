@@ -1,0 +1,167 @@
+// Work and memory stay in proportion to the problem. Both are counted in bytes allocated.
+#include <array>
+#include <boost/test/unit_test.hpp>
+#include <vector>
+
+#include "support/checks.hpp"
+#include "support/fixtures.hpp"
+#include "support/random_matrices.hpp"
+#include "watched_heap.hpp"
+
+namespace spgrad::test {
+namespace {
+
+constexpr std::int64_t megabyte = 1 << 20;
+
+std::int64_t bytes_allocated_by(Call call) {
+  release_scratch();
+  const ThreadLimit alone(1);
+  const HeapWatch watch;
+  call();
+  return watch.bytes();
+}
+
+template <class Run>
+void expect_linear(const Run& run, Where where = Where()) {
+  const std::int64_t small = bytes_allocated_by([&] { run(500); });
+  const std::int64_t large = bytes_allocated_by([&] { run(4000); });
+  expect(large < 10 * small, text("8 times the size took ", large, " bytes against ", small),
+         where);
+}
+
+// 0, step, 2 step, ...
+std::vector<Index> multiples(Index count, Index step) {
+  std::vector<Index> list(count);
+  for (Index i = 0; i < count; ++i) list[i] = i * step;
+  return list;
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(growth)
+
+BOOST_AUTO_TEST_CASE(grad_does_not_walk_the_history_of_its_inputs) {
+  expect_linear([](Index steps) {
+    const Tensor start = leaf({1});
+    Tensor y = start;
+    for (Index i = 0; i < steps; ++i)
+      y = y - grad(sum(y * y), {y}, {.create_graph = true})[0] * 1e-4;
+    expect_close(grad(sum(y), {start})[0], y.detach());
+  });
+}
+
+BOOST_AUTO_TEST_CASE(backward_through_many_small_pieces_of_one_tensor) {
+  const std::vector<Tensor (*)(const Tensor&, Index)> ways{
+      [](const Tensor& x, Index i) { return x.select(1, i); },
+      [](const Tensor& x, Index i) { return x.slice(1, i, i + 1); },
+      [](const Tensor& x, Index i) { return x.transpose().select(0, i); },
+      [](const Tensor& x, Index i) { return x.reshape({-1}).slice(0, i, x.numel(), x.shape()[1]); },
+      [](const Tensor& x, Index i) {
+        return x.select(0, 0).select(0, i) + x.select(0, 1).select(0, i);
+      },
+      [](const Tensor& x, Index i) { return index_select(x, 1, {i}); }};
+  for (std::size_t way = 0; way < ways.size(); ++way) {
+    subcase(text("way ", way), [&] {
+      expect_linear([&](Index n) {
+        const Tensor x = ones({2, n}, float64()).requires_grad_();
+        Tensor loss = zeros({}, float64());
+        for (Index i = 0; i < n; ++i) loss = loss + sum(ways[way](x, i));
+        const Tensor first = grad(loss * loss, {x}, {.create_graph = true})[0];
+        expect_equal(first, full({2, n}, 4 * n, float64()));
+        expect_equal(grad(sum(first), {x})[0], full({2, n}, 4 * n, float64()));
+      });
+    });
+  }
+}
+
+BOOST_AUTO_TEST_CASE(cached_patterns_have_a_budget_and_can_be_released) {
+  constexpr Index n = 800'000;
+  const CooTensor large = coo(multiples(n, 0), multiples(n, 1), ones({n}), {41, n});
+  std::vector<CooTensor> small;
+  for (Index row = 1; row <= 40; ++row) small.push_back(coo({row}, {0}, ones({1}), {41, n}));
+  release_scratch();
+  const std::int64_t before = live_bytes();
+  for (const CooTensor& one : small) BOOST_TEST((large + one).nnz() == n + 1);
+  BOOST_TEST(live_bytes() - before < 64 * megabyte);
+  BOOST_TEST(release_scratch() > std::size_t{8} * n);
+  BOOST_TEST(live_bytes() - before < megabyte);
+
+  // Results that are asked for again stay, though together they are above that budget.
+  const auto add_some = [&] {
+    std::vector<const void*> patterns;
+    for (int i = 0; i < 8; ++i) patterns.push_back((large + small[i]).col_indices().data());
+    return patterns;
+  };
+  const RestoreRuntime restore;
+  set_allocation_limit(8192 * megabyte);
+  const auto patterns = add_some();
+  BOOST_TEST(live_bytes() - before > 64 * megabyte);
+  BOOST_TEST(add_some() == patterns);
+  set_allocation_limit(512 * megabyte);
+  add_some();
+  BOOST_TEST(live_bytes() - before < 64 * megabyte);
+}
+
+BOOST_AUTO_TEST_CASE(sparse_times_sparse_follows_its_terms) {
+  constexpr Index terms = 3000;
+  for (const auto& spread : {std::array<Index, 3>{1, 1, 30'000},
+                             {1, 30'000, 1},
+                             {30'000, 1, 1},
+                             {30'000, 30'000, 30'000}}) {
+    const Index m = terms * spread[0];
+    const Index k = terms * spread[1];
+    const Index n = terms * spread[2];
+    const Tensor values = tensor(multiples(terms, 1)).to(DType::float64);
+    const CooTensor a =
+        coo(std::vector(terms, m - 1), multiples(terms, spread[1]), values.clone(), {m, k})
+            .requires_grad_();
+    const CooTensor b =
+        coo(multiples(terms, spread[1]), multiples(terms, spread[2]), values + 1, {k, n})
+            .requires_grad_();
+    const std::int64_t bytes = bytes_allocated_by([&] {
+      const CooTensor c = matmul(a, b);
+      expect_indices(c.row_indices(), std::vector(terms, m - 1));
+      expect_indices(c.col_indices(), multiples(terms, spread[2]));
+      expect_equal(c.values(), values * (values + 1));
+      sum(c.values()).backward();
+    });
+    BOOST_TEST(bytes < 4 * megabyte);
+    expect_equal(a.values().grad().value(), values + 1);
+    expect_equal(b.values().grad().value(), values);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_product_reads_only_the_rows_that_it_uses) {
+  constexpr Index entries = 100;
+  constexpr Index depth = 200'000;
+  const Tensor places = tensor(multiples(entries, depth / entries));
+  for (const DType dtype : {DType::bfloat16, DType::float16, DType::float32, DType::complex64}) {
+    Random random(1);
+    const Tensor used = random.tensor({entries, 16}, {DType::int32}).to(dtype);
+    const Tensor x = index_put(zeros({depth, 16}, {dtype}), {places}, used);
+    const Tensor by_column = x.transpose().contiguous();
+    const CsrTensor a =
+        coo(multiples(entries, 1), places, full({entries}, 2, {dtype}), {entries, depth})
+            .to_csr()
+            .requires_grad_();
+    const CooTensor flipped = a.detach().to_coo().transpose();
+    const FrozenMatrix frozen = freeze(a);
+    const std::int64_t bytes = bytes_allocated_by([&] {
+      expect_equal(matmul(a, x), used * 2);
+      expect_equal(matmul(a, x.select(1, 3)), used.select(1, 3) * 2);
+      expect_equal(matmul(by_column, flipped), used.transpose() * 2);
+      expect_equal(linear(by_column, a), used.transpose() * 2);
+      expect_equal(linear(by_column, frozen), used.transpose() * 2);
+      expect_equal(matmul(frozen, x), used * 2);
+      expect_equal(addmm(used, a, x), used * 3);
+      expect_equal(grad(matmul(a, x), {a.values()}, ones(used.shape(), {dtype}))[0], sum(used, 1));
+      expect_equal(sddmm(a, ones(used.shape(), {dtype}), by_column).values(), sum(used, 1));
+      expect_equal(index_select(by_column.transpose(), 0, places), used);
+    });
+    expect(bytes < depth * 4, text(dtype, " took ", bytes, " bytes"));
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace spgrad::test
