@@ -16,6 +16,7 @@ dependencies:
   - dlpack
   - eigen
   - fmt
+  - libarchive
   - libhwy
   - libzip
   - nlohmann_json

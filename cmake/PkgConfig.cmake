@@ -15,8 +15,8 @@ set(pc_libs -lspgrad)
 # `--static` and without.
 if(NOT BUILD_SHARED_LIBS)
   set(pc_requires "fmt libhwy zlib")
-  # Not as modules: CUDA may have none, and libzip's names libraries that Debian doesn't install.
-  set(files ${LibZip_LIBRARY})
+  # Not as modules: CUDA may have none, and the others' name libraries that may not be installed.
+  set(files ${LibArchive_LIBRARY} ${LibZip_LIBRARY})
   if(SPGRAD_WITH_CUDA)
     list(APPEND files ${CUDA_cudart_static_LIBRARY})
   endif()
