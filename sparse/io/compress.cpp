@@ -163,16 +163,28 @@ bool add_to(Complex<T>& total, Complex<T> term) {
   return add_to(total.re, term.re) && add_to(total.im, term.im);
 }
 
-// False if the sum overflows. Half types are summed in float32, as everywhere.
+template <class T>
+bool rounds_to_infinity(double total, T rounded) {
+  return std::isfinite(total) && !std::isfinite(widen(rounded));
+}
+
+// False if the sum overflows. Floating types are summed in double, so a long sum doesn't stall.
 template <class T>
 bool sum_into(T& result, std::span<const T> terms) {
-  Math<T> total = widen(terms.front());
+  result = terms.front();
+  if (terms.size() == 1) return true;
+  auto total = convert<Total<T>>(result);
   for (const T term : terms.subspan(1)) {
-    if (!add_to(total, widen(term))) return false;
+    if (!add_to(total, convert<Total<T>>(term))) return false;
   }
-  result = narrow<T>(total);
-  if constexpr (is_half_v<T>) return std::isfinite(widen(result)) || !std::isfinite(total);
-  return true;
+  result = convert<T>(total);
+  if constexpr (is_complex_v<T>) {
+    return !rounds_to_infinity(total.re, result.re) && !rounds_to_infinity(total.im, result.im);
+  } else if constexpr (is_integer_v<T>) {
+    return true;
+  } else {
+    return !rounds_to_infinity(total, result);
+  }
 }
 
 [[noreturn]] void reject_sum(std::int64_t row, std::int64_t col, DType dtype) {
