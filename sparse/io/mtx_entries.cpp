@@ -1,5 +1,6 @@
 #include "sparse/io/mtx_entries.hpp"
 
+#include <array>
 #include <complex>
 #include <optional>
 #include <string>
@@ -15,9 +16,38 @@
 namespace spgrad::detail::io {
 namespace {
 
+// How many numbers every entry of the block has; 0 if they differ, or if a word is something else.
+std::int64_t numbers_per_entry(const LineBlock& block) try {
+  std::int64_t usual = 0;
+  for (Scanner scanner(block); !scanner.done(); scanner.next_line()) {
+    std::int64_t count = 0;
+    for (; scanner.has_word(); ++count) parse_real(scanner.word(), scanner.line());
+    if (usual == 0) usual = count;
+    if (count != 0 && count != usual) return 0;
+  }
+  return usual;
+} catch (const BadInput&) {
+  return 0;
+}
+
+// Where the entries agree with each other from the first on, the field that they have.
+std::optional<std::string_view> field_of_entries(const LineBlock& block, const MtxHeader& header) {
+  if (block.first_line != header.size_line + 1) return std::nullopt;
+  std::int64_t indices = header.object == Object::matrix ? 2 : 1;
+  if (header.format == Format::array) indices = 0;
+  const std::int64_t numbers = numbers_per_entry(block);
+  const std::int64_t values = numbers - indices;
+  if (numbers == 0 || values < 0 || values > 2) return std::nullopt;
+  // Two columns that are typed row by row look like complex numbers.
+  if (header.format == Format::array && values == 2 && header.cols == 2) return std::nullopt;
+  constexpr std::array<std::string_view, 3> fields{"pattern", "real", "complex"};
+  return fields[values];
+}
+
 // All that is not the usual case: odd spellings, and errors. It is kept out of the loop below, and
 // given no scanner, so that the scanner can live in registers.
 struct Unusual {
+  const LineBlock& block;
   const MtxHeader& header;
   DType dtype;
 
@@ -31,7 +61,7 @@ struct Unusual {
 
   template <class Number>
   [[gnu::noinline]] Number number(std::string_view word, std::int64_t line) const {
-    if (word.empty()) reject_layout("ends early", line);
+    if (word.empty()) reject_count("ends early", line);
     std::optional<Number> parsed;
     if constexpr (std::is_integral_v<Number>) {
       parsed = parse_integer(word, line);
@@ -57,7 +87,7 @@ struct Unusual {
   }
 
   [[noreturn, gnu::noinline]] void reject_extra(std::string_view word, std::int64_t line) const {
-    reject_layout("goes on with " + excerpt(word), line);
+    reject_count("goes on with " + excerpt(word), line);
   }
 
   [[noreturn, gnu::noinline]] void reject_imaginary(double part, std::int64_t line) const {
@@ -74,22 +104,40 @@ struct Unusual {
     std::string_view remedy = "ask for float64";
     if (header.field == Field::complex || is_complex(dtype)) remedy = "ask for complex128";
     if (dtype == DType::int32) remedy = "ask for int64 or a floating dtype";
+    if (dtype == DType::int64 && header.field == Field::integer) {
+      remedy = "write 'real' for 'integer' in the banner, or ask for float64";
+    }
     if (!fits_float64) remedy = "no dtype can, so scale the matrix";
     reject(line, "{} can't hold the value {}; {}", name(dtype), shown, remedy);
   }
 
+  // For an entry with too few values or too many.
+  [[noreturn]] void reject_count(const std::string& problem, std::int64_t line) const {
+    const auto field = field_of_entries(block, header);
+    if (!field) reject_layout(problem, line);
+    constexpr std::array<std::string_view, 4> names{"real", "integer", "complex", "pattern"};
+    reject(line,
+           "the banner is wrong: its field '{}' calls for '{}' on each line, but this entry {}, "
+           "and any that follow are like it; write '{}' in the banner",
+           names[static_cast<std::size_t>(header.field)], layout(), problem, *field);
+  }
+
   [[noreturn]] void reject_layout(const std::string& problem, std::int64_t line) const {
-    std::string layout;
-    if (header.format == Format::coordinate) {
-      layout = header.object == Object::matrix ? " row column" : " row";
-    }
-    if (header.field != Field::pattern) {
-      layout += header.field == Field::complex ? " real imaginary" : " value";
-    }
     reject(line,
            "the entry {}, but the banner calls for '{}' on each line; correct the line, or the "
            "banner's format and field",
-           problem, layout.substr(1));
+           problem, layout());
+  }
+
+  std::string layout() const {
+    std::string words;
+    if (header.format == Format::coordinate) {
+      words = header.object == Object::matrix ? " row column" : " row";
+    }
+    if (header.field != Field::pattern) {
+      words += header.field == Field::complex ? " real imaginary" : " value";
+    }
+    return words.substr(1);
   }
 };
 
@@ -157,7 +205,7 @@ template <class V>
   entries.cols.resize(block.line_count);
   entries.values.resize(block.line_count);
 
-  const Unusual unusual{header, dtype};
+  const Unusual unusual{block, header, dtype};
   for (std::size_t e = 0; !scanner.done();) {
     if (header.format == Format::coordinate) {
       entries.rows[e] = take_index(scanner, "row", header.rows, unusual);
