@@ -1,5 +1,6 @@
 // Files are loaded by content and saved by extension. docs/files.md has the details.
-//   Read:    Matrix Market, NumPy .npy, NumPy and SciPy .npz, safetensors. Never a pickle.
+//   Read:    Matrix Market (also in tar), NumPy .npy, NumPy and SciPy .npz, safetensors (also in
+//            shards, by their index). Never a pickle.
 //   Written: .mtx and .mtx.gz (sparse or dense), .npy (dense), .npz (sparse).
 // Without a dtype a result has the file's own: Matrix Market's real and pattern give float64, and
 // bool and integers that have no dtype here widen exactly. Malformed or ambiguous content, and a
@@ -23,9 +24,10 @@ namespace spgrad {
 struct FileLimits {
   /// A line of Matrix Market text.
   std::size_t line_bytes = std::size_t{1} << 20;
-  /// The header of a NumPy array or of a safetensors file, and the directory of a zip archive.
+  /// The header of a NumPy array or of a safetensors file, an index of shards, the directory of a
+  /// zip archive, and the headers of a tar archive's matrices.
   std::size_t header_bytes = std::size_t{32} << 20;
-  /// Objects and arrays inside one another in a safetensors header. The format itself needs 3.
+  /// Objects and arrays inside one another in a safetensors header or index. A header needs 3.
   std::size_t nesting = 16;
   /// All that gzip or zip data inflates to in one call.
   std::uint64_t decompressed_bytes = std::uint64_t{64} << 30;
@@ -53,7 +55,7 @@ struct TensorName {
 };
 
 /// Sorts the entries and sums duplicates; a sum that the dtype can't hold is a FileError. Of a
-/// dense matrix it stores the nonzeros.
+/// dense matrix it stores the nonzeros. Of a tar archive, each loader takes the main matrix.
 SPGRAD_API CsrTensor load_csr(const std::filesystem::path& path, std::optional<DType> dtype = {},
                               const FileLimits& limits = {});
 /// Keeps the file's order and its duplicates; the mirror images of symmetric storage follow.
@@ -64,7 +66,10 @@ SPGRAD_API CooTensor load_coo(const std::filesystem::path& path, std::optional<D
 SPGRAD_API Tensor load_dense(const std::filesystem::path& path, std::optional<DType> dtype = {},
                              const FileLimits& limits = {});
 
-/// One tensor of a safetensors file or an .npz archive, as CSR. The others aren't loaded.
+/// One tensor of a file that holds several, as CSR. The name is one that `tensor_names` lists, or:
+///   - the path of a tar archive's member without its folders or its extension;
+///   - "w" for the product of "w_orig" and "w_mask", which PyTorch's pruning leaves;
+///   - "a" for the matrix in the .npz arrays "a_data", "a_indices", "a_indptr" and "a_shape".
 SPGRAD_API CsrTensor load_csr(const std::filesystem::path& path, TensorName name,
                               std::optional<DType> dtype = {}, const FileLimits& limits = {});
 /// One tensor of such a file, as COO.
@@ -74,7 +79,8 @@ SPGRAD_API CooTensor load_coo(const std::filesystem::path& path, TensorName name
 SPGRAD_API Tensor load_dense(const std::filesystem::path& path, TensorName name,
                              std::optional<DType> dtype = {}, const FileLimits& limits = {});
 
-/// The names in a safetensors file or an .npz archive, sorted.
+/// The names in a safetensors file, an index of shards or an .npz archive, or the paths of a tar
+/// archive's Matrix Market members. Sorted.
 SPGRAD_API std::vector<std::string> tensor_names(const std::filesystem::path& path,
                                                  const FileLimits& limits = {});
 

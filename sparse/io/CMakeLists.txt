@@ -2,10 +2,12 @@ target_sources(spgrad_objects PRIVATE
   atomic_file.cpp
   bad_input.cpp
   byte_source.cpp
+  checkpoint.cpp
   compress.cpp
   content.cpp
   elements.cpp
   holds.cpp
+  input_file.cpp
   limits.cpp
   line_reader.cpp
   load.cpp
@@ -26,7 +28,11 @@ target_sources(spgrad_objects PRIVATE
   safetensors_header.cpp
   save.cpp
   scipy_matrix.cpp
+  shard_index.cpp
+  shards.cpp
   stream.cpp
+  tar_matrices.cpp
+  tar_reader.cpp
   text_sink.cpp
   zip_reader.cpp
   zip_source.cpp)

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "sparse/io/bad_input.hpp"
+#include "sparse/io/system_call.hpp"
 
 namespace spgrad::detail::io {
 namespace {
@@ -19,6 +20,7 @@ namespace fs = std::filesystem;
 
 [[noreturn]] void reject_step(std::string_view step) {
   const int cause = errno;
+  if (cause == ENOMEM) out_of_memory("write the file");
   std::string_view remedy = "check the path, and that you may write to the file and its folder";
   if (cause == ENOSPC || cause == EDQUOT || cause == EFBIG) remedy = "free space or save elsewhere";
   if (cause == ENOENT) remedy = "make its folder first";
@@ -31,6 +33,7 @@ fs::path follow_links(fs::path path) {
   for (int i = 0; i < most_links; ++i) {
     std::error_code not_a_link;
     const fs::path next = fs::read_symlink(path, not_a_link);
+    if (not_a_link == std::errc::interrupted) continue;
     if (not_a_link) break;
     path = path.parent_path() / next;
   }
@@ -39,7 +42,7 @@ fs::path follow_links(fs::path path) {
 
 std::optional<struct stat> file_to_replace(const fs::path& target) {
   struct stat status {};
-  if (stat(target.c_str(), &status) != 0) {
+  if (uninterrupted([&] { return stat(target.c_str(), &status); }) != 0) {
     if (errno != ENOENT) reject_step("create");
     return std::nullopt;
   }
@@ -47,15 +50,28 @@ std::optional<struct stat> file_to_replace(const fs::path& target) {
     reject(whole_file, "it is a folder, a device or a pipe; give the path of a file");
   }
   // A rename asks only the folder's permission.
-  if (faccessat(AT_FDCWD, target.c_str(), W_OK, AT_EACCESS) != 0) reject_step("replace");
+  if (uninterrupted([&] { return faccessat(AT_FDCWD, target.c_str(), W_OK, AT_EACCESS); }) != 0) {
+    reject_step("replace");
+  }
   return status;
+}
+
+void copy_permissions(const struct stat& from, int descriptor) {
+  const auto give_to = [&](uid_t owner) {
+    return uninterrupted([&] { return fchown(descriptor, owner, from.st_gid); }) == 0;
+  };
+  mode_t mode = from.st_mode & 0777;
+  // Only root may give a file away. If its group is lost too, the new one must gain nothing.
+  if (!give_to(from.st_uid) && !give_to(static_cast<uid_t>(-1))) mode &= 0707 | (mode & 07) << 3;
+  uninterrupted([&] { return fchmod(descriptor, mode); });  // fails where there are no modes
 }
 
 // Makes the rename durable. It has happened by now, so a failure here is not one of the save.
 void sync_folder(const fs::path& folder) {
-  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  const int descriptor =
+      uninterrupted([&] { return open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC); });
   if (descriptor < 0) return;
-  fsync(descriptor);
+  uninterrupted([&] { return fsync(descriptor); });
   close(descriptor);
 }
 
@@ -76,14 +92,15 @@ AtomicFile::AtomicFile(const fs::path& path)
 
 AtomicFile::~AtomicFile() {
   if (descriptor_ >= 0) close(descriptor_);
-  if (!temporary_.empty()) unlink(temporary_.c_str());
+  if (!temporary_.empty()) uninterrupted([&] { return unlink(temporary_.c_str()); });
 }
 
 void AtomicFile::write(std::span<const char> bytes) {
   while (!bytes.empty()) {
-    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
-    if (count < 0 && errno != EINTR) reject_step("write");
-    if (count > 0) bytes = bytes.subspan(static_cast<std::size_t>(count));
+    const ssize_t count =
+        uninterrupted([&] { return ::write(descriptor_, bytes.data(), bytes.size()); });
+    if (count < 0) reject_step("write");
+    bytes = bytes.subspan(static_cast<std::size_t>(count));
   }
 }
 
@@ -94,19 +111,15 @@ std::int64_t AtomicFile::seek(std::int64_t offset, int whence) {
 }
 
 void AtomicFile::commit() {
-  if (replaced_) {
-    mode_t mode = replaced_->st_mode & 0777;
-    // Only root may give a file away. If its group is lost too, the new one must gain nothing.
-    if (fchown(descriptor_, replaced_->st_uid, replaced_->st_gid) != 0 &&
-        fchown(descriptor_, static_cast<uid_t>(-1), replaced_->st_gid) != 0) {
-      mode &= 0707 | (mode & 07) << 3;
-    }
-    fchmod(descriptor_, mode);  // fails on file systems that have no modes
-  }
+  if (replaced_) copy_permissions(*replaced_, descriptor_);
   const fs::path folder = target_.parent_path() / ".";
   // Some file systems report a full disk only now.
-  if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0) reject_step("write");
-  if (std::rename(temporary_.c_str(), target_.c_str()) != 0) reject_step("replace");
+  if (uninterrupted([&] { return fsync(descriptor_); }) != 0) reject_step("write");
+  // An interrupted close has still closed the file, so it must not be repeated.
+  if (close(std::exchange(descriptor_, -1)) != 0 && errno != EINTR) reject_step("write");
+  if (uninterrupted([&] { return std::rename(temporary_.c_str(), target_.c_str()); }) != 0) {
+    reject_step("replace");
+  }
   temporary_.clear();
   sync_folder(folder);
 }

@@ -1,5 +1,6 @@
 #include "sparse/io/bad_input.hpp"
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -19,7 +20,15 @@ std::string excerpt(std::string_view text, std::size_t longest) {
   return fmt::format("'{}'", shown);
 }
 
+void out_of_memory(std::string_view task) {
+  fail<MemoryError>("no memory is left to {}; free some and try again", task);
+}
+
 std::string system_reason() { return std::generic_category().message(errno); }
+
+bool spells(std::string_view word, std::string_view keyword) {
+  return std::ranges::equal(word, keyword, {}, lower_case);
+}
 
 void throw_file_error(const std::filesystem::path& path, const BadInput& bad) {
   if (bad.line == whole_file) fail<FileError>("'{}': {}", path.string(), bad.what());

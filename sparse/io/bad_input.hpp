@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <new>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -35,21 +36,29 @@ template <class... Args>
 // what is printed, as an escaped byte takes four characters.
 std::string excerpt(std::string_view text, std::size_t longest = 40);
 
+// Throws a MemoryError for a `task` such as "read a tar archive".
+[[noreturn]] void out_of_memory(std::string_view task);
+
 // errno, in words.
 std::string system_reason();
 
 // Not std::tolower, which follows the locale.
 constexpr char lower_case(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c + 32) : c; }
 
+// Whether `word` is the lower-case `keyword` in any case.
+bool spells(std::string_view word, std::string_view keyword);
+
 [[noreturn]] void throw_file_error(const std::filesystem::path& path, const BadInput& bad);
 
-// Runs `work`, and makes what it rejects a FileError.
+// Runs `work`. What it rejects becomes a FileError, and any lack of memory a MemoryError.
 template <class Work>
 auto about_file(const std::filesystem::path& path, const Work& work) {
   try {
     return work();
   } catch (const BadInput& bad) {
     throw_file_error(path, bad);
+  } catch (const std::bad_alloc&) {
+    out_of_memory("work on the file");
   }
 }
 

@@ -34,12 +34,17 @@ void check_shape_bytes(const Shape& shape, DType dtype, Target target, const Fil
          shape, bytes, limits.shape_bytes);
 }
 
-void check_inflation(std::uint64_t inflated, std::uint64_t more, const FileLimits& limits) {
-  if (more <= limits.decompressed_bytes - inflated) return;
+void InflationBudget::check(std::uint64_t bytes) const {
+  if (bytes <= limit_ - spent_) return;
   reject(whole_file,
          "it inflates to more than the limit of {} bytes; if you trust the file, raise "
          "FileLimits::decompressed_bytes",
-         limits.decompressed_bytes);
+         limit_);
+}
+
+void InflationBudget::spend(std::uint64_t bytes) {
+  check(bytes);
+  spent_ += bytes;
 }
 
 void check_comments(std::size_t bytes, std::int64_t line, const FileLimits& limits) {

@@ -18,8 +18,19 @@ enum class Target { coo, csr, dense };
 // Rejects a sparse matrix whose `shape` alone would cost `target` more than `shape_bytes`.
 void check_shape_bytes(const Shape& shape, DType dtype, Target target, const FileLimits& limits);
 
-// Rejects `more` bytes on top of those `inflated` so far, past `decompressed_bytes`.
-void check_inflation(std::uint64_t inflated, std::uint64_t more, const FileLimits& limits);
+// Counts all that one call inflates, in however many files and members.
+class InflationBudget {
+ public:
+  explicit InflationBudget(const FileLimits& limits) : limit_(limits.decompressed_bytes) {}
+
+  // Each rejects further `bytes` that would go past `decompressed_bytes`.
+  void check(std::uint64_t bytes) const;
+  void spend(std::uint64_t bytes);
+
+ private:
+  std::uint64_t limit_;
+  std::uint64_t spent_ = 0;
+};
 
 // Rejects consecutive comments and blank lines, found at `line`, past `comment_bytes`.
 void check_comments(std::size_t bytes, std::int64_t line, const FileLimits& limits);

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "sparse/io/bad_input.hpp"
+#include "sparse/io/content.hpp"
 
 namespace spgrad::detail::io {
 namespace {
@@ -26,27 +27,6 @@ constexpr std::array<Encoding, 5> encodings{{{"\xff\xfe\0\0"sv, 4, false},
                                              {"\xff\xfe"sv, 2, false},
                                              {"\xfe\xff"sv, 2, true},
                                              {"\xef\xbb\xbf"sv, 1, false}}};
-
-struct Container {
-  std::string_view name;
-  std::size_t offset;
-  std::string_view magic;
-};
-
-// What matrices are often shipped in.
-constexpr std::array<Container, 5> containers{{{"a tar archive", 257, "ustar\0"sv},
-                                               {"a tar archive", 257, "ustar  \0"sv},
-                                               {"bzip2 data", 0, "BZh"sv},
-                                               {"xz data", 0, "\xfd\x37zXZ\0"sv},
-                                               {"Zstandard data", 0, "\x28\xb5\x2f\xfd"sv}}};
-
-void reject_containers(std::string_view start) {
-  for (const auto& [name, offset, magic] : containers) {
-    if (start.size() > offset && start.substr(offset).starts_with(magic)) {
-      reject(whole_file, "it is {}, not text; unpack it first", name);
-    }
-  }
-}
 
 // A CR before an LF becomes a blank, and any other an LF. One at the very end has to wait for
 // the byte after it.
@@ -76,7 +56,7 @@ std::int64_t count_lines(std::string_view text) {
 LineReader::LineReader(ByteSource& source, std::size_t max_line_bytes)
     : source_(&source), max_line_bytes_(max_line_bytes) {
   append_bytes(pending_);
-  reject_containers(pending_);
+  reject_other_formats(pending_);
   for (const Encoding& encoding : encodings) {
     if (pending_.starts_with(encoding.mark)) {
       pending_.erase(0, encoding.mark.size());
@@ -124,6 +104,12 @@ void LineReader::unread(std::string_view lines) {
 void LineReader::check_lengths(std::string_view text) const {
   for (std::int64_t line = lines_read_ + 1; text.size() > max_line_bytes_; ++line) {
     const std::size_t end = text.find('\n');
+    if (end > max_line_bytes_ && line == 1 && !text.starts_with('%')) {
+      reject_format(line,
+                    fmt::format("it starts with no banner, and has no line end within the limit of "
+                                "{} bytes (FileLimits::line_bytes)",
+                                max_line_bytes_));
+    }
     if (end > max_line_bytes_) {
       reject(line,
              "the line is longer than the limit of {} bytes; check that the file is text and has "

@@ -6,17 +6,24 @@
 
 #include "sparse/io/bad_input.hpp"
 #include "sparse/io/byte_source.hpp"
+#include "sparse/io/checkpoint.hpp"
 #include "sparse/io/compress.hpp"
 #include "sparse/io/content.hpp"
 #include "sparse/io/entries.hpp"
 #include "sparse/io/holds.hpp"
+#include "sparse/io/input_file.hpp"
 #include "sparse/io/limits.hpp"
+#include "sparse/io/line_reader.hpp"
+#include "sparse/io/mtx_header.hpp"
 #include "sparse/io/mtx_reader.hpp"
 #include "sparse/io/names.hpp"
 #include "sparse/io/npy.hpp"
 #include "sparse/io/npz_archive.hpp"
 #include "sparse/io/safetensors.hpp"
 #include "sparse/io/scipy_matrix.hpp"
+#include "sparse/io/shard_index.hpp"
+#include "sparse/io/shards.hpp"
+#include "sparse/io/tar_matrices.hpp"
 #include "sparse/parts.hpp"
 #include "src/error.hpp"
 #include "src/format.hpp"
@@ -32,37 +39,78 @@ struct Request {
   const FileLimits& limits;
 };
 
-// Rejects what no reader takes, and what has no names if those are asked for.
-void check_content(Content content, bool by_name) {
-  if (content == Content::pickle) reject_pickle();
-  if (content == Content::gzip) reject(whole_file, "it is gzipped twice; unpack it first");
-  if (by_name && content != Content::safetensors && content != Content::zip) {
-    reject(whole_file,
-           "it is neither safetensors nor .npz, which alone have names; check that it is the right "
-           "file and not a Git LFS pointer, or load it without a name");
+// A file that is open, and whose content is known.
+struct Input {
+  Input(const std::filesystem::path& path, const FileLimits& limits)
+      : file(path), budget(limits), bytes(file, budget) {
+    if (bytes.content() == Content::pickle) reject_pickle();
+    if (bytes.content() == Content::gzip) {
+      reject(whole_file, "it is gzipped twice; unpack it first");
+    }
+    if (bytes.content() == Content::zip && (!file.size() || bytes.is_gzipped())) {
+      reject(whole_file,
+             "it is a zip archive in a pipe or inside gzip, where it can't be read from its end; "
+             "unpack or copy it to a plain file first");
+    }
   }
+
+  InputFile file;
+  InflationBudget budget;
+  ByteSource bytes;
+};
+
+// For .npy and for text. If the text is not even Matrix Market, that is what the error says.
+[[noreturn]] void reject_nameless(ByteSource& bytes, const FileLimits& limits) {
+  if (bytes.content() == Content::text) {
+    LineReader lines(bytes, limits.line_bytes);
+    read_mtx_header(lines, limits);
+  }
+  reject(whole_file,
+         "it is {}, and neither safetensors nor .npz nor tar, which alone have names; load it "
+         "without a name",
+         bytes.content() == Content::text ? "Matrix Market" : "one NumPy array");
+}
+
+Tensor as_asked(const Tensor& dense, const Request& request) {
+  return convert_if_held(dense, request.dtype.value_or(dense.dtype()));
+}
+
+Stored read_npz(const InputFile& file, const Request& request) {
+  NpzArchive archive(file, request.limits);
+  if (const auto prefix = matrix_prefix(archive, request.name)) {
+    return read_scipy_matrix(archive, *prefix, request.dtype, request.limits);
+  }
+  if (const auto matrices = matrix_names(archive); !request.name && !matrices.empty()) {
+    reject(whole_file, "it holds {} arrays; name one, or the sparse matrix {}",
+           archive.names().size(), some_of(matrices));
+  }
+  return as_asked(read_tensor(archive, request.name), request);
 }
 
 Stored read_file(const Request& request, Target target) {
-  const auto as_asked = [&](const Tensor& dense) {
-    return convert_if_held(dense, request.dtype.value_or(dense.dtype()));
-  };
-  ByteSource bytes(request.path, request.limits);
-  check_content(bytes.content(), request.name.has_value());
+  const FileLimits& limits = request.limits;
+  Input input(request.path, limits);
+  ByteSource& bytes = input.bytes;
   switch (bytes.content()) {
-    case Content::npy:
-      return as_asked(read_npy(bytes, request.limits));
-    case Content::safetensors:
-      return as_asked(read_safetensors(bytes, request.name, request.limits));
-    case Content::zip: {
-      NpzArchive archive(bytes, request.limits);
-      if (!request.name && is_scipy_matrix(archive)) {
-        return read_scipy_matrix(archive, request.dtype, request.limits);
-      }
-      return as_asked(archive.array(choose_name(archive.names(), request.name)));
+    case Content::zip:
+      return read_npz(input.file, request);
+    case Content::safetensors: {
+      Safetensors tensors(bytes, limits);
+      return as_asked(read_tensor(tensors, request.name), request);
     }
+    case Content::json: {
+      Shards shards(request.path, read_shard_index(bytes, limits), limits, input.budget);
+      return as_asked(read_tensor(shards, request.name), request);
+    }
+    case Content::tar:
+      return read_tar_matrix(bytes, request.name, limits, [&](Stream& member) {
+        ByteSource text(member, input.budget);
+        return read_mtx(text, request.dtype, target, limits);
+      });
     default:
-      return read_mtx(bytes, request.dtype, target, request.limits);
+      if (request.name) reject_nameless(bytes, limits);
+      if (bytes.content() == Content::text) return read_mtx(bytes, request.dtype, target, limits);
+      return as_asked(read_npy(bytes, limits).elements, request);
   }
 }
 
@@ -122,10 +170,22 @@ Tensor dense_from(const Request& request) {
 }
 
 std::vector<std::string> names_in(const std::filesystem::path& path, const FileLimits& limits) {
-  ByteSource bytes(path, limits);
-  check_content(bytes.content(), true);
-  if (bytes.content() == Content::safetensors) return safetensors_names(bytes, limits);
-  return NpzArchive(bytes, limits).names();
+  Input input(path, limits);
+  switch (input.bytes.content()) {
+    case Content::zip:
+      return NpzArchive(input.file, limits).names();
+    case Content::safetensors: {
+      Safetensors tensors(input.bytes, limits);
+      tensors.read({});  // which checks that the file is whole
+      return tensors.names();
+    }
+    case Content::json:
+      return keys_of(read_shard_index(input.bytes, limits));
+    case Content::tar:
+      return tar_matrix_names(input.bytes, limits);
+    default:
+      reject_nameless(input.bytes, limits);
+  }
 }
 
 }  // namespace

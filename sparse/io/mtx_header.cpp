@@ -1,6 +1,5 @@
 #include "sparse/io/mtx_header.hpp"
 
-#include <algorithm>
 #include <initializer_list>
 #include <limits>
 #include <optional>
@@ -9,6 +8,7 @@
 #include <utility>
 
 #include "sparse/io/bad_input.hpp"
+#include "sparse/io/content.hpp"
 #include "sparse/io/limits.hpp"
 #include "sparse/io/numbers.hpp"
 #include "sparse/io/scanner.hpp"
@@ -17,11 +17,6 @@ namespace spgrad::detail::io {
 namespace {
 
 constexpr std::string_view banner_example = "'%%MatrixMarket matrix coordinate real general'";
-
-bool spells(std::string_view word, std::string_view keyword) {
-  return std::equal(word.begin(), word.end(), keyword.begin(), keyword.end(),
-                    [](char c, char lower) { return lower_case(c) == lower; });
-}
 
 template <class Enum>
 Enum keyword(Scanner& scanner, std::string_view role,
@@ -37,9 +32,17 @@ Enum keyword(Scanner& scanner, std::string_view role,
          word.empty() ? "missing" : excerpt(word), names, banner_example);
 }
 
+[[noreturn]] void reject_without_banner(std::int64_t line, std::string_view evidence) {
+  reject_format(line, evidence,
+                fmt::format("convert it to one of those, or if it is Matrix Market, start it with "
+                            "a line like {}",
+                            banner_example));
+}
+
 // Empty for a blank line or a comment.
 std::optional<MtxHeader> parse_banner(Scanner& scanner) {
   const bool is_comment = !scanner.has_word();
+  const std::string_view line = scanner.rest();
   // Prose may name the format too, and an old banner may be commented out.
   if (scanner.rest().starts_with("% ") || scanner.rest().starts_with("%%%")) return std::nullopt;
   scanner.enter_comment();
@@ -47,9 +50,11 @@ std::optional<MtxHeader> parse_banner(Scanner& scanner) {
   constexpr std::string_view format_name = "matrixmarket";
   if (!spells(first.substr(0, format_name.size()), format_name)) {
     if (is_comment) return std::nullopt;
-    reject(scanner.line(),
-           "found {} before any banner; a Matrix Market file starts with a line like {}",
-           excerpt(first), banner_example);
+    const bool is_number = first.find_first_not_of("0123456789") == std::string_view::npos;
+    reject_without_banner(
+        scanner.line(),
+        is_number ? fmt::format("it has the number {} before any banner", excerpt(first))
+                  : fmt::format("it starts with {}", excerpt(line.substr(0, line.find('\n')))));
   }
   if (first.size() > format_name.size()) {
     reject(scanner.line(),
@@ -156,8 +161,8 @@ MtxHeader read_mtx_header(LineReader& lines, const FileLimits& limits) {
   if (header) {
     reject(lines.line(), "the file ends before its size line; copy or download it again");
   }
-  reject(lines.line(), "the file {}; a Matrix Market file starts with a line like {}",
-         lines.line() == 0 ? "is empty" : "ends without a banner", banner_example);
+  if (lines.line() == 0) reject(whole_file, "the file is empty; copy or download it again");
+  reject_without_banner(lines.line(), "it ends without a banner");
 }
 
 }  // namespace spgrad::detail::io

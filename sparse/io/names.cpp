@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
-
-#include "sparse/io/bad_input.hpp"
+#include <utility>
 
 namespace spgrad::detail::io {
 namespace {
@@ -15,43 +14,36 @@ std::ptrdiff_t likeness(std::string_view a, std::string_view b) {
   return (head - a.begin()) + (tail - a.rbegin());
 }
 
+}  // namespace
+
+std::string choose_name(std::vector<std::string> names, std::optional<std::string_view> wanted) {
+  if (names.empty()) reject(whole_file, "it holds no tensors; check that it is the right file");
+  if (!wanted) {
+    if (names.size() == 1) return names.front();
+    reject(whole_file, "it holds {} tensors; name one of {}", names.size(), some_of(names));
+  }
+  if (std::ranges::find(names, *wanted) == names.end()) reject_name(std::move(names), *wanted);
+  return std::string(*wanted);
+}
+
+void reject_name(std::vector<std::string> names, std::string_view wanted) {
+  std::stable_sort(names.begin(), names.end(), [&](const std::string& a, const std::string& b) {
+    return likeness(a, wanted) > likeness(b, wanted);
+  });
+  reject(whole_file, "it has no tensor {}; name one of {}", quoted_name(wanted), some_of(names));
+}
+
+std::string quoted_name(std::string_view name) {
+  constexpr std::size_t longest = 200;
+  return excerpt(name, longest);
+}
+
 std::string some_of(const std::vector<std::string>& names) {
   const std::size_t shown = std::min<std::size_t>(names.size(), 5);
   std::string list;
   for (std::size_t i = 0; i < shown; ++i) list += (i == 0 ? "" : ", ") + quoted_name(names[i]);
   if (shown == names.size()) return list;
   return fmt::format("{} and {} more that tensor_names lists", list, names.size() - shown);
-}
-
-}  // namespace
-
-std::string choose_name(std::vector<std::string> names, std::optional<std::string_view> wanted) {
-  const auto has = [&](std::string_view name) {
-    return std::find(names.begin(), names.end(), name) != names.end();
-  };
-  if (names.empty()) reject(whole_file, "it holds no tensors; check that it is the right file");
-  if (!wanted) {
-    if (names.size() == 1) return names.front();
-    reject(whole_file, "it holds {} tensors; name one of {}", names.size(), some_of(names));
-  }
-
-  std::string name(*wanted);
-  if (has(name)) return name;
-  if (has(name + "_orig") && has(name + "_mask")) {
-    reject(whole_file,
-           "it has no tensor {}, but has {} and {}; multiply those two, or call "
-           "torch.nn.utils.prune.remove before saving",
-           quoted_name(name), quoted_name(name + "_orig"), quoted_name(name + "_mask"));
-  }
-  std::stable_sort(names.begin(), names.end(), [&](const std::string& a, const std::string& b) {
-    return likeness(a, name) > likeness(b, name);
-  });
-  reject(whole_file, "it has no tensor {}; name one of {}", quoted_name(name), some_of(names));
-}
-
-std::string quoted_name(std::string_view name) {
-  constexpr std::size_t longest = 200;
-  return excerpt(name, longest);
 }
 
 }  // namespace spgrad::detail::io

@@ -42,7 +42,7 @@ Tensor read_column_major(Stream& stream, const ElementType& type, std::endian or
 
 }  // namespace
 
-Tensor read_npy(Stream& stream, const FileLimits& limits) {
+NpyArray read_npy(Stream& stream, const FileLimits& limits) {
   const NpyHeader header = read_npy_header(stream, limits);
   const auto [order, code] = parse_descr(header.descr);
   const ElementType* type = numpy_type(code);
@@ -53,10 +53,10 @@ Tensor read_npy(Stream& stream, const FileLimits& limits) {
            excerpt(header.descr));
   }
   check_dimensions(header.shape, limits);
-  Tensor array = header.fortran_order ? read_column_major(stream, *type, order, header.shape)
-                                      : read_elements(stream, *type, order, header.shape);
+  const Tensor array = header.fortran_order ? read_column_major(stream, *type, order, header.shape)
+                                            : read_elements(stream, *type, order, header.shape);
   stream.expect_end();
-  return array;
+  return {array, type->kind == ElementType::Kind::boolean};
 }
 
 std::string read_npy_word(Stream& stream, const FileLimits& limits) {

@@ -10,10 +10,15 @@
 
 namespace spgrad::detail::io {
 
+struct NpyArray {
+  Tensor elements;  // contiguous, in its own dtype
+  bool is_bool;     // which no dtype tells
+};
+
 // Each reads the stream to its end.
 
-// An array of numbers, contiguous, in its own dtype.
-Tensor read_npy(Stream& stream, const FileLimits& limits);
+// An array of numbers.
+NpyArray read_npy(Stream& stream, const FileLimits& limits);
 // An array of one short ASCII string, saved as bytes or as text.
 std::string read_npy_word(Stream& stream, const FileLimits& limits);
 

@@ -6,7 +6,6 @@
 #include "sparse/io/bad_input.hpp"
 #include "sparse/io/content.hpp"
 #include "sparse/io/names.hpp"
-#include "sparse/io/npy.hpp"
 
 namespace spgrad::detail::io {
 namespace {
@@ -17,7 +16,7 @@ std::string member_of(const std::string& name) { return name + std::string(suffi
 
 }  // namespace
 
-NpzArchive::NpzArchive(const ByteSource& file, const FileLimits& limits)
+NpzArchive::NpzArchive(const InputFile& file, const FileLimits& limits)
     : zip_(file, limits), limits_(limits) {
   const std::vector<std::string> members = zip_.names();
   for (const std::string& member : members) {
@@ -25,7 +24,7 @@ NpzArchive::NpzArchive(const ByteSource& file, const FileLimits& limits)
     if (member.ends_with(suffix)) names_.push_back(member.substr(0, member.size() - suffix.size()));
   }
   if (names_.empty() && !members.empty()) {
-    reject(whole_file, "it is a zip archive without NumPy arrays; unpack it first");
+    reject_format(whole_file, "it is a zip archive without NumPy arrays", "unpack it first");
   }
   std::sort(names_.begin(), names_.end());
 }
@@ -33,21 +32,26 @@ NpzArchive::NpzArchive(const ByteSource& file, const FileLimits& limits)
 bool NpzArchive::has(const std::string& name) const { return zip_.has(member_of(name)); }
 
 template <class T>
-T NpzArchive::read(const std::string& name, T (*reader)(Stream&, const FileLimits&),
-                   const FileLimits& limits) {
-  try {
-    return reader(*zip_.open(member_of(name)), limits);
-  } catch (const BadInput& bad) {
-    reject(whole_file, "in the array {}, {}", quoted_name(name), bad.what());
+T NpzArchive::read_member(const std::string& name, T (*reader)(Stream&, const FileLimits&),
+                          const FileLimits& limits) {
+  return within("array", name, [&] { return reader(*zip_.open(member_of(name)), limits); });
+}
+
+std::vector<Tensor> NpzArchive::read(const std::vector<std::string>& names) {
+  std::vector<Tensor> arrays;
+  arrays.reserve(names.size());
+  for (const std::string& name : names) {
+    arrays.push_back(read_member(name, read_npy, limits_).elements);
   }
+  return arrays;
 }
 
-Tensor NpzArchive::array(const std::string& name) { return read(name, read_npy, limits_); }
-
-Tensor NpzArchive::part(const std::string& name) {
-  return read(name, read_npy, {.header_bytes = limits_.header_bytes});
+NpyArray NpzArchive::part(const std::string& name) {
+  return read_member(name, read_npy, {.header_bytes = limits_.header_bytes});
 }
 
-std::string NpzArchive::word(const std::string& name) { return read(name, read_npy_word, limits_); }
+std::string NpzArchive::word(const std::string& name) {
+  return read_member(name, read_npy_word, limits_);
+}
 
 }  // namespace spgrad::detail::io

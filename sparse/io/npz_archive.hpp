@@ -4,31 +4,32 @@
 #include <string>
 #include <vector>
 
-#include "sparse/io/byte_source.hpp"
+#include "sparse/io/checkpoint.hpp"
+#include "sparse/io/input_file.hpp"
+#include "sparse/io/npy.hpp"
 #include "sparse/io/zip_reader.hpp"
 
 namespace spgrad::detail::io {
 
 // An .npz file: a zip archive whose member "x.npy" is the array named "x".
-class NpzArchive {
+class NpzArchive final : public Checkpoint {
  public:
   // Rejects an archive of other things, such as a PyTorch checkpoint.
-  NpzArchive(const ByteSource& file, const FileLimits& limits);
+  NpzArchive(const InputFile& file, const FileLimits& limits);
 
-  // Sorted.
-  const std::vector<std::string>& names() const { return names_; }
+  std::vector<std::string> names() const override { return names_; }
   bool has(const std::string& name) const;
 
-  // Each takes a name that the archive has.
-  Tensor array(const std::string& name);
+  // Each takes names that the archive has.
+  std::vector<Tensor> read(const std::vector<std::string>& names) override;
   // An array of a sparse matrix, whose shape is not the result's and has no limits of its own.
-  Tensor part(const std::string& name);
+  NpyArray part(const std::string& name);
   std::string word(const std::string& name);
 
  private:
   template <class T>
-  T read(const std::string& name, T (*reader)(Stream&, const FileLimits&),
-         const FileLimits& limits);
+  T read_member(const std::string& name, T (*reader)(Stream&, const FileLimits&),
+                const FileLimits& limits);
 
   ZipReader zip_;
   FileLimits limits_;

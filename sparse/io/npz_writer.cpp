@@ -3,6 +3,7 @@
 #include <zip.h>
 
 #include <array>
+#include <cerrno>
 #include <cstdio>
 #include <exception>
 #include <memory>
@@ -12,8 +13,8 @@
 #include "sparse/io/bad_input.hpp"
 #include "sparse/io/elements.hpp"
 #include "sparse/io/npy.hpp"
+#include "sparse/io/zip_error.hpp"
 #include "sparse/pattern.hpp"
-#include "src/error.hpp"
 
 namespace spgrad::detail::io {
 namespace {
@@ -40,9 +41,7 @@ class Destination {
 
   [[noreturn]] void rethrow(zip_error_t* error) const {
     if (failure_) std::rethrow_exception(failure_);
-    if (zip_error_code_zip(error) == ZIP_ER_MEMORY) {
-      fail<MemoryError>("no memory is left to write a zip archive");
-    }
+    if (is_out_of_memory(*error)) out_of_memory("write a zip archive");
     reject(whole_file, "libzip cannot write it (error {}); save it as .mtx.gz instead",
            zip_error_code_zip(error));
   }
@@ -102,6 +101,7 @@ void write_zip(AtomicFile& file, const std::vector<Member>& members) {
   Destination destination(file);
   zip_error_t error;
   zip_error_init(&error);
+  errno = 0;
   zip_source_t* source = zip_source_function_create(Destination::callback, &destination, &error);
   if (source == nullptr) destination.rethrow(&error);
   std::unique_ptr<zip_t, void (*)(zip_t*)> archive(

@@ -2,28 +2,17 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <utility>
 
 #include "sparse/io/bad_input.hpp"
 #include "sparse/io/elements.hpp"
 #include "sparse/io/limits.hpp"
 #include "sparse/io/names.hpp"
-#include "sparse/io/safetensors_header.hpp"
 #include "src/format.hpp"
 
 namespace spgrad::detail::io {
 namespace {
-
-TensorRecords read_records(ByteSource& bytes, const FileLimits& limits) {
-  return parse_safetensors_header(bytes.read_header(sizeof(std::uint64_t), limits), limits);
-}
-
-std::vector<std::string> names_of(const TensorRecords& records) {
-  std::vector<std::string> names;
-  names.reserve(records.size());
-  for (const auto& [name, record] : records) names.push_back(name);
-  return names;
-}
 
 // The format allows neither a gap nor an overlap between tensors.
 std::uint64_t data_bytes(const TensorRecords& records) {
@@ -62,27 +51,36 @@ const ElementType& checked_type(const std::string& name, const TensorRecord& rec
 
 }  // namespace
 
-std::vector<std::string> safetensors_names(ByteSource& bytes, const FileLimits& limits) {
-  const TensorRecords records = read_records(bytes, limits);
-  bytes.skip(data_bytes(records));
-  bytes.expect_end();
-  return names_of(records);
-}
+Safetensors::Safetensors(Stream& bytes, const FileLimits& limits)
+    : bytes_(&bytes),
+      limits_(limits),
+      records_(parse_safetensors_header(bytes.read_header(sizeof(std::uint64_t), limits), limits)),
+      data_bytes_(data_bytes(records_)) {}
 
-Tensor read_safetensors(ByteSource& bytes, std::optional<std::string_view> name,
-                        const FileLimits& limits) {
-  const TensorRecords records = read_records(bytes, limits);
-  const std::uint64_t total = data_bytes(records);
-  const std::string chosen = choose_name(names_of(records), name);
-  const TensorRecord& record = records.at(chosen);
-  const ElementType& type = checked_type(chosen, record);
-  check_dimensions(record.shape, limits);
+std::vector<std::string> Safetensors::names() const { return keys_of(records_); }
 
-  bytes.skip(record.begin);
-  Tensor tensor = read_elements(bytes, type, std::endian::little, record.shape);
-  bytes.skip(total - record.end);
-  bytes.expect_end();
-  return tensor;
+std::vector<Tensor> Safetensors::read(const std::vector<std::string>& names) {
+  std::vector<std::string> in_file_order = names;
+  std::ranges::sort(in_file_order, {}, [&](const std::string& name) {
+    return std::pair(records_.at(name).begin, records_.at(name).end);
+  });
+  std::map<std::string, Tensor> found;
+  std::uint64_t position = 0;
+  for (const std::string& name : in_file_order) {
+    const TensorRecord& record = records_.at(name);
+    const ElementType& type = checked_type(name, record);
+    check_dimensions(record.shape, limits_);
+    bytes_->skip(record.begin - position);
+    found.emplace(name, read_elements(*bytes_, type, std::endian::little, record.shape));
+    position = record.end;
+  }
+  bytes_->skip(data_bytes_ - position);
+  bytes_->expect_end();
+
+  std::vector<Tensor> tensors;
+  tensors.reserve(names.size());
+  for (const std::string& name : names) tensors.push_back(found.at(name));
+  return tensors;
 }
 
 }  // namespace spgrad::detail::io

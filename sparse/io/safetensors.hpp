@@ -1,20 +1,32 @@
-// A safetensors file: the length of a JSON header, the header, then the tensors' bytes end to end.
 #pragma once
 
-#include <optional>
+#include <cstdint>
 #include <spgrad/io.hpp>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "sparse/io/byte_source.hpp"
+#include "sparse/io/checkpoint.hpp"
+#include "sparse/io/safetensors_header.hpp"
+#include "sparse/io/stream.hpp"
 
 namespace spgrad::detail::io {
 
-// Each checks the whole file's layout and length, and seeks past the tensors that it doesn't need.
+// A safetensors file: the length of a JSON header, the header, then the tensors' bytes end to end.
+class Safetensors final : public Checkpoint {
+ public:
+  // Reads the header. It must not outlive `bytes`.
+  Safetensors(Stream& bytes, const FileLimits& limits);
 
-std::vector<std::string> safetensors_names(ByteSource& bytes, const FileLimits& limits);
-Tensor read_safetensors(ByteSource& bytes, std::optional<std::string_view> name,
-                        const FileLimits& limits);
+  std::vector<std::string> names() const override;
+  bool has(const std::string& name) const { return records_.contains(name); }
+  // Seeks past the other tensors, and checks the length of the whole file.
+  std::vector<Tensor> read(const std::vector<std::string>& names) override;
+
+ private:
+  Stream* bytes_;
+  FileLimits limits_;
+  TensorRecords records_;
+  std::uint64_t data_bytes_;
+};
 
 }  // namespace spgrad::detail::io

@@ -1,5 +1,5 @@
-// The library's one use of JSON. It parses by events, as a document tree would take many times the
-// header's size, and would let the last of two equal names win in silence.
+// Parses by events, as a document tree would take many times the header's size, and would let the
+// last of two equal names win in silence.
 #include "sparse/io/safetensors_header.hpp"
 
 #include <nlohmann/json.hpp>

@@ -2,10 +2,21 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "sparse/io/bad_input.hpp"
 
 namespace spgrad::detail::io {
+
+void Stream::skip(std::uint64_t count) {
+  vouches_for(count);
+  std::vector<char> discarded(std::min<std::uint64_t>(count, stream_buffer_bytes));
+  while (count > 0) {
+    const std::size_t step = std::min<std::uint64_t>(count, discarded.size());
+    read_exactly({discarded.data(), step}, "its data");
+    count -= step;
+  }
+}
 
 void Stream::read_exactly(std::span<char> out, std::string_view part) {
   if (read(out) < out.size()) reject_truncated(part);
@@ -23,11 +34,10 @@ std::string Stream::read_header(std::size_t width, const FileLimits& limits) {
            length, limits.header_bytes);
   }
 
-  constexpr std::size_t step = std::size_t{1} << 16;
   std::string header;
   while (header.size() < length) {
     const std::size_t before = header.size();
-    header.resize(std::min<std::size_t>(length, before + step));
+    header.resize(std::min<std::size_t>(length, before + stream_buffer_bytes));
     read_exactly(std::span(header).subspan(before), "its header");
   }
   return header;

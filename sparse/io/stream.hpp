@@ -9,6 +9,9 @@
 
 namespace spgrad::detail::io {
 
+// The size of a buffer between two streams. It belongs on the heap, as a stack may be small.
+inline constexpr std::size_t stream_buffer_bytes = std::size_t{1} << 16;
+
 // Bytes to be read in order: a file, or a member of an archive.
 class Stream {
  public:
@@ -22,6 +25,8 @@ class Stream {
   // Rejects `count` more bytes of data if it is plain already that they won't come, or may not.
   // True if the file system vouches for them; a size that the file claims is no proof.
   virtual bool vouches_for(std::uint64_t count) const = 0;
+  // Moves past `count` bytes of data, by seeking where it can.
+  virtual void skip(std::uint64_t count);
 
   // Rejects data that ends inside `part`, such as "its header".
   void read_exactly(std::span<char> out, std::string_view part);

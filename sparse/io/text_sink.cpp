@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "src/error.hpp"
+#include "sparse/io/bad_input.hpp"
 
 namespace spgrad::detail::io {
 namespace {
@@ -26,7 +26,7 @@ TextSink::TextSink(AtomicFile& file, bool gzip) : file_(&file) {
   gzip_.reset(new z_stream{});
   if (deflateInit2(gzip_.get(), Z_DEFAULT_COMPRESSION, Z_DEFLATED, MAX_WBITS + gzip_wrapper,
                    default_memory_level, Z_DEFAULT_STRATEGY) != Z_OK) {
-    fail<MemoryError>("no memory is left to write gzip data");
+    out_of_memory("write gzip data");
   }
 }
 

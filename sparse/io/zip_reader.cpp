@@ -3,17 +3,16 @@
 #include <zip.h>
 
 #include <algorithm>
+#include <cerrno>
 
 #include "sparse/io/bad_input.hpp"
-#include "sparse/io/limits.hpp"
 #include "sparse/io/names.hpp"
-#include "src/error.hpp"
+#include "sparse/io/zip_error.hpp"
 
 namespace spgrad::detail::io {
 namespace {
 
 [[noreturn]] void reject_archive(int code) {
-  if (code == ZIP_ER_MEMORY) fail<MemoryError>("no memory is left to read a zip archive");
   if (code == ZIP_ER_NOPASSWD || code == ZIP_ER_ENCRNOTSUPP || code == ZIP_ER_COMPNOTSUPP) {
     reject(whole_file,
            "the zip archive is encrypted, or compressed other than by deflate; write it again with "
@@ -26,19 +25,17 @@ namespace {
          zip_error_strerror(&error));
 }
 
-[[noreturn]] void reject_archive(zip_error_t* error) { reject_archive(zip_error_code_zip(error)); }
-
-std::uint64_t size_of(const ByteSource& file) {
-  if (const auto size = file.size()) return *size;
-  reject(whole_file,
-         "it is a zip archive in a pipe or inside gzip, where it can't be read from its end; "
-         "unpack or copy it to a plain file first");
+[[noreturn]] void reject_archive(const zip_error_t* error) {
+  if (is_out_of_memory(*error)) out_of_memory("read a zip archive");
+  reject_archive(zip_error_code_zip(error));
 }
 
 zip_t* open_archive(ZipSource& source, const FileLimits& limits) {
-  int code = ZIP_ER_OK;
-  zip_t* archive = source.open(limits.header_bytes, code);
-  if (archive == nullptr) reject_archive(code);
+  zip_error_t error;
+  zip_error_init(&error);
+  errno = 0;
+  zip_t* archive = source.open(limits.header_bytes, error);
+  if (archive == nullptr) reject_archive(&error);
   return archive;
 }
 
@@ -55,6 +52,7 @@ class MemberStream final : public Stream {
     std::size_t filled = 0;
     while (filled < out.size()) {
       const auto room = std::min<std::uint64_t>({out.size() - filled, step, std::max(left_, one)});
+      errno = 0;
       const zip_int64_t count = zip_fread(file_.get(), out.data() + filled, room);
       if (count < 0) reject_archive(zip_file_get_error(file_.get()));
       if (count == 0) break;
@@ -79,10 +77,10 @@ class MemberStream final : public Stream {
 
 }  // namespace
 
-ZipReader::ZipReader(const ByteSource& file, const FileLimits& limits)
-    : source_(file.descriptor(), size_of(file)),
+ZipReader::ZipReader(const InputFile& file, const FileLimits& limits)
+    : source_(file.descriptor(), file.size().value()),
       archive_(open_archive(source_, limits), zip_discard),
-      limits_(limits) {
+      budget_(limits) {
   const auto count = static_cast<std::uint64_t>(zip_get_num_entries(archive_.get(), 0));
   for (std::uint64_t i = 0; i < count; ++i) {
     const char* name = zip_get_name(archive_.get(), i, 0);
@@ -94,23 +92,18 @@ ZipReader::ZipReader(const ByteSource& file, const FileLimits& limits)
   }
 }
 
-std::vector<std::string> ZipReader::names() const {
-  std::vector<std::string> names;
-  names.reserve(members_.size());
-  for (const auto& [name, index] : members_) names.push_back(name);
-  return names;
-}
+std::vector<std::string> ZipReader::names() const { return keys_of(members_); }
 
 std::unique_ptr<Stream> ZipReader::open(const std::string& name) {
   zip_stat_t entry;
+  errno = 0;
   if (zip_stat_index(archive_.get(), members_.at(name), 0, &entry) != 0) {
     reject_archive(zip_get_error(archive_.get()));
   }
   if (entry.comp_method != ZIP_CM_STORE) {
     // NumPy writes no other, and the decoders of others size their memory from the data's claims.
     if (entry.comp_method != ZIP_CM_DEFLATE) reject_archive(ZIP_ER_COMPNOTSUPP);
-    check_inflation(inflated_, entry.size, limits_);
-    inflated_ += entry.size;
+    budget_.spend(entry.size);
   }
   return std::make_unique<MemberStream>(archive_.get(), entry);
 }

@@ -7,7 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "sparse/io/byte_source.hpp"
+#include "sparse/io/input_file.hpp"
+#include "sparse/io/limits.hpp"
 #include "sparse/io/zip_source.hpp"
 
 namespace spgrad::detail::io {
@@ -15,7 +16,8 @@ namespace spgrad::detail::io {
 // The members of a zip archive, by name. It must not outlive its file.
 class ZipReader {
  public:
-  ZipReader(const ByteSource& file, const FileLimits& limits);
+  // Takes a regular file.
+  ZipReader(const InputFile& file, const FileLimits& limits);
 
   // Sorted.
   std::vector<std::string> names() const;
@@ -27,8 +29,7 @@ class ZipReader {
   ZipSource source_;
   std::unique_ptr<zip_t, void (*)(zip_t*)> archive_;
   std::map<std::string, std::uint64_t> members_;  // to libzip's index
-  FileLimits limits_;
-  std::uint64_t inflated_ = 0;
+  InflationBudget budget_;
 };
 
 }  // namespace spgrad::detail::io

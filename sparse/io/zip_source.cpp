@@ -2,19 +2,15 @@
 
 #include <unistd.h>
 
-#include <cerrno>
-
 #include "sparse/io/bad_input.hpp"
+#include "sparse/io/system_call.hpp"
 
 namespace spgrad::detail::io {
 
-zip_t* ZipSource::open(std::uint64_t directory_bytes, int& code) {
+zip_t* ZipSource::open(std::uint64_t directory_bytes, zip_error_t& error) {
   budget_ = directory_bytes;
-  zip_error_t error;
-  zip_error_init(&error);
   zip_source_t* source = zip_source_function_create(callback, this, &error);
   zip_t* archive = source != nullptr ? zip_open_from_source(source, ZIP_RDONLY, &error) : nullptr;
-  code = zip_error_code_zip(&error);
   if (archive == nullptr) zip_source_free(source);
 
   if (is_over_budget()) {
@@ -64,10 +60,8 @@ zip_int64_t ZipSource::run(zip_source_cmd_t command, void* data, zip_uint64_t si
 
 zip_int64_t ZipSource::read(void* data, zip_uint64_t size) {
   if (is_over_budget()) return -1;
-  ssize_t count = 0;
-  do {
-    count = pread(descriptor_, data, size, static_cast<off_t>(position_));
-  } while (count < 0 && errno == EINTR);
+  const ssize_t count =
+      uninterrupted([&] { return pread(descriptor_, data, size, static_cast<off_t>(position_)); });
   if (count < 0) return -1;
   position_ += static_cast<std::uint64_t>(count);
   bytes_read_ += static_cast<std::uint64_t>(count);

@@ -15,9 +15,9 @@ class ZipSource {
   ZipSource(const ZipSource&) = delete;
   ZipSource& operator=(const ZipSource&) = delete;
 
-  // An archive that must not outlive this, or else null, with libzip's reason in `code`. Rejects
+  // An archive that must not outlive this, or else null, with libzip's reason in `error`. Rejects
   // one whose directory takes more than `directory_bytes` of reading.
-  zip_t* open(std::uint64_t directory_bytes, int& code);
+  zip_t* open(std::uint64_t directory_bytes, zip_error_t& error);
 
  private:
   static zip_int64_t callback(void* self, void* data, zip_uint64_t size, zip_source_cmd_t command);
