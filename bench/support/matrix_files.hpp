@@ -6,13 +6,14 @@
 
 namespace spgrad::bench {
 
-// Whether the name ends in .mtx or .mtx.gz, in either case.
+// Whether the name ends in .mtx, .mtx.gz, .tar, .tar.gz or .tgz, in either case.
 bool names_a_matrix(const std::filesystem::path& file);
 
-// The file's name without .mtx or .mtx.gz.
+// The file's name without that ending.
 std::string matrix_name(const std::filesystem::path& file);
 
-// The file itself, or a folder's .mtx and .mtx.gz files in order. Throws if there are none.
+// The file itself, or a folder's matrix files in order. Throws if there are none. A folder's tar
+// archive is left out if it holds no matrix, or lies beside its unpacked matrix.
 std::vector<std::filesystem::path> matrix_files(const std::filesystem::path& file_or_folder);
 
 }  // namespace spgrad::bench
