@@ -1,9 +1,17 @@
 add_executable(spgrad_io_tests
-  binary_formats_test.cpp limits_test.cpp matrix_market_test.cpp saving_test.cpp
+  binary_formats_test.cpp
+  checkpoints_test.cpp
+  hosts_test.cpp
+  limits_test.cpp
+  matrix_market_test.cpp
+  released_files_test.cpp
+  saving_test.cpp
+  tar_test.cpp
   "$<FILTER:$<TARGET_OBJECTS:spgrad_test_support>,INCLUDE,/support/(checks|fixtures|harness)[.]>")
 spgrad_configure_test_target(spgrad_io_tests)
 target_include_directories(spgrad_io_tests PRIVATE ..)
-target_compile_definitions(spgrad_io_tests PRIVATE BOOST_TEST_DYN_LINK)
+target_compile_definitions(spgrad_io_tests PRIVATE BOOST_TEST_DYN_LINK
+  SPGRAD_IO_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")
 if(SPGRAD_SANITIZE)
   set_source_files_properties(limits_test.cpp PROPERTIES COMPILE_DEFINITIONS SPGRAD_SANITIZED)
 endif()

@@ -119,8 +119,43 @@ inline std::string zipped(const Members& members) {
   return zip_of(stored);
 }
 
+inline constexpr std::size_t tar_block = 512;
+
+// A header and its data. `type` is '0' for a file, '2' for a symbolic link and '5' for a folder.
+inline std::string tar_member(const std::string& path, const std::string& data, char type = '0',
+                              std::string_view magic = "ustar  ") {
+  std::string member(tar_block, '\0');
+  const auto put = [&](std::size_t at, std::string_view field) {
+    member.replace(at, field.size(), field);
+  };
+  const auto octal = [](std::size_t value, std::size_t width) {
+    std::string digits(width, '0');
+    for (; value > 0; value /= 8) digits[--width] = static_cast<char>('0' + value % 8);
+    return digits;
+  };
+  put(0, path.substr(0, 100));
+  put(100, "0000644");
+  put(124, octal(data.size(), 11));
+  put(148, std::string(8, ' ') + type + (type == '2' ? "elsewhere" : ""));
+  put(257, magic);
+  std::size_t checksum = 0;
+  for (const char byte : member) checksum += static_cast<unsigned char>(byte);
+  put(148, octal(checksum, 6) + '\0');
+  return member + data + std::string((tar_block - data.size() % tar_block) % tar_block, '\0');
+}
+
+inline std::string tar_end() { return std::string(2 * tar_block, '\0'); }
+
+inline std::string tarred(const Members& members) {
+  std::string archive;
+  for (const auto& [path, data] : members) {
+    archive += tar_member(path, data, path.ends_with('/') ? '5' : '0');
+  }
+  return archive + tar_end();
+}
+
 // [[5, _, 6], [_, 7, _]] as CSR, with `changes` made. An empty one removes its array.
-inline std::string csr_with(const Members& changes) {
+inline Members csr_arrays(const Members& changes, const std::string& prefix = "") {
   Members arrays{{"format", npy("|S3", "", "csr")},
                  {"shape", npy_ints({2, 3})},
                  {"data", npy_ints({5, 6, 7})},
@@ -130,9 +165,11 @@ inline std::string csr_with(const Members& changes) {
     std::erase_if(arrays, [&](const auto& array) { return array.first == change.first; });
     if (!change.second.empty()) arrays.push_back(change);
   }
-  for (auto& array : arrays) array.first += ".npy";
-  return zipped(arrays);
+  for (auto& array : arrays) array.first = prefix + array.first + ".npy";
+  return arrays;
 }
+
+inline std::string csr_with(const Members& changes) { return zipped(csr_arrays(changes)); }
 
 inline std::string record(const std::string& name, const std::string& shape,
                           const std::string& offsets, const std::string& dtype = "F32") {

@@ -85,7 +85,8 @@ BOOST_AUTO_TEST_CASE(arrays_that_disagree_are_refused) {
   refuses(csr_with({{"indptr", ""}}), 0, "lacks its array 'indptr'");
   refuses(csr_with({{"indptr", npy_ints({0, 3})}}), 0, "'indptr' has the length 2");
   refuses(csr_with({{"indptr", npy_ints({1, 2, 3})}}), 0, "doesn't rise");
-  refuses(csr_with({{"indptr", npy_ints({0, 2, 2})}}), 0, "doesn't rise");
+  refuses(csr_with({{"indptr", npy_ints({0, 3, 2})}}), 0, "doesn't rise");
+  refuses(csr_with({{"indptr", npy_ints({0, 2, 4})}}), 0, "indptr[2] is 4, outside 0 to 3");
   refuses(csr_with({{"indices", npy_ints({0, 3, 1})}}), 0, "indices[1] is 3, outside 0 to 2");
   refuses(csr_with({{"indices", npy_ints({0, -1, 1})}}), 0, "indices[1] is -1");
   refuses(csr_with({{"indices", npy_ints({0, 1})}}), 0, "'indices' has the length 2");
@@ -97,6 +98,79 @@ BOOST_AUTO_TEST_CASE(arrays_that_disagree_are_refused) {
   refuses(csr_with({{"format", npy_ints({1})}}), 0, "not one string");
   refuses(csr_with({{"format", npy("|S3", "", "bsr")}, {"data", npy("<f8", "3, 0, 1", "")}}), 0,
           "don't tile");
+}
+
+BOOST_AUTO_TEST_CASE(storage_after_the_last_row_is_unused) {
+  const Members spare{{"indptr", npy_ints({0, 1, 2})}, {"indices", npy_ints({0, 2, -99})}};
+  const auto reads_spare = [&](Members changes, const std::vector<std::int32_t>& expected) {
+    changes.insert(changes.begin(), spare.begin(), spare.end());
+    reads(csr_with(changes), expected, DType::int32);
+    BOOST_TEST(load_coo(file(csr_with(changes))).nnz() == 2);
+  };
+  reads_spare({{"data", npy("<f8", "3,", bytes<double>({5, 6, 0.5}))}}, {5, 0, 0, 0, 0, 6});
+  reads_spare({{"format", npy("|S3", "", "csc")}, {"shape", npy_ints({3, 2})}}, {5, 0, 0, 0, 0, 6});
+  reads_spare({{"format", npy("|S3", "", "bsr")}, {"data", npy("|i1", "3, 1, 1", "\5\6\7")}},
+              {5, 0, 0, 0, 0, 6});
+  reads<std::int64_t>(csr_with({{"indptr", npy_ints({0, 0, 0})}}), {0, 0, 0, 0, 0, 0});
+}
+
+BOOST_AUTO_TEST_CASE(repeated_booleans_add_up_to_one) {
+  const auto booleans = [](const char* shape) {
+    return npy("|b1", shape, bytes<char>({1, 1, 0, 1}));
+  };
+  const auto format = [](const char* word) { return npy("|S3", "", word); };
+  const std::string coo = csr_with({{"format", format("coo")},
+                                    {"data", booleans("4,")},
+                                    {"row", npy_ints({0, 1, 0, 0})},
+                                    {"col", npy_ints({1, 2, 1, 1})}});
+  const std::string indices = npy_ints({1, 1, 2, 2}), indptr = npy_ints({0, 2, 4});
+  for (const std::string& content :
+       {coo, csr_with({{"data", booleans("4,")}, {"indices", indices}, {"indptr", indptr}}),
+        csr_with({{"format", format("bsr")},
+                  {"data", booleans("4, 1, 1")},
+                  {"indices", indices},
+                  {"indptr", indptr}}),
+        csr_with({{"format", format("csc")},
+                  {"data", booleans("4,")},
+                  {"indices", npy_ints({0, 0, 1, 1})},
+                  {"indptr", npy_ints({0, 0, 2, 4})}})}) {
+    reads<std::int32_t>(content, {0, 1, 0, 0, 0, 1});
+    for (const DType dtype : all_dtypes) reads<Complex>(content, {0, 1, 0, 0, 0, 1}, dtype);
+  }
+  expect_values(load_coo(file(coo)).values(), {1, 1, 0, 0});
+}
+
+BOOST_AUTO_TEST_CASE(a_matrix_that_was_saved_array_by_array_loads_by_their_prefix) {
+  const Members by_hand{{"format", ""}};
+  for (const std::string separator : {"_", "."}) {
+    Members arrays = csr_arrays(by_hand, "adj" + separator);
+    reads<std::int64_t>(zipped(arrays), {5, 0, 6, 0, 7, 0});
+    for (const auto& array : csr_arrays({{"data", npy_ints({1, 2, 3})}}, "attr" + separator)) {
+      arrays.push_back(array);
+    }
+    arrays.emplace_back("labels.npy", npy_ints({4, 5}));
+    const fs::path path = file(zipped(arrays));
+    expect_tensor(load_csr(path, "adj").to_dense(), {2, 3}, {5, 0, 6, 0, 7, 0});
+    expect_values(load_coo(path, "attr", DType::float32).values(), {1, 2, 3});
+    expect_tensor(load_dense(path, "attr"), {2, 3}, {1, 0, 2, 0, 3, 0});
+    expect_values(load_dense(path, "adj" + separator + "data"), {5, 6, 7});
+    check_refused(path, 0, "the sparse matrix 'adj', 'attr'");
+  }
+  reads<std::int64_t>(csr_with(by_hand), {5, 0, 6, 0, 7, 0});
+  reads<std::int64_t>(csr_with({{"format", ""},
+                                {"indptr", ""},
+                                {"indices", ""},
+                                {"row", npy_ints({1, 0, 0})},
+                                {"col", npy_ints({0, 1, 2})}}),
+                      {0, 6, 7, 5, 0, 0});
+  refuses(zipped(csr_arrays({{"format", ""}, {"shape", ""}}, "adj_")), 0,
+          "lacks its array 'adj_shape'");
+}
+
+BOOST_AUTO_TEST_CASE(an_array_keeps_its_name_beside_a_matrix_of_that_prefix) {
+  Members arrays = csr_arrays({}, "adj_");
+  arrays.emplace_back("adj.npy", single_npy(9));
+  expect_values(load_dense(file(zipped(arrays)), "adj"), {9});
 }
 
 BOOST_AUTO_TEST_CASE(diagonals_outside_the_matrix_are_padding) {
@@ -173,7 +247,7 @@ BOOST_AUTO_TEST_CASE(a_wrong_name_is_answered_with_the_nearest) {
   const fs::path path = file(safetensors(json + record("module.fc.weight", "0", "0,0") + "}", ""));
   expect_mentions(EXPECT_ERROR(FileError, "load_csr", load_csr(path, "fc.weight")),
                   {"one of 'module.fc.weight', 'a'", "3 more"});
-  expect_mentions(EXPECT_ERROR(FileError, "load_coo", load_coo(path, "w")), {"prune.remove"});
+  expect_mentions(EXPECT_ERROR(FileError, "load_coo", load_coo(path, "w_")), {"one of 'w_mask'"});
   expect_mentions(EXPECT_ERROR(FileError, "load_dense", load_dense(path)), {"8 tensors", "'a'"});
   expect_mentions(EXPECT_ERROR(FileError, "tensor_names", tensor_names(file(single_npy(1)))),
                   {"neither safetensors nor .npz"});
@@ -190,6 +264,17 @@ BOOST_AUTO_TEST_CASE(a_long_name_is_cut_by_its_printed_length) {
   shows(letters + "\x7f", letters + "\\x7f");
   shows(letters + "a\x7f", letters + "a...");
   shows(std::string(200, '\x7f'), replaced(std::string(50, '?'), '?', "\\x7f") + "...");
+}
+
+BOOST_AUTO_TEST_CASE(blanks_may_come_before_the_header) {
+  for (const std::string& blanks :
+       {std::string(" "), std::string("\r\n\t"), std::string(999, ' ')}) {
+    const std::string content =
+        safetensors(blanks + "{" + record("a", "1,1", "0,4") + "}", bytes<float>({3}));
+    reads<float>(content, {3});
+    reads<float>(gzipped(content), {3});
+    expect_values(load_dense(file(content), "a"), {3});
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_length_may_spell_the_magic_of_another_format) {

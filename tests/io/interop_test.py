@@ -4,9 +4,11 @@ Usage: interop_test.py PATH_OF_SPGRAD_CONVERT [UNITTEST_ARGUMENT...]
 """
 
 import itertools
+import json
 import pickle
 import subprocess
 import sys
+import tarfile
 import tempfile
 import unittest
 from pathlib import Path
@@ -129,6 +131,18 @@ class Interop(unittest.TestCase):
             self.assertTrue(ours.has_canonical_format)
             self.assertEqual(ours.nnz, 3)
 
+    def test_npz_with_repeated_booleans(self) -> None:
+        matrix = scipy.sparse.coo_array(([True, True, False], ([0, 0, 1], [1, 1, 0])))
+        scipy.sparse.save_npz(self.npz, matrix)
+        self.assert_sparse(matrix.toarray().astype("i4"), self.npz)
+
+    def test_npz_saved_array_by_array(self) -> None:
+        matrix = scipy.sparse.csr_array(pruned("f4"))
+        parts = ["data", "indices", "indptr", "shape"]
+        arrays = {f"adj_{part}": getattr(matrix, part) for part in parts}
+        np.savez(self.npz, labels=np.array([{}]), **arrays)
+        self.assert_sparse(pruned("f4"), self.npz, "adj")
+
     def test_npz_diagonals_of_any_length(self) -> None:
         for length in [2, 5, 8]:
             matrix = scipy.sparse.dia_array((sample("f8", (4, length)), [-2, 0, 3, 7]), (4, 5))
@@ -154,6 +168,29 @@ class Interop(unittest.TestCase):
                 self.assert_same(scipy.io.mmread(self.convert("dense", extension, theirs)), dense)
                 ours = scipy.io.mmread(self.convert("csr", extension, theirs))
                 self.assert_same(ours.toarray(), dense)
+
+    def test_tar_of_each_dialect(self) -> None:
+        matrix, side = self.folder / "a.mtx", self.folder / "b.mtx"
+        scipy.io.mmwrite(matrix, scipy.sparse.coo_array(pruned("f8")))
+        scipy.io.mmwrite(side, sample("f8", (6, 1)))
+        path = self.folder / "theirs.tar.gz"
+        dialects = [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT]
+        for dialect, name in itertools.product(dialects, ["bus", "größe", "long" * 20]):
+            with self.subTest(dialect=dialect, name=name):
+                with tarfile.open(path, "w:gz", format=dialect) as archive:
+                    archive.add(side, f"{name}/{name}_b.mtx")
+                    archive.add(matrix, f"{name}/{name}.mtx")
+                self.assert_sparse(pruned("f8"), path)
+                self.assert_dense(sample("f8", (6, 1)), path, f"{name}_b")
+
+    def test_a_pruned_layer_in_shards(self) -> None:
+        weight, mask = sample("f4", (6, 9)), sample("?", (6, 9))
+        shards = {"fc.weight_orig": "1.safetensors", "fc.weight_mask": "2.safetensors"}
+        for (name, shard), tensor in zip(shards.items(), [weight, mask], strict=True):
+            safetensors.numpy.save_file({name: tensor}, self.folder / shard)
+        index = self.folder / "model.safetensors.index.json"
+        index.write_text(json.dumps({"metadata": {"total_size": 270}, "weight_map": shards}))
+        self.assert_dense(weight * mask, index, "fc.weight")
 
     def test_safetensors(self) -> None:
         path = self.folder / "model.safetensors"

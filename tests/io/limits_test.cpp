@@ -5,6 +5,7 @@
 #include <boost/test/unit_test.hpp>
 #include <csignal>
 #include <cstdint>
+#include <cstdlib>
 #include <fstream>
 #include <spgrad/spgrad.hpp>
 #include <string>
@@ -76,6 +77,50 @@ class SmallMemory : public Scratch {
   RestoreRuntime restore_;
   rlimit before_{};
 };
+
+#ifndef SPGRAD_SANITIZED
+// Takes all the memory that SmallMemory leaves, and gives it back a page at a time.
+class Hoard {
+ public:
+  Hoard() {
+    constexpr std::size_t page = 4096;
+    blocks_.reserve(1024 * mebibyte / page);  // a bound, in case the system ignores the limit
+    while (blocks_.size() < blocks_.capacity()) {
+      void* block = std::malloc(page);
+      if (block == nullptr) break;
+      blocks_.push_back(block);
+    }
+  }
+  ~Hoard() {
+    while (give_back()) continue;
+  }
+
+  bool give_back() {
+    if (blocks_.empty()) return false;
+    std::free(blocks_.back());
+    blocks_.pop_back();
+    return true;
+  }
+
+ private:
+  std::vector<void*> blocks_;
+};
+
+// Repeats `call` with more and more memory until it works. Any other error than these escapes.
+void expect_only_memory_errors(Call call) {
+  int errors = 0;
+  for (Hoard hoard; hoard.give_back();) {
+    try {
+      call();
+      break;
+    } catch (const MemoryError&) {
+      ++errors;
+    } catch (const std::bad_alloc&) {  // there was no room even for a message
+    }
+  }
+  BOOST_TEST(errors > 0);
+}
+#endif
 
 }  // namespace
 
@@ -244,6 +289,23 @@ BOOST_AUTO_TEST_CASE(a_huge_shape_alone_costs_nothing) {
       {"FileLimits::shape_bytes"});
   BOOST_TEST(load_dense(file(general(most + " 0 0\n"))).numel() == 0);
 }
+
+#ifndef SPGRAD_SANITIZED
+BOOST_AUTO_TEST_CASE(a_lack_of_memory_is_not_blamed_on_the_file) {
+  set_num_threads(1);
+  const CsrTensor matrix = to_csr(ones({100, 100}));
+  for (const char* name : {"a.npz", "a.mtx.gz"}) {
+    subcase(name, [&] {
+      const fs::path path = folder() / name;
+      expect_only_memory_errors([&] { save(path, matrix); });
+      expect_only_memory_errors([&] { load_csr(path); });
+      expect_equal(load_dense(path, matrix.dtype()), matrix.to_dense());
+    });
+  }
+  const fs::path archive = file(gzipped(tarred({{"a.mtx", general("1 1 1\n1 1 1\n")}})));
+  expect_only_memory_errors([&] { load_csr(archive); });
+}
+#endif
 
 BOOST_AUTO_TEST_CASE(deep_json_needs_no_stack) {
   const std::string deep = safetensors(R"({"__metadata__":)" + std::string(mebibyte, '['), "");

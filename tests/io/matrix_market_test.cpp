@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "scratch_files.hpp"
+#include "support/checks.hpp"
 #include "support/data_folder.hpp"
 #include "support/fixtures.hpp"
 
@@ -154,6 +155,19 @@ BOOST_AUTO_TEST_CASE(duplicates_whose_sum_overflows_are_refused) {
   // Two of these fit, but not their images.
   refuses(mtx("coordinate integer skew-symmetric", "2 2 2\n2 1 -2147483647\n2 1 -1\n"), 0,
           "row 1 and column 2", DType::int32);
+}
+
+BOOST_AUTO_TEST_CASE(many_duplicates_are_summed_accurately) {
+  constexpr int count = 1'000'000;
+  std::string text = general("1 1 " + std::to_string(count) + '\n');
+  for (int i = 0; i < count; ++i) text += "1 1 0.01\n";
+  const fs::path path = file(text);
+  for (const DType dtype : {DType::float32, DType::complex64, DType::float16, DType::bfloat16}) {
+    const double term = tensor<double>({0.01}).to(dtype).item<Complex>().real();
+    const Tensor sum = tensor<double>({term * count}).to(dtype);
+    test::expect_equal(load_csr(path, dtype).values(), sum);
+    test::expect_equal(load_dense(path, dtype), sum.reshape({1, 1}));
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_banner_that_is_commented_out_is_a_comment) {
@@ -332,6 +346,45 @@ BOOST_AUTO_TEST_CASE(bad_entries_are_refused) {
   refuses(general("2 2 1\n1 1 3 4\n"), 3, "goes on with '4'");
   refuses(general("2 2 2\n1 1 1\n"), 3, "after 1 of the 2 entries that line 2 declares");
   refuses(general("2 2 1\n1 1 1\n\n2 2 1\nx\n"), 5, "more entries than the 1");
+}
+
+BOOST_AUTO_TEST_CASE(entries_that_all_contradict_the_banner_put_the_blame_on_it) {
+  const auto blames = [&](const char* kind, const char* body, const std::string& right) {
+    refuses(mtx(kind, body), 3, "the banner is wrong");
+    refuses(mtx(kind, body), 3, "write '" + right + "' in the banner");
+  };
+  blames("coordinate pattern general", "2 2 2\n1 1 0.5\n% c\n2 2 1D3\n", "real");
+  blames("coordinate pattern symmetric", "2 2 2\n1 1 1 0\n2 1 1 2\n", "complex");
+  blames("coordinate real general", "2 2 2\n1 1\n2 2\n", "pattern");
+  blames("coordinate complex general", "2 2 2\n1 1 5\n2 2 6\n", "real");
+  blames("array real general", "2 1\n1 2\n3 4\n", "complex");
+  refuses(mtx("array integer general", "1 1\n0.5\n"), 3, "'real' for 'integer' in the banner");
+
+  refuses(mtx("coordinate pattern general", "2 2 2\n1 1 0.5\n2 2\n"), 3, "correct the line");
+  refuses(mtx("coordinate pattern general", "2 2 1\n1 1 yes\n"), 3, "correct the line");
+  refuses(mtx("array real general", "2 2\n1 2\n3 4\n"), 3, "correct the line");
+}
+
+BOOST_AUTO_TEST_CASE(another_format_is_answered_with_a_list_of_ours) {
+  const std::string harwell_boeing =
+      "Two by two                                                              TINY\n"
+      "             3             1             1             1             0\n"
+      "RUA                        2             2             2             0\n";
+  for (const std::string& content :
+       {harwell_boeing, gzipped(harwell_boeing), "1" + harwell_boeing, std::string("a,b\n1,2\n"),
+        std::string("# edges\n0 1\n"), std::string("MATLAB 5.0 MAT-file"),
+        std::string("\x89HDF\r\n"), std::string("BZh91AY"), std::string(R"({"rows": 2})"),
+        std::string("<!DOCTYPE html>"), std::string(1 << 21, '\1'), zipped({{"a.txt", ""}})}) {
+    const fs::path path = file(content);
+    for (const std::string& message :
+         {EXPECT_ERROR(FileError, "load_csr", load_csr(path)),
+          EXPECT_ERROR(FileError, "load_coo", load_coo(path, "a")),
+          EXPECT_ERROR(FileError, "tensor_names", tensor_names(path))}) {
+      test::expect_mentions(
+          message, {"no format that spgrad reads", "Matrix Market", ".npy", ".npz", "safetensors"});
+    }
+  }
+  refuses("version https://git-lfs.github.com/spec/v1\n", 0, "git lfs pull");
 }
 
 BOOST_AUTO_TEST_CASE(claimed_sizes_allocate_nothing) {

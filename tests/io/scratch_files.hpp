@@ -42,8 +42,8 @@ inline void check_refused(const fs::path& path, int line, std::string_view cause
 
 class Scratch : public ScratchFolder {
  public:
-  fs::path file(std::string_view content) const {
-    fs::path path = folder() / "matrix";
+  fs::path file(std::string_view content, const std::string& name = "matrix") const {
+    fs::path path = folder() / name;
     std::ofstream(path, std::ios::binary) << content;
     return path;
   }
