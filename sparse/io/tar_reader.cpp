@@ -20,13 +20,6 @@ void require_headroom() {
   host_free(host_allocate(headroom));
 }
 
-archive* new_archive() {
-  require_headroom();
-  archive* tar = archive_read_new();
-  if (tar == nullptr) out_of_memory("read a tar archive");
-  return tar;
-}
-
 // A name that the locale can't spell has only its UTF-8 form.
 std::string path_of(archive_entry* entry) {
   const char* path = archive_entry_pathname(entry);
@@ -46,10 +39,20 @@ bool is_plain_file(archive_entry* entry) {
 
 }  // namespace
 
+// Not archive_read_open or archive_read_next_header, which use memory that they may have failed to
+// allocate.
 TarReader::TarReader(Stream& bytes)
-    : bytes_(&bytes), buffer_(stream_buffer_bytes), tar_(new_archive(), archive_read_free) {
+    : bytes_(&bytes),
+      buffer_(stream_buffer_bytes),
+      tar_(archive_read_new(), archive_read_free),
+      entry_(archive_entry_new(), archive_entry_free) {
+  if (!tar_ || !entry_) out_of_memory("read a tar archive");
+  require_headroom();
+  errno = 0;
   if (archive_read_support_format_tar(tar_.get()) != ARCHIVE_OK ||
-      archive_read_open(tar_.get(), this, nullptr, supply, nullptr) != ARCHIVE_OK) {
+      archive_read_set_read_callback(tar_.get(), supply) != ARCHIVE_OK ||
+      archive_read_set_callback_data(tar_.get(), this) != ARCHIVE_OK ||
+      archive_read_open1(tar_.get()) != ARCHIVE_OK) {
     rethrow();
   }
 }
@@ -57,11 +60,11 @@ TarReader::TarReader(Stream& bytes)
 std::optional<TarReader::Member> TarReader::next() {
   if (failure_) rethrow();
   require_headroom();
-  archive_entry* entry = nullptr;
-  const int status = archive_read_next_header(tar_.get(), &entry);
+  errno = 0;
+  const int status = archive_read_next_header2(tar_.get(), entry_.get());
   // A warning is about something like an owner's name or an extended attribute.
   if (status == ARCHIVE_OK || status == ARCHIVE_WARN) {
-    return Member{path_of(entry), is_plain_file(entry)};
+    return Member{path_of(entry_.get()), is_plain_file(entry_.get())};
   }
   if (status != ARCHIVE_EOF || failure_) rethrow();
   finish();
@@ -69,6 +72,7 @@ std::optional<TarReader::Member> TarReader::next() {
 }
 
 std::size_t TarReader::read(std::span<char> out) {
+  errno = 0;
   const la_ssize_t count = archive_read_data(tar_.get(), out.data(), out.size());
   if (count < 0) rethrow();
   return static_cast<std::size_t>(count);
@@ -96,7 +100,8 @@ void TarReader::finish() {
 void TarReader::rethrow() {
   if (failure_) std::rethrow_exception(failure_);
   try {
-    if (archive_errno(tar_.get()) == ENOMEM) out_of_memory("read a tar archive");
+    // Not every path records its error, but a failed malloc sets errno.
+    if (errno == ENOMEM || archive_errno(tar_.get()) == ENOMEM) out_of_memory("read a tar archive");
     reject_tar(archive_error_string(tar_.get()));
   } catch (...) {
     failure_ = std::current_exception();

@@ -12,6 +12,7 @@
 #include "sparse/io/stream.hpp"
 
 struct archive;
+struct archive_entry;
 
 namespace spgrad::detail::io {
 
@@ -42,6 +43,7 @@ class TarReader final : public Stream {
   std::vector<char> buffer_;
   std::exception_ptr failure_;
   std::unique_ptr<archive, int (*)(archive*)> tar_;
+  std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry_;
 };
 
 }  // namespace spgrad::detail::io
