@@ -12,7 +12,6 @@
 #include <utility>
 
 #include "fuzzer.hpp"
-#include "io/binary_files.hpp"
 #include "io/scratch_folder.hpp"
 
 namespace spgrad::fuzz {
@@ -64,13 +63,20 @@ bool same_entries(const CooTensor& a, const CooTensor& b) {
          same_values(a.values(), b.values());
 }
 
+// The loaders sum floating duplicates in double, and round once.
+CooTensor summed(const CooTensor& listed) {
+  const DType dtype = listed.dtype();
+  if (is_integer(dtype)) return listed.coalesce();
+  return listed.to(is_complex(dtype) ? DType::complex128 : DType::float64).coalesce().to(dtype);
+}
+
 // The loaders build patterns unchecked, so the constructors check them here, and throw.
 void check_sparse(const CooTensor& listed, const std::optional<CsrTensor>& compressed) {
   coo(listed.row_indices(), listed.col_indices(), listed.values(), listed.shape());
   if (!compressed) return;
   csr(compressed->row_offsets(), compressed->col_indices(), compressed->values(),
       compressed->shape());
-  require(same_entries(compressed->to_coo(), listed.coalesce()), "load_csr agrees with load_coo");
+  require(same_entries(compressed->to_coo(), summed(listed)), "load_csr agrees with load_coo");
 }
 
 void check_saved(const CooTensor& matrix, bool as_text) {
@@ -136,8 +142,16 @@ bool loads(std::string_view content) {
       loaded = true;
       loads_tensor(path, other_dtype, name);
     }
+    // A pruned layer, and a matrix that is saved array by array, go by a name that isn't listed.
+    if (const std::size_t end = name.find_last_of("_."); end != std::string::npos) {
+      loads_tensor(path, other_dtype, name.substr(0, end));
+    }
   }
   return loaded;
+}
+
+void put_beside_input(const std::string& name, std::string_view content) {
+  std::ofstream(folder() / name, std::ios::binary) << content;
 }
 
 void check_across_blocks(std::string_view text) {
@@ -158,6 +172,19 @@ std::string framed_npy(std::string_view input) {
   if (!input.starts_with('{') || end == std::string_view::npos) return std::string(input);
   return io_test::npy_with_dict(std::string(input.substr(0, end + 1)),
                                 std::string(input.substr(end + 1)));
+}
+
+io_test::Members members_of(std::string_view input) {
+  constexpr std::string_view marker = "~~";
+  io_test::Members members;
+  while (input.starts_with(marker)) {
+    input.remove_prefix(marker.size());
+    const std::string_view member = input.substr(0, input.find(marker));
+    const std::string_view name = member.substr(0, member.find('\n'));
+    members.emplace_back(name, member.substr(std::min(name.size() + 1, member.size())));
+    input.remove_prefix(member.size());
+  }
+  return members;
 }
 
 }  // namespace spgrad::fuzz

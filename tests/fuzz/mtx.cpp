@@ -1,9 +1,17 @@
-// Fuzzes Matrix Market text, and gzip around it.
+// Fuzzes Matrix Market text, and gzip and tar around it.
 #include "fuzzer.hpp"
 #include "io/binary_files.hpp"
 #include "loaders.hpp"
 
 namespace spgrad::fuzz {
+namespace {
+
+std::string framed_tar(std::string_view input) {
+  const io_test::Members members = members_of(input);
+  return members.empty() ? std::string(input) : io_test::tarred(members);
+}
+
+}  // namespace
 
 std::vector<std::string> seeds() {
   const std::string matrix = "%%MatrixMarket matrix ";
@@ -12,7 +20,15 @@ std::vector<std::string> seeds() {
   const std::string untidy =
       "\xef\xbb\xbf%MATRIXMARKET Matrix Coordinate Real General\r\n\r\n2\t2\t2\r\n"
       " 1 2 1.5D-2 % a note\r\n# another\r\n2 1 +1.5-102";
+  const std::string side = matrix + "array real general\n1 1\n5\n";
+  const std::string collection = "~~a/\n~~a/a_b.mtx\n" + side + "~~a/a.mtx\n" + plain;
   return {
+      collection,
+      framed_tar(collection),
+      io_test::gzipped(framed_tar(collection)),
+      "~~./b.mtx.gz\n" + io_test::gzipped(side) + "~~._b.mtx\n~~b.txt\nnotes",
+      "~~x/a.mtx\n" + side + "~~y/a.mtx\n" + side,
+      io_test::tar_member("p", "14 path=b.mtx\n", 'x') + io_test::tarred({{"a", side}}),
       plain,
       io_test::gzipped(plain),
       io_test::gzipped(plain.substr(0, 50)) + io_test::gzipped(plain.substr(50)),
@@ -36,7 +52,7 @@ std::vector<std::string> seeds() {
 }
 
 bool accepts(std::string_view input) {
-  if (!loads(input)) return false;
+  if (!loads(framed_tar(input))) return false;
   if (input.starts_with("%%")) check_across_blocks(input);
   return true;
 }

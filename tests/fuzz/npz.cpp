@@ -1,5 +1,4 @@
 // Fuzzes zip archives of arrays, and SciPy's sparse formats in them.
-#include <algorithm>
 #include <cstdint>
 
 #include "fuzzer.hpp"
@@ -10,25 +9,14 @@
 namespace spgrad::fuzz {
 namespace {
 
-constexpr std::string_view marker = "~~";
-
-// An archive from "~~name\narray~~name\narray...", since no mutation of a member would keep its
-// checksum right. Any other input is the archive itself.
 std::string framed_npz(std::string_view input) {
-  if (!input.starts_with(marker)) return std::string(input);
-  io_test::Members members;
-  while (input.starts_with(marker)) {
-    input.remove_prefix(marker.size());
-    const std::string_view member = input.substr(0, input.find(marker));
-    const std::string_view name = member.substr(0, member.find('\n'));
-    members.emplace_back(name, framed_npy(member.substr(std::min(name.size() + 1, member.size()))));
-    input.remove_prefix(member.size());
-  }
-  return io_test::zipped(members);
+  io_test::Members members = members_of(input);
+  for (auto& [name, array] : members) array = framed_npy(array);
+  return members.empty() ? std::string(input) : io_test::zipped(members);
 }
 
 std::string member(const std::string& name, const std::string& array) {
-  return std::string(marker) + name + ".npy\n" + array;
+  return "~~" + name + ".npy\n" + array;
 }
 
 // Narrow, so that a mutation of a byte is likely to give another index that is nearly right.
@@ -64,6 +52,10 @@ std::vector<std::string> seeds() {
       matrix("coo", "4,") +
           member("coords", npy_seed<std::int8_t>("|i1", "2, 4", {1, 0, 1, 1, 2, 0, 2, 3})),
       matrix("bsr", "2, 1, 2") + indices("indptr", {0, 1, 2}) + indices("indices", {1, 0}),
+      matrix("csr", "4,") + indices("indptr", {0, 1, 2}) + indices("indices", {3, 0, -1, 9}),
+      member("adj_data", npy_seed<char>("|b1", "3,", {1, 0, 1})) + indices("adj_shape", {1, 2}) +
+          indices("adj_indptr", {0, 3}) + indices("adj_indices", {1, 1, 1}),
+      indices("w_orig", {3, 4}) + indices("w_mask", {0, 1}),
       matrix("dia", "2, 2") + indices("offsets", {0, -1}),
   };
 }

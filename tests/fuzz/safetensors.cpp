@@ -1,5 +1,6 @@
-// Fuzzes safetensors.
+// Fuzzes safetensors, and the index of a checkpoint in shards.
 #include <cstdint>
+#include <mutex>
 
 #include "fuzzer.hpp"
 #include "io/binary_files.hpp"
@@ -22,6 +23,18 @@ std::string one_tensor(const std::string& dtype, const std::string& shape,
          std::to_string(data.size()) + "]}}\n" + data;
 }
 
+std::string pruned_layer() {
+  return "{" + io_test::record("p_orig", "1,2", "0,8") + "," +
+         io_test::record("p_mask", "1,2", "8,10", "BOOL") + "}\n" + io_test::bytes<float>({3, 4}) +
+         io_test::bytes<char>({0, 1});
+}
+
+void put_shards() {
+  using io_test::bytes;
+  put_beside_input("1.st", framed(one_tensor("F32", "1,2", bytes<float>({1, 2}))));
+  put_beside_input("2.st", io_test::gzipped(framed(pruned_layer())));
+}
+
 }  // namespace
 
 std::vector<std::string> seeds() {
@@ -32,7 +45,12 @@ std::vector<std::string> seeds() {
       R"("fc.w\u00e9ight":{"shape":[2,2],"dtype":"F32","data_offsets":[0,16]}}  )"
       "\n" +
       bytes<float>({1, 0, 0, -2, 0.5});
+  const std::string index =
+      R"({"weight_map": {"p_mask": "2.st", "p_orig": "./2.st", "w": "1.st"}})";
   return {
+      R"({"metadata":{"total_size":8,"a":[null,true,-1,0.5]},"weight_map":{"w":"1.st"}})",
+      "\xef\xbb\xbf\r\n" + index,
+      pruned_layer(),
       model,
       framed(model),
       io_test::gzipped(framed(model)),
@@ -47,6 +65,10 @@ std::vector<std::string> seeds() {
   };
 }
 
-bool accepts(std::string_view input) { return loads(framed(input)); }
+bool accepts(std::string_view input) {
+  static std::once_flag once;
+  std::call_once(once, put_shards);
+  return loads(framed(input));
+}
 
 }  // namespace spgrad::fuzz
