@@ -7,12 +7,15 @@ if the benchmark could not run.
 
 import argparse
 import contextlib
+import gzip
+import io
 import json
 import math
 import os
 import statistics
 import subprocess
 import sys
+import tarfile
 import threading
 import time
 import warnings
@@ -33,6 +36,7 @@ from torch import Tensor
 
 GROUPS = ("single", "odd", "batched", "vector", "training")
 SUFFIXES = (".mtx", ".mtx.gz")
+ARCHIVE_SUFFIXES = (".tar", ".tar.gz", ".tgz")
 LIBRARIES = ("PyTorch", "SciPy")
 UNIFORM_WORKLOADS = {"sparse4045": (4045, 4045, 0.006), "pruned": (2048, 512, 0.1)}
 OUTPUT_NAMES = ("the product", "the values' gradient", "the dense gradient")
@@ -57,15 +61,48 @@ def uniform_pattern(rows: int, cols: int, density: float) -> csr_array:
     return csr_array((((bits ^ (bits >> 31)) >> 11) * 2.0**-53 < density).reshape(rows, cols))
 
 
+def stem(name: str, suffixes: Sequence[str]) -> str:
+    """Empty if the name has none of the suffixes."""
+    return next((name[: -len(end)] for end in suffixes if name.lower().endswith(end)), "")
+
+
+def main_matrix(path: Path) -> bytes | None:
+    """The text of a tar archive's matrix that is named after its folder, or else the shortest."""
+
+    def distance(member: tarfile.TarInfo) -> int:
+        name = stem(Path(member.name).name, SUFFIXES)
+        return 0 if name == Path(member.name).parent.name else len(name)
+
+    with tarfile.open(path) as archive:
+        members = [m for m in archive if m.isfile() and not Path(m.name).name.startswith("._")]
+        matrices = [member for member in members if stem(member.name, SUFFIXES)]
+        file = archive.extractfile(min(matrices, key=distance)) if matrices else None
+        if file is None:
+            return None
+        data = file.read()
+    return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+
+
+def matrix_files(folder: Path) -> list[Path]:
+    """The same as in support/matrix_files.cpp."""
+    files = [file for file in folder.iterdir() if stem(file.name, SUFFIXES)]
+    unpacked = {stem(file.name, SUFFIXES) for file in files}
+    for file in folder.iterdir():
+        name = stem(file.name, ARCHIVE_SUFFIXES)
+        if name and name not in unpacked and file.is_file() and main_matrix(file):
+            files.append(file)
+    return sorted(files)
+
+
 def find_workloads(sources: Sequence[str]) -> Iterator[str]:
     for source in sources:
         path = Path(source)
         if source in UNIFORM_WORKLOADS:
             yield source
         elif path.is_dir():
-            files = sorted(file for file in path.iterdir() if file.name.lower().endswith(SUFFIXES))
+            files = matrix_files(path)
             if not files:
-                raise ValueError(f"{source} holds no .mtx or .mtx.gz file")
+                raise ValueError(f"{source} holds no .mtx or .mtx.gz file, nor an archive of one")
             yield from (str(file.absolute()) for file in files)
         elif path.exists():
             yield str(path.absolute())
@@ -77,6 +114,11 @@ def load_matrix(workload: str) -> csr_array:
     """With random values, as only the pattern affects a time, and the faster 32-bit indices."""
     if workload in UNIFORM_WORKLOADS:
         pattern = uniform_pattern(*UNIFORM_WORKLOADS[workload])
+    elif stem(workload, ARCHIVE_SUFFIXES):
+        text = main_matrix(Path(workload))
+        if text is None:
+            raise ValueError(f"{workload} holds no .mtx or .mtx.gz file")
+        pattern = csr_array(scipy.io.mmread(io.BytesIO(text), spmatrix=False))
     else:
         pattern = csr_array(scipy.io.mmread(workload, spmatrix=False))
     pattern.sum_duplicates()

@@ -25,7 +25,7 @@ Exit status: 0, or 1 if a result was wrong, or 2 if the benchmark could not run.
 Examples:
   spgrad-bench                                    every generated workload
   spgrad-bench sparse4045 --batch 4,64 --width 5  one matrix, many right-hand sides
-  spgrad-bench matrices/ --group single,batched   a folder of .mtx and .mtx.gz files
+  spgrad-bench matrices/ --group single,batched   a folder of .mtx, .mtx.gz and .tar.gz files
   spgrad-bench weights.mtx --group layer          frozen, beside sparse and dense peers
   spgrad-bench graph.mtx --width 64 --mode training --layout csr,coo --threads 1
   spgrad-bench --device cuda                      on the GPU, beside direct cuSPARSE calls

@@ -114,7 +114,7 @@ typedef struct {
 typedef struct {
   size_t struct_size;    /**< Set it to this struct's sizeof. */
   uint64_t line_bytes;   /**< A line of Matrix Market text. */
-  uint64_t header_bytes; /**< A NumPy or safetensors header, or a zip archive's directory. */
+  uint64_t header_bytes; /**< A header, an index of shards, or an archive's directory. */
   uint64_t nesting;      /**< Objects and arrays inside one another in a safetensors header. */
   uint64_t decompressed_bytes; /**< All that gzip or zip data inflates to in one call. */
   uint64_t shape_bytes;        /**< Memory that follows from a declared shape, not from data. */
@@ -299,8 +299,9 @@ spgrad_status spgrad_tensor_load(const char* path, spgrad_dtype dtype, spgrad_te
 /** The same, with a `name` and `limits` as in spgrad_matrix_load_with(). */
 spgrad_status spgrad_tensor_load_with(const char* path, const char* name, spgrad_dtype dtype,
                                       const spgrad_file_limits* limits, spgrad_tensor** out);
-/** Calls `visit` with each name in a safetensors file or an .npz archive, in sorted order, once all
- * are read. A name is valid during that call only. `limits` and `context` may be NULL. */
+/** Calls `visit` with each name in a safetensors file, an index of shards, or an .npz or tar
+ * archive, in sorted order, once all are read. A name is valid during that call only. `limits` and
+ * `context` may be NULL. */
 spgrad_status spgrad_tensor_names(const char* path, const spgrad_file_limits* limits,
                                   void (*visit)(const char* name, void* context), void* context);
 /** Writes a file atomically, in the format that the path's extension names. */
