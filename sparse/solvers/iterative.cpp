@@ -59,7 +59,8 @@ class IterativeSolver final : public Solver {
       : Solver(a),
         method_(options.method),
         tolerance_(options.tolerance),
-        max_iterations_(options.max_iterations.value_or(default_max_iterations(10))),
+        max_iterations_(
+            options.max_iterations.value_or(std::max<std::int64_t>(10 * a.size(), 1000))),
         restart_(std::min(options.restart, a.size())),
         preconditioner_(options.preconditioner) {
     a.check_finite();
@@ -157,7 +158,8 @@ class IterativeSolver final : public Solver {
     // A later cycle aims lower, to allow for the drift that has made it necessary.
     const double reduction = 1 / rule.excess(run.now) / (run.iterations == 0 ? 1 : 2);
     Krylov::Goal goal{std::max(reduction, epsilon_of(dtype)), max_iterations_ - run.iterations};
-    if (can_widen) goal.max_iterations = std::min(goal.max_iterations, default_max_iterations(2));
+    // On a 2-D mesh a gain takes a few times √n iterations.
+    if (can_widen) goal.patience = 1000 + 5 * std::llround(std::sqrt(matrix().size()));
     if (method_ == Method::gmres) goal.max_iterations = std::min(goal.max_iterations, restart_);
 
     HostVector<double> next = find_step(run, goal);
@@ -215,10 +217,6 @@ class IterativeSolver final : public Solver {
     if (rounding_explains(std::abs(inner_product(x, b, matrix().dtype())), matrix(), x, x)) {
       fail<SolveError>("{}", singular_within_rounding(matrix(), cancellation));
     }
-  }
-
-  std::int64_t default_max_iterations(std::int64_t per_unknown) const {
-    return std::max<std::int64_t>(per_unknown * matrix().size(), 1000);
   }
 
   static bool is_indefinite(Ending ending) {

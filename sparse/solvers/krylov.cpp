@@ -70,14 +70,17 @@ class BestIterate {
   }
 
   // Returns false if the iteration has diverged.
-  bool note(double residual) {
+  bool note(double residual, std::int64_t iteration) {
     if (residual * gain_worth_a_copy < kept_residual_) {
       vectors_.copy(kept_, x_);
       kept_residual_ = residual;
+      kept_iteration_ = iteration;
     }
     last_residual_ = residual;
     return residual < max_growth_ * kept_residual_;
   }
+
+  std::int64_t iteration() const { return kept_iteration_; }
 
   Krylov::Cycle end(Krylov::Ending ending, std::int64_t iterations) const {
     if (!(last_residual_ <= kept_residual_)) vectors_.copy(x_, kept_);
@@ -92,6 +95,7 @@ class BestIterate {
   double max_growth_;
   double kept_residual_ = 1;
   double last_residual_ = 1;
+  std::int64_t kept_iteration_ = 0;
 };
 
 }  // namespace
@@ -147,7 +151,8 @@ Krylov::Cycle Krylov::cg(const Tensor& x, const Tensor& r, Goal goal) {
     const View& z = preconditioning_.function ? precondition(product, r) : view_of(r);
     const double next = preconditioning_.function ? v.real_dot(view_of(r), z) : squares.weighted;
     v.advance(view_of(x), p, alpha, next / rho, d, z);
-    if (!best.note(std::sqrt(squares.plain))) return best.end(Ending::diverged, done);
+    if (!best.note(std::sqrt(squares.plain), done)) return best.end(Ending::diverged, done);
+    if (done - best.iteration() > goal.patience) return best.end(Ending::unfinished, done);
     rho = next;
   }
   return best.end(Ending::unfinished, goal.max_iterations);
@@ -179,7 +184,7 @@ Krylov::Cycle Krylov::bicgstab(const Tensor& x, const Tensor& r, Goal goal, std:
     if (!is_usable(alpha)) return best.end(Ending::broke_down, done);
     const double halfway = move(alpha, first, ap);
     if (halfway <= goal.reduction) return {Ending::converged, done};
-    if (!best.note(halfway)) return best.end(Ending::diverged, done);
+    if (!best.note(halfway, done)) return best.end(Ending::diverged, done);
 
     const View& second = precondition(spare, r);
     v.multiply(as, second);
@@ -190,7 +195,8 @@ Krylov::Cycle Krylov::bicgstab(const Tensor& x, const Tensor& r, Goal goal, std:
     if (!is_usable(omega)) return best.end(Ending::broke_down, done);
     const double residual = move(omega, second, as);
     if (residual <= goal.reduction) return {Ending::converged, done};
-    if (!best.note(residual)) return best.end(Ending::diverged, done);
+    if (!best.note(residual, done)) return best.end(Ending::diverged, done);
+    if (done - best.iteration() > goal.patience) return best.end(Ending::unfinished, done);
 
     const Value next = v.dot(view_of(shadow), s);
     const Value beta = next / rho * (alpha / omega);

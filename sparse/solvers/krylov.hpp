@@ -24,11 +24,12 @@ class Krylov {
   struct Goal {
     double reduction;  // of the residual's norm
     std::int64_t max_iterations;
+    std::int64_t patience = INT64_MAX;  // for CG and BiCGSTAB: iterations without a real gain
   };
 
   enum class Ending {
     converged,   // by the recurrence's own residual
-    unfinished,  // out of iterations
+    unfinished,  // out of iterations, or of patience
     broke_down,  // on a division by zero, which another start may avoid
     diverged,    // the residual grew until rounding swamped what had been gained
     indefinite,

@@ -11,7 +11,7 @@ namespace {
 struct Limits {
   double residual, scaled, error;
 };
-constexpr Limits single_limits{1e-5, 1e-5, 1e-4};
+constexpr Limits single_limits{1e-5, 1e-6, 1e-4};
 constexpr Limits double_limits{1e-10, 1e-8, 1e-6};
 // What rounding in the iterate may excuse. Beyond it, x has run away.
 constexpr double largest_noise = 1e-6;

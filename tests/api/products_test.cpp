@@ -13,6 +13,7 @@
 
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
+#include "support/linear_systems.hpp"
 #include "support/oracle.hpp"
 
 namespace spgrad::test {
@@ -47,14 +48,6 @@ std::vector<std::int64_t> row_offsets_of(const Entries& entries) {
   for (const std::int64_t row : entries.rows) ++offsets[static_cast<std::size_t>(row) + 1];
   std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
   return offsets;
-}
-
-Entries entries_of(const CooTensor& a) {
-  const Shape& shape = a.shape();
-  return {shape[shape.size() - 2],
-          shape.back(),
-          {a.row_indices().begin(), a.row_indices().end()},
-          {a.col_indices().begin(), a.col_indices().end()}};
 }
 
 std::set<std::pair<std::int64_t, std::int64_t>> positions_of(const Entries& entries) {

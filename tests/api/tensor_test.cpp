@@ -352,9 +352,9 @@ BOOST_AUTO_TEST_CASE(no_term_of_a_half_product_is_rounded) {
   expect_values(grad(addmm(large, small.to_dense(), x, {.alpha = 100}), {x}, large)[0], {100});
 }
 
-BOOST_AUTO_TEST_CASE(reading_as_int_saturates_like_a_conversion) {
+BOOST_AUTO_TEST_CASE(a_conversion_to_int_saturates) {
   const std::vector<int> expected{INT32_MAX, INT32_MAX, INT32_MIN, 0};
-  BOOST_TEST(reals({3e9, inf, -inf, nan}).to_vector<int>() == expected);
+  BOOST_TEST(reals({3e9, inf, -inf, nan}).to(DType::int32).to_vector<int>() == expected);
 }
 
 BOOST_AUTO_TEST_CASE(an_infinite_gradient_of_imag_has_no_real_part) {

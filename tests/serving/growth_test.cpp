@@ -94,6 +94,7 @@ BOOST_AUTO_TEST_CASE(cached_patterns_have_a_budget_and_can_be_released) {
   };
   const RestoreRuntime restore;
   set_allocation_limit(8192 * megabyte);
+  add_some();
   const auto patterns = add_some();
   BOOST_TEST(live_bytes() - before > 64 * megabyte);
   BOOST_TEST(add_some() == patterns);
@@ -146,19 +147,22 @@ BOOST_AUTO_TEST_CASE(a_product_reads_only_the_rows_that_it_uses) {
             .requires_grad_();
     const CooTensor flipped = a.detach().to_coo().transpose();
     const FrozenMatrix frozen = freeze(a);
+    std::vector<std::pair<Tensor, Tensor>> results;
     const std::int64_t bytes = bytes_allocated_by([&] {
-      expect_equal(matmul(a, x), used * 2);
-      expect_equal(matmul(a, x.select(1, 3)), used.select(1, 3) * 2);
-      expect_equal(matmul(by_column, flipped), used.transpose() * 2);
-      expect_equal(linear(by_column, a), used.transpose() * 2);
-      expect_equal(linear(by_column, frozen), used.transpose() * 2);
-      expect_equal(matmul(frozen, x), used * 2);
-      expect_equal(addmm(used, a, x), used * 3);
-      expect_equal(grad(matmul(a, x), {a.values()}, ones(used.shape(), {dtype}))[0], sum(used, 1));
-      expect_equal(sddmm(a, ones(used.shape(), {dtype}), by_column).values(), sum(used, 1));
-      expect_equal(index_select(by_column.transpose(), 0, places), used);
+      results.emplace_back(matmul(a, x), used * 2);
+      results.emplace_back(matmul(a, x.select(1, 3)), used.select(1, 3) * 2);
+      results.emplace_back(matmul(by_column, flipped), used.transpose() * 2);
+      results.emplace_back(linear(by_column, a), used.transpose() * 2);
+      results.emplace_back(linear(by_column, frozen), used.transpose() * 2);
+      results.emplace_back(matmul(frozen, x), used * 2);
+      results.emplace_back(addmm(used, a, x), used * 3);
+      results.emplace_back(grad(matmul(a, x), {a.values()}, ones(used.shape(), {dtype}))[0],
+                           sum(used, 1));
+      results.emplace_back(sddmm(a, ones(used.shape(), {dtype}), by_column).values(), sum(used, 1));
+      results.emplace_back(index_select(by_column.transpose(), 0, places), used);
     });
-    expect(bytes < depth * 4, text(dtype, " took ", bytes, " bytes"));
+    for (const auto& [actual, expected] : results) expect_equal(actual, expected);
+    expect(bytes < depth * 2, text(dtype, " took ", bytes, " bytes"));
   }
 }
 

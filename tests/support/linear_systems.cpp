@@ -152,8 +152,10 @@ CsrTensor square(Index n, const std::vector<double>& elements) {
 Entries entries_of(const CooTensor& a) {
   const auto rows = a.row_indices();
   const auto cols = a.col_indices();
-  const Index n = a.shape().back();
-  return {n, n, {rows.begin(), rows.end()}, {cols.begin(), cols.end()}};
+  return {a.shape().end()[-2],
+          a.shape().back(),
+          {rows.begin(), rows.end()},
+          {cols.begin(), cols.end()}};
 }
 
 DenseInverse invert(const Tensor& dense) {
