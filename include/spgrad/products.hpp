@@ -45,7 +45,7 @@ Tensor matmul(const Tensor& x, const S& a) {
 }
 
 /// Sparse × sparse. The result is sorted, and stores every position that the patterns reach. Its
-/// pattern is cached while both of theirs live.
+/// pattern is cached, within a budget, while both of theirs live.
 template <Sparse S>
 S matmul(const S& a, const S& b) {
   return detail::from_parts<S>(detail::matmul(parts_of(a), parts_of(b)));

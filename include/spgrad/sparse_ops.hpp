@@ -37,7 +37,7 @@ SPGRAD_API SparseParts sparse_eye(Layout layout, std::int64_t n, Options options
 SPGRAD_API SparseParts block_diag(const std::vector<SparseParts>& blocks);
 }  // namespace detail
 
-// ---- Arithmetic. The result of two patterns is cached while both live.
+// ---- Arithmetic. The result of two patterns is cached, within a budget, while both live.
 
 /// The sum, on the union of the patterns. Zeros stay stored.
 template <Sparse S>
