@@ -98,7 +98,7 @@ class Pass {
       for (const Step* input : step->inputs) {
         if (input != nullptr && input->wanted()) step->leads_to_target = true;
       }
-      if (step->leads_to_target) step->node->check_usable();
+      if (step->leads_to_target) step->node->check_usable(verified_);
     }
     order_.back()->sum.add(grad_output);
     for (std::size_t i = order_.size(); i-- > 0;) {
@@ -132,16 +132,18 @@ class Pass {
     }
   }
 
-  void propagate(Step& step) const {
+  void propagate(Step& step) {
     Node& node = *step.node;
     if (node.window)
       step.sum.move_parts_to(step.inputs[0]->sum, *node.window, node.inputs[0].shape);
     step.incoming = step.is_target ? step.gradient : step.sum.take();
     if (step.incoming) {
-      node.check_usable();  // a user's rule may have written to something since the first check
+      node.check_usable(
+          verified_);  // a user's rule may have written to something since the first check
       if (node.has_user_rule) step.incoming = exclusive(step.incoming);
       step.results.resize(step.inputs.size());
       step.run_rule();
+      if (node.has_user_rule) verified_.clear();
       step.incoming.reset();
     }
     if (!retains_) node.spend();
@@ -153,6 +155,7 @@ class Pass {
 
   ForcedMode mode_;
   bool retains_;
+  Verified verified_;
   std::deque<Step> storage_;
   std::unordered_map<const Node*, Step*> step_of_;
   std::vector<Step*> order_;

@@ -11,8 +11,9 @@
 namespace spgrad::detail {
 namespace {
 
-// Moving a part takes about as long as adding this many elements.
-constexpr std::int64_t elements_per_move = 256;
+// Moving a part, and listing one of its elements, take about as long as adding this many elements.
+constexpr std::int64_t cost_of_move = 256;
+constexpr std::int64_t cost_of_listing = 32;
 
 using Place = decltype(Part::place);
 
@@ -22,17 +23,35 @@ void add_into(const Tensor& out, const Tensor& values, const Place& place) {
     const View target = window->of(view_of(out));
     return backend.elementwise({Op::add}, target, target, view_of(values));
   }
-  const auto& [dim, map] = std::get<Gathered>(place);
-  backend.scatter(lines_along(view_of(out), dim),
-                  lines_along(view_of(raw::contiguous(values)), dim), *map, true);
+  const auto& [outer, inner, map] = std::get<Gathered>(place);
+  backend.scatter({view_of(out).data, out.dtype(), outer, map->range(), inner},
+                  {view_of(raw::contiguous(values)).data, out.dtype(), outer, map->size(), inner},
+                  *map, true);
 }
 
 Tensor read_from(const Tensor& contiguous, const Place& place) {
-  if (const auto* window = std::get_if<Window>(&place)) {
-    return view_through(contiguous, *window);
+  if (const auto* window = std::get_if<Window>(&place)) return view_through(contiguous, *window);
+  const auto& [outer, inner, map] = std::get<Gathered>(place);
+  return gather(contiguous.reshape({outer, map->range(), inner}), 1, *map);
+}
+
+std::int64_t position_of(const Place& place, std::int64_t index) {
+  if (const auto* window = std::get_if<Window>(&place)) return window->position(index);
+  const auto& [outer, inner, map] = std::get<Gathered>(place);
+  const std::int64_t line = index / inner;
+  return (line / map->size() * map->range() + (*map)[line % map->size()]) * inner + index % inner;
+}
+
+// A part of a view as one of its base, which has `range` elements; nothing if that costs too much.
+std::optional<Place> place_in_base(const Part& part, const Window& view, std::int64_t range,
+                                   std::int64_t budget) {
+  if (const auto* inner = std::get_if<Window>(&part.place)) {
+    if (auto located = view.locate(*inner)) return std::move(*located);
   }
-  const auto& [dim, map] = std::get<Gathered>(place);
-  return gather(contiguous, dim, *map);
+  if (part.values.numel() > budget / cost_of_listing) return std::nullopt;
+  return Gathered{1, 1, IndexMap::of(part.values.numel(), range, false, [&](std::int64_t index) {
+                    return view.position(position_of(part.place, index));
+                  })};
 }
 
 // The parts, and the total if there is one, as one differentiable op.
@@ -50,14 +69,15 @@ Tensor sum_of_parts(const std::vector<Part>& parts, const std::optional<Tensor>&
   const Tensor out =
       total ? raw::copy(*total, dtype) : raw::filled(shape, {dtype, inputs[0].device()});
   for (const Part& part : parts) add_into(out, raw::as_dtype(part.values, dtype), part.place);
-  return op.finish(out,
-                   [places = std::move(places), has_total = total.has_value()](Backward& pass) {
-                     const Tensor g = pass.grad().contiguous();
-                     for (std::size_t i = 0; i < places.size(); ++i) {
-                       if (pass.needs(i)) set_reduced(pass, i, read_from(g, places[i]));
-                     }
-                     if (has_total) set_reduced(pass, places.size(), g);
-                   });
+  return op.finish(
+      out, [places = std::move(places), has_total = total.has_value()](Backward& pass) {
+        const Tensor g = pass.grad().contiguous();
+        for (std::size_t i = 0; i < places.size(); ++i) {
+          if (pass.needs(i))
+            set_reduced(pass, i, read_from(g, places[i]).reshape(input_shape(pass, i)));
+        }
+        if (has_total) set_reduced(pass, places.size(), g);
+      });
 }
 
 }  // namespace
@@ -91,13 +111,14 @@ void GradientSum::add_up_parts() {
 }
 
 void GradientSum::move_parts_to(GradientSum& base, const Window& window, const Shape& shape) {
-  if (total_ || (std::ssize(parts_) - 1) * elements_per_move > element_count(window.shape)) return;
+  if (total_ || parts_.empty()) return;
+  const std::int64_t budget = element_count(window.shape) / std::ssize(parts_);
+  if (parts_.size() > 1 && budget < cost_of_move) return;
   std::vector<Part> moved;
   for (const Part& part : parts_) {
-    const auto* inner = std::get_if<Window>(&part.place);
-    const auto located = inner != nullptr ? window.locate(*inner) : std::nullopt;
-    if (!located) return;
-    moved.push_back({part.values, *located});
+    const auto place = place_in_base(part, window, element_count(shape), budget);
+    if (!place) return;
+    moved.push_back({part.values, *place});
   }
   *this = {};
   for (Part& part : moved) base.add(std::move(part), shape);

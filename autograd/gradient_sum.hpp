@@ -11,9 +11,9 @@
 
 namespace spgrad::detail {
 
-// The positions that a gather read along one dimension.
+// The positions that a gather read along the middle of [outer, map's range, inner].
 struct Gathered {
-  std::size_t dim;
+  std::int64_t outer, inner;
   std::shared_ptr<const IndexMap> map;
 };
 

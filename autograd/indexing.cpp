@@ -123,8 +123,10 @@ Tensor put_rows(const Tensor& x, const Tensor& source, const IndexMap& map, bool
 Tensor detail::gather(const Tensor& x, std::size_t dim, const IndexMap& map) {
   Recorder op(x);
   return op.finish(raw::gather(x, dim, map), [dim, map = map.shared_from_this()](Backward& pass) {
-    if (4 * map->size() < map->range()) return set_part(pass, {pass.grad(), Gathered{dim, map}});
-    pass.set(0, scatter_add(pass.grad(), dim, *map));
+    const Tensor g = pass.grad();
+    if (4 * map->size() >= map->range()) return pass.set(0, scatter_add(g, dim, *map));
+    const Lines lines = lines_along(view_of(g), dim);
+    set_part(pass, {g, Gathered{lines.outer, lines.inner, map}});
   });
 }
 

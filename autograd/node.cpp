@@ -20,9 +20,12 @@ void destroy(Node* node) noexcept {
   draining = false;
 }
 
-void check_version(const std::optional<Saved>& saved, const char* role, const std::string& op) {
+void check_version(const std::optional<Saved>& saved, const char* role, const std::string& op,
+                   Verified& verified) {
   if (!saved) return;
-  const std::uint64_t now = impl_of(saved->value).storage->current_version();
+  const auto& storage = impl_of(saved->value).storage;
+  const bool looks = storage->is_hashed() && verified.insert(storage).second;
+  const std::uint64_t now = looks ? storage->current_version() : storage->version();
   if (now == saved->version) return;
   fail<AutogradError>(
       "{} of {} ({} {}) was changed in place after it was saved (version {}, now {}); clone it "
@@ -47,15 +50,15 @@ void Node::add_input(std::shared_ptr<Node> source, const Tensor& input) {
   inputs.push_back({std::move(source), input.shape(), options_of(input)});
 }
 
-void Node::check_usable() const {
+void Node::check_usable(Verified& verified) const {
   if (spent) {
     fail<AutogradError>(
         "an earlier pass has spent the graph at {}; pass retain_graph to that one, or run the "
         "forward again",
         name);
   }
-  for (const Input& input : inputs) check_version(input.saved, "an input", name);
-  check_version(output, "the output", name);
+  for (const Input& input : inputs) check_version(input.saved, "an input", name, verified);
+  check_version(output, "the output", name, verified);
 }
 
 void Node::spend() {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <spgrad/autograd.hpp>
 #include <string>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -20,6 +21,9 @@ struct Saved {
   Tensor value;
   std::uint64_t version;
 };
+
+// Lent memory that is known to be as its version says, so that it isn't hashed for each node.
+using Verified = std::unordered_set<std::shared_ptr<Storage>>;
 
 // A recorded op, or the end of the graph at a leaf. Each has one output.
 struct Node {
@@ -36,7 +40,7 @@ struct Node {
   // `source` is null if the input needs no gradient.
   void add_input(std::shared_ptr<Node> source, const Tensor& input);
   // An AutogradError if the node is spent, or if something that it saved has been written to.
-  void check_usable() const;
+  void check_usable(Verified& verified) const;
   // Frees what only a backward pass needs. The edges stay, so that another pass finds it spent.
   void spend();
 

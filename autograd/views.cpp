@@ -102,8 +102,12 @@ Tensor Tensor::expand(const Shape& requested) const {
   }
   check_shape(target);
   check_broadcasts_to(shape(), target);
-  return Recorder(*this).finish(raw::alias(*this, broadcast(impl_->view, target)),
-                                [](Backward& pass) { set_reduced(pass, 0, pass.grad()); });
+  const auto window = [&] {
+    const View whole{nullptr, dtype(), shape(), row_major_strides(shape())};
+    return Window{0, target, broadcast(whole, target).strides};
+  };
+  return recorded_view(*this, broadcast(impl_->view, target), window,
+                       [](Backward& pass) { set_reduced(pass, 0, pass.grad()); });
 }
 
 Tensor Tensor::transpose(int dim0, int dim1) const {

@@ -6,6 +6,13 @@ namespace spgrad::detail {
 
 Window Window::whole(const Shape& shape) { return {0, shape, row_major_strides(shape)}; }
 
+std::int64_t Window::position(std::int64_t index) const {
+  std::int64_t at = offset;
+  for (std::size_t d = shape.size(); d-- > 0; index /= shape[d])
+    at += index % shape[d] * strides[d];
+  return at;
+}
+
 View Window::of(const View& contiguous) const {
   const std::int64_t first = element_count(shape) == 0 ? 0 : offset;
   return {advance(contiguous.data, contiguous.dtype, first), contiguous.dtype, shape, strides};
@@ -15,6 +22,10 @@ std::optional<Window> Window::locate(const Window& inner) const {
   if (element_count(inner.shape) == 0) return inner;
   if (is_contiguous({nullptr, DType::float32, shape, strides})) {
     return Window{offset + inner.offset, inner.shape, inner.strides};
+  }
+
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    if (shape[d] > 1 && strides[d] == 0) return std::nullopt;
   }
 
   // Each step of `inner` is a fixed step here as long as no index carries into the next.

@@ -7,7 +7,7 @@
 
 namespace spgrad::detail {
 
-// Some elements of a tensor, none of them twice. It counts in their row-major order, so it holds
+// The elements of a tensor that a view shows. It counts in their row-major order, so it holds
 // for the tensor's gradient too, whatever the strides of either.
 struct Window {
   std::int64_t offset;
@@ -16,9 +16,12 @@ struct Window {
   // All of a tensor.
   static Window whole(const Shape& shape);
 
+  // Where the window's element `index`, in row-major order, is in the tensor.
+  std::int64_t position(std::int64_t index) const;
   // Those elements of a contiguous view.
   View of(const View& contiguous) const;
-  // A window on this window's elements as one on the tensor's, if strides can express it.
+  // A window on this window's elements as one on the tensor's, if strides can express it and no
+  // element is then shown twice.
   std::optional<Window> locate(const Window& inner) const;
 };
 

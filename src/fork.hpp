@@ -43,6 +43,16 @@ class BuildMutex {
   std::atomic<std::uint32_t> holder_ = 0;  // the generation of the process that holds it
 };
 
+// While one lives, a fork waits. For calls into a library that takes a lock of its own, as libzip
+// takes the time zone's. Take no lock of ours meanwhile.
+class ForkDelay {
+ public:
+  ForkDelay();
+  ForkDelay(const ForkDelay&) = delete;
+  ForkDelay& operator=(const ForkDelay&) = delete;
+  ~ForkDelay();
+};
+
 // What `compute` returned when it was first asked for.
 template <auto compute>
 const auto& computed_once() {

@@ -10,8 +10,7 @@ namespace spgrad::detail {
 
 std::shared_ptr<const void> Storage::lend(const std::shared_ptr<Storage>& storage) {
   const std::lock_guard lock(storage->hash_mutex_);
-  const bool is_hashed = storage->hashed_version_ == storage->version();
-  if (storage->kind_ == Kind::owned && storage->is_watched() && !is_hashed) {
+  if (storage->kind_ == Kind::owned && storage->is_watched() && !storage->is_hashed()) {
     storage->hash_ = storage->hash_contents();
     storage->hashed_version_ = storage->version();
   }

@@ -58,8 +58,9 @@ class Storage {
     watched_version_.store(now, std::memory_order_relaxed);
     return now;
   }
+  bool is_hashed() const { return hashed_version_.load(std::memory_order_acquire) == version(); }
   std::uint64_t current_version() {
-    if (hashed_version_.load(std::memory_order_acquire) == version()) compare_hash();
+    if (is_hashed()) compare_hash();
     return version();
   }
   bool can_be_watched() const { return kind_ == Kind::owned && loans_ == 0; }

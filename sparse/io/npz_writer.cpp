@@ -15,6 +15,7 @@
 #include "sparse/io/npy.hpp"
 #include "sparse/io/zip_error.hpp"
 #include "sparse/pattern.hpp"
+#include "src/fork.hpp"
 
 namespace spgrad::detail::io {
 namespace {
@@ -98,6 +99,7 @@ bool add(zip_t* archive, const Member& member) {
 }
 
 void write_zip(AtomicFile& file, const std::vector<Member>& members) {
+  const ForkDelay delay;
   Destination destination(file);
   zip_error_t error;
   zip_error_init(&error);

@@ -4,10 +4,12 @@
 
 #include "sparse/io/bad_input.hpp"
 #include "sparse/io/system_call.hpp"
+#include "src/fork.hpp"
 
 namespace spgrad::detail::io {
 
 zip_t* ZipSource::open(std::uint64_t directory_bytes, zip_error_t& error) {
+  const ForkDelay delay;
   budget_ = directory_bytes;
   zip_source_t* source = zip_source_function_create(callback, this, &error);
   zip_t* archive = source != nullptr ? zip_open_from_source(source, ZIP_RDONLY, &error) : nullptr;

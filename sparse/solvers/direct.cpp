@@ -150,7 +150,7 @@ void DirectSolver::try_lu(ConstColumn first_cols) {
 }
 
 // Inverse iteration on the scaled matrix, for as few half steps as settle the matter. It bounds the
-// inverse, and finds the vectors of Note [Singular].
+// inverse, and only a large one calls for the test of Note [Singular].
 void DirectSolver::probe_inverse() {
   constexpr double safety = 64;  // for the norm of the scaled matrix, and for sums of roundings
   const double suspect_inverse = 1 / (safety * epsilon_of(matrix().dtype()) *
@@ -166,17 +166,12 @@ void DirectSolver::probe_inverse() {
   inverse_bound_ = growth / least_component;
   if (inverse_bound_ < std::min(suspect_inverse, modest_inverse)) return;
 
-  // Scaled so that wᴴ A v is 1 if the factors are right.
-  for (double& part : p) part /= growth;
-  for (double& part : v) part /= growth;
   HostVector<double> w = divided(divided(v, scales_.cols), scales_.cols);
+  for (double& part : w) part /= growth;
   factors_->solve(w, true);
   const double condition = norm(divided(w, scales_.rows));
   inverse_bound_ = std::sqrt(inverse_bound_) * std::sqrt(condition);
-  if (condition < suspect_inverse) return;
-
-  const auto miss = inner_product(w, precise_residual({matrix(), p, false}, v), matrix().dtype());
-  if (std::abs(miss) < 0.5 && !rounding_explains(std::abs(1.0 - miss), matrix(), w, v)) return;
+  if (condition < suspect_inverse || !is_singular(matrix(), *factors_, scales_, p, v)) return;
   why_singular_ = singular_within_rounding(matrix(), condition);
 }
 

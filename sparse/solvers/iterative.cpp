@@ -214,7 +214,7 @@ class IterativeSolver final : public Solver {
   void check_not_run_away(ConstColumn x, ConstColumn b, double cancellation) const {
     constexpr double suspect_rounding = 0.01;
     if (epsilon_of(matrix().dtype()) * cancellation < suspect_rounding) return;
-    if (rounding_explains(std::abs(inner_product(x, b, matrix().dtype())), matrix(), x, x)) {
+    if (is_null_vector(matrix(), x, b)) {
       fail<SolveError>("{}", singular_within_rounding(matrix(), cancellation));
     }
   }

@@ -6,12 +6,16 @@
 
 #include <string>
 
-#include "sparse/solvers/square_matrix.hpp"
+#include "sparse/solvers/factors.hpp"
 
 namespace spgrad::detail {
 
-// Whether rounding A's entries to its dtype may have changed wᴴ A v by as much as `response`.
-bool rounding_explains(double response, const SquareMatrix& matrix, ConstColumn w, ConstColumn v);
+// Given a random p, and v = A⁻¹ p by these factors of the matrix on these scales.
+bool is_singular(const SquareMatrix& matrix, const Factors& factors, const Scales& scales,
+                 HostVector<double> p, HostVector<double> v);
+
+// Whether x, which solves A x = b, is a null vector but for the rounding of A.
+bool is_null_vector(const SquareMatrix& matrix, ConstColumn x, ConstColumn b);
 
 // An error's text. `condition` is a lower bound.
 std::string singular_within_rounding(const SquareMatrix& matrix, double condition);

@@ -71,15 +71,6 @@ double weighted_norm(ConstColumn x, ConstColumn weights) {
   return norm(weighted);
 }
 
-std::complex<double> inner_product(ConstColumn x, ConstColumn y, DType dtype) {
-  std::complex<double> product =
-      cpu::micro_kernels<double>().dot(x.data(), y.data(), std::ssize(x));
-  for (std::size_t i = 0; is_complex(dtype) && i < x.size(); i += 2) {
-    product += std::complex(0.0, x[i] * y[i + 1] - x[i + 1] * y[i]);
-  }
-  return product;
-}
-
 std::optional<std::int64_t> find_not_finite(ConstColumn column) {
   const auto found =
       std::find_if(column.begin(), column.end(), [](double x) { return !std::isfinite(x); });

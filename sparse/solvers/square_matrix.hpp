@@ -47,8 +47,6 @@ inline double magnitude(std::complex<double> x) { return std::abs(x.real()) + st
 double norm(ConstColumn column);
 // ‖W x‖, where W holds a weight for each element.
 double weighted_norm(ConstColumn x, ConstColumn weights);
-// xᴴ y.
-std::complex<double> inner_product(ConstColumn x, ConstColumn y, DType dtype);
 // The place of the first NaN or infinity.
 std::optional<std::int64_t> find_not_finite(ConstColumn column);
 

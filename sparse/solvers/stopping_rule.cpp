@@ -18,7 +18,7 @@ constexpr double largest_noise = 1e-6;
 // What single precision settles for.
 constexpr double single_fallback = 1e-3;
 // Rows within this factor of each other count as alike.
-constexpr double like_rows = 100;
+constexpr double like_rows = 4;
 
 }  // namespace
 
@@ -59,7 +59,7 @@ std::array<StoppingRule::Test, 4> StoppingRule::tests(const Progress& now) const
   Limits limits = is_single() ? single_limits : double_limits;
   const double noise = epsilon_of(DType::float64) * now.residual.cancellation;
   limits.residual = std::max(limits.residual, std::min(noise, largest_noise));
-  if (tolerance_) limits = {*tolerance_, like_rows * *tolerance_, HUGE_VAL};
+  if (tolerance_) limits = {*tolerance_, *tolerance_, HUGE_VAL};
   return {{{"the relative residual", now.residual.relative, limits.residual},
            {"the relative residual, with the rows scaled to one size,",
             weights_.empty() ? 0 : now.scaled, limits.scaled},

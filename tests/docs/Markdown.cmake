@@ -1,7 +1,7 @@
 # Reads the manual, for the scripts beside this file. They set SOURCE to the project's root.
 cmake_minimum_required(VERSION 3.25)
 
-file(GLOB pages RELATIVE "${SOURCE}" "${SOURCE}/README.md" "${SOURCE}/docs/*.md")
+file(GLOB pages RELATIVE "${SOURCE}" "${SOURCE}/*.md" "${SOURCE}/docs/*.md")
 
 # Sets, for a page such as docs/autograd.md:
 #   <page>/anchors        its headings, as links spell them

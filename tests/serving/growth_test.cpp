@@ -59,6 +59,10 @@ BOOST_AUTO_TEST_CASE(backward_through_many_small_pieces_of_one_tensor) {
       [](const Tensor& x, Index i) {
         return x.select(0, 0).select(0, i) + x.select(0, 1).select(0, i);
       },
+      [](const Tensor& x, Index i) {
+        return x.expand({4, -1, -1}).select(2, i) / 4;
+      },
+      [](const Tensor& x, Index i) { return index_select(x.transpose(), 0, {i}); },
       [](const Tensor& x, Index i) { return index_select(x, 1, {i}); }};
   for (std::size_t way = 0; way < ways.size(); ++way) {
     subcase(text("way ", way), [&] {

@@ -12,6 +12,7 @@
 #include <functional>
 #include <future>
 
+#include "io/scratch_folder.hpp"
 #include "support/fixtures.hpp"
 #include "support/linear_systems.hpp"
 
@@ -52,6 +53,21 @@ bool trains(const CsrTensor& shared, const Tensor& weight) {
   return multiplies_rightly(shared) && weight.grad() && std::abs(sum(x).item<double>() - 18) < 1e-3;
 }
 
+void expect_forks_during(int count, const std::function<bool()>& background,
+                         const std::function<bool()>& child) {
+  std::atomic<bool> stop = false;
+  auto other_thread = std::async(std::launch::async, [&] {
+    bool is_right = true;
+    while (!stop) is_right = background() && is_right;
+    return is_right;
+  });
+  int forks = 0;
+  while (forks < count && succeeds_in_child(child)) ++forks;
+  stop = true;
+  BOOST_TEST(forks == count);
+  BOOST_TEST(other_thread.get());
+}
+
 bool runs_on_small_stack(std::function<void()> job) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
@@ -86,19 +102,20 @@ BOOST_AUTO_TEST_CASE(the_child_of_a_fork_works_while_another_thread_trains) {
   set_num_threads(4);
   const CsrTensor a = grid(40, DType::float32);
   const Tensor weight = ones({36}).requires_grad_();
-  std::atomic<bool> stop = false;
-  auto trainer = std::async(std::launch::async, [&] {
-    bool is_right = true;
-    while (!stop) is_right = trains(a, weight) && is_right;
-    return is_right;
-  });
-  int forks = 0;
-  while (forks < 3000 && multiplies_rightly(a) &&
-         succeeds_in_child([&] { return trains(a, weight); }))
-    ++forks;
-  stop = true;
-  BOOST_TEST(forks == 3000);
-  BOOST_TEST(trainer.get());
+  const auto step = [&] { return trains(a, weight); };
+  expect_forks_during(3000, step, step);
+}
+
+BOOST_AUTO_TEST_CASE(or_while_it_saves_and_loads) {
+  const io_test::ScratchFolder scratch;
+  const CsrTensor a = grid(3, DType::float32);
+  save(scratch.folder() / "shared.npz", a);
+  const auto round_trip = [&](const char* name) {
+    save(scratch.folder() / name, load_csr(scratch.folder() / "shared.npz"));
+    return load_csr(scratch.folder() / name).nnz() == a.nnz();
+  };
+  expect_forks_during(
+      300, [&] { return round_trip("parent.npz"); }, [&] { return round_trip("child.npz"); });
 }
 
 BOOST_AUTO_TEST_CASE(solvers_run_on_a_small_stack) {

@@ -58,16 +58,21 @@ BOOST_AUTO_TEST_CASE(a_hub_among_a_million_nodes) {
 
 BOOST_AUTO_TEST_CASE(a_penalised_edge_reaches_the_far_side) {
   constexpr Index side = 64;
-  Triplets grid = neumann_grid(side, 1);
-  std::vector<float> b(side * side);
-  for (Index i = 0; i < side; ++i) {
-    grid.add(i, i, 1e8);
-    b[i] = 20e8;
+  for (const double penalty : {190.0, 1e8}) {
+    Triplets grid = neumann_grid(side, 1);
+    std::vector<double> load(side * side);
+    for (Index i = 0; i < side; ++i) {
+      grid.add(i, i, penalty);
+      load[i] = 20 * penalty;
+    }
+    const CsrTensor a = grid.matrix(DType::float32);
+    const Tensor b = tensor(load).to(DType::float32);
+    const Tensor expected = full({side * side}, 20);
+    for_methods(iterative_methods, [&](Method method) {
+      expect_near(solve(a, b, {.method = method}), expected, 1e-3);
+      expect_near(solve(a, b, {.method = method, .tolerance = 1e-4}), expected, 0.1);
+    });
   }
-  for_methods(iterative_methods, [&](Method method) {
-    expect_near(solve(grid.matrix(DType::float32), tensor(b), {.method = method}),
-                full({side * side}, 20), 1e-3);
-  });
 }
 
 BOOST_AUTO_TEST_CASE(a_guess_for_a_slightly_different_load_is_corrected) {
@@ -147,15 +152,24 @@ BOOST_AUTO_TEST_CASE(a_pure_neumann_problem_by_cg) {
   const double wave = std::numbers::pi / side;
   std::vector<double> mode;
   for (Index row = 0; row < side; ++row) {
-    for (Index col = 0; col < side; ++col) {
-      mode.push_back(std::cos(wave * (static_cast<double>(row) + 0.5)) *
-                     std::cos(2 * wave * (static_cast<double>(col) + 0.5)));
-    }
+    mode.insert(mode.end(), side, std::cos(wave * (static_cast<double>(row) + 0.5)));
   }
-  const double eigenvalue = 0.1 * (4 - 2 * std::cos(wave) - 2 * std::cos(2 * wave));
+  const double eigenvalue = 0.1 * (2 - 2 * std::cos(wave));
   const Tensor x = solve(neumann_grid(side, 0.1).matrix(DType::float32),
                          tensor(mode).to(DType::float32), {.method = Method::cg});
   expect_near(x - mean(x), tensor(mode) / eigenvalue, 1e-3);
+}
+
+BOOST_AUTO_TEST_CASE(a_well_posed_block_does_not_hide_a_singular_one) {
+  Random random(1);
+  const CsrTensor rod = poisson(100'000, DType::float32);
+  const CsrTensor floating = laplacian(10, 10, {}, 0, &random).to_csr();
+  const Tensor b = ones({100'100});
+  expect_mentions(
+      EXPECT_ERROR(SolveError, "solve", solve(block_diag(std::vector{rod, floating}), b)),
+      {"singular"});
+  expect_near(solve(block_diag(std::vector{rod, poisson(100, DType::float32)}), b),
+              cat({parabola(100'000), parabola(100)}, 0), 1e-6);
 }
 
 BOOST_AUTO_TEST_CASE(a_tolerance_that_is_met_overrides_the_test_for_singularity) {

@@ -28,8 +28,7 @@ def commit(call: Call, x: Dense, expected: torch.Tensor, writes: int = 1) -> Non
     expect_close("the target", found, expected, ONE_OP)
     if found.numel():
         x.data.copy_(found)
-    if not x.memory.inference:
-        x.memory.version += writes
+    x.memory.version += writes
     call.tally.comparisons["targets of writes, with PyTorch's"] += 1
 
 
