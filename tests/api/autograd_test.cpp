@@ -357,6 +357,41 @@ BOOST_AUTO_TEST_CASE(it_needs_double_precision) {
                gradcheck([](const Tensors& x) { return x[0] * 2; }, {ones({2})}));
 }
 
+// A copy after each step makes backward fill in every whole gradient.
+BOOST_AUTO_TEST_CASE(
+    pieces_taken_through_chains_of_views_get_the_same_gradients_as_through_copies) {
+  const auto step = [](Random& random, const Tensor& x) {
+    if (x.shape().empty()) return x.unsqueeze(0);
+    const auto dim = static_cast<int>(random.below(std::ssize(x.shape())));
+    const std::int64_t extent = x.shape()[dim];
+    const std::int64_t index = random.below(extent);
+    const Tensors choices{x.select(dim, index),
+                          x.slice(dim, index, extent, 1 + random.below(3)),
+                          x.transpose(dim, -1),
+                          x.reshape({extent, -1}),
+                          x.expand(joined({2}, x.shape())),
+                          index_select(x, dim, {index, index})};
+    return random.pick(choices);
+  };
+  for (int seed = 0; seed < 200; ++seed) {
+    const auto gradients = [&](bool copies) {
+      Random random(seed);
+      const Tensor x = random.tensor({6, 10, 12}, {DType::int32, test_device()})
+                           .to(DType::float64)
+                           .requires_grad_();
+      Tensors made{x};
+      for (int i = 0; i < 10; ++i) {
+        const Tensor next = step(random, made.end()[-1 - random.below(std::min(i + 1, 2))]);
+        made.push_back(copies ? next.clone() : next);
+      }
+      const Tensor loss = sum(made[10] * made[10]) + sum(made[9] * made[9]);
+      const Tensor first = grad(loss, {x}, {.create_graph = true})[0];
+      return cat({first, grad(sum(first * x), {x})[0]}, 0);
+    };
+    subcase(text("seed ", seed), [&] { expect_equal(gradients(false), gradients(true)); });
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace spgrad::test
