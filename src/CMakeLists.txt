@@ -32,3 +32,6 @@ set(kernels
 target_sources(spgrad_objects PRIVATE ${kernels})
 # So that the inlining in a hot loop doesn't depend on its neighbours.
 spgrad_compile_alone(spgrad_objects ${kernels})
+# A short loop runs a tenth slower where it straddles cache lines, so that isn't left to the linker.
+set_property(SOURCE cpu/simd.cpp TARGET_DIRECTORY spgrad_objects
+  APPEND PROPERTY COMPILE_OPTIONS -falign-loops=64)
