@@ -1,18 +1,16 @@
 target_sources(spgrad_objects PRIVATE
-  arithmetic.cpp
-  assembly.cpp
-  constructors.cpp
-  frozen.cpp
-  pair_cache.cpp
-  parts.cpp
-  pattern.cpp
-  print.cpp
-  product_pattern.cpp
-  products.cpp
-  reductions.cpp
-  release_scratch.cpp
-  selection.cpp
-  sparse_tensor.cpp
-  spgemm.cpp)
-add_subdirectory(io)
-add_subdirectory(solvers)
+  pattern/pair_cache.cpp
+  pattern/pattern.cpp
+  pattern/product_pattern.cpp
+  pattern/release_scratch.cpp
+  ops/assembly.cpp
+  ops/constructors.cpp
+  ops/entry_reductions.cpp
+  ops/entrywise.cpp
+  ops/frozen.cpp
+  ops/parts.cpp
+  ops/print_entries.cpp
+  ops/selection.cpp
+  ops/sparse_dense.cpp
+  ops/sparse_sparse.cpp
+  ops/sparse_tensor.cpp)

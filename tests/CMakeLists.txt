@@ -27,40 +27,44 @@ set_source_files_properties(support/checks.cpp support/oracle.cpp PROPERTIES COM
 
 # The suites that hold on any device. Each executable that links them chooses one.
 add_library(spgrad_device_suites OBJECT
-  api/algebra_cases_test.cpp
-  api/algebra_test.cpp
-  api/autograd_test.cpp
   api/errors_test.cpp
-  api/functions_test.cpp
   api/known_faults_test.cpp
   api/long_sums_test.cpp
   api/op_table_test.cpp
-  api/optimizers_test.cpp
-  api/products_test.cpp
-  api/sparse_test.cpp
-  api/tensor_test.cpp
+  autograd/engine_test.cpp
+  autograd/functions_test.cpp
+  autograd/optimizers_test.cpp
   io/devices_test.cpp
   solvers/factorization_test.cpp
   solvers/failures_test.cpp
   solvers/iterative_test.cpp
   solvers/solve_test.cpp
-  solvers/triangular_test.cpp)
+  solvers/triangular_test.cpp
+  sparse/algebra_cases_test.cpp
+  sparse/algebra_test.cpp
+  sparse/products_test.cpp
+  sparse/sparse_test.cpp
+  tensor/tensor_test.cpp)
 spgrad_configure_test_target(spgrad_device_suites)
 target_link_libraries(spgrad_device_suites PRIVATE spgrad_test_support)
 
 add_executable(spgrad_tests
-  api/modes_test.cpp api/runtime_test.cpp solvers/accuracy_test.cpp solvers/data_test.cpp
-  solvers/well_posed_test.cpp)
+  autograd/modes_test.cpp
+  core/runtime_test.cpp
+  solvers/accuracy_test.cpp
+  solvers/data_test.cpp
+  solvers/well_posed_test.cpp
+  sparse/frozen_test.cpp)
 spgrad_configure_test_target(spgrad_tests)
 target_link_libraries(spgrad_tests
   PRIVATE spgrad spgrad_device_suites spgrad_test_support)
 spgrad_register_suites(spgrad_tests NEEDS_DATA data_solves)
 
 add_subdirectory(cuda)
-add_subdirectory(capi)  # after cuda, whose suites it adds to
+add_subdirectory(bindings/c)  # after cuda, whose suites it adds to
+add_subdirectory(cpu)
 add_subdirectory(differential)
 add_subdirectory(eigen)
 add_subdirectory(fuzz)
 add_subdirectory(io)
-add_subdirectory(kernels)
 add_subdirectory(serving)

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "bench/support/cuda_handles.hpp"
 #include "products/contender.hpp"
-#include "tools/cuda_handles.hpp"
 
 namespace spgrad::bench::cuda {
 

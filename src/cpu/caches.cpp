@@ -4,7 +4,7 @@
 #include <fstream>
 #include <string>
 
-#include "src/fork.hpp"
+#include "src/core/fork.hpp"
 
 namespace spgrad::detail::cpu {
 namespace {

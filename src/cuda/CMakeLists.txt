@@ -7,10 +7,10 @@ endif()
 
 # The host side, which the tests also run against a stand-in for the rest.
 spgrad_add_objects(spgrad_cuda_host
-  backend.cpp
   context.cpp
-  gemm.cpp
-  indices.cpp
+  cuda_backend.cpp
+  dense_products.cpp
+  device_indices.cpp
   sparse_call.cpp
   sparse_products.cpp
   staging.cpp

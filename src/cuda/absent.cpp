@@ -1,8 +1,8 @@
 // What a build without the CUDA back end has in its place.
 #include <spgrad/cuda.hpp>
 
-#include "src/backend.hpp"
-#include "src/error.hpp"
+#include "src/backend/backend.hpp"
+#include "src/core/fail.hpp"
 
 namespace spgrad {
 

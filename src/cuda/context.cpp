@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "src/error.hpp"
-#include "src/host_memory.hpp"
-#include "src/numeric.hpp"
+#include "src/core/fail.hpp"
+#include "src/core/host_memory.hpp"
+#include "src/core/numeric.hpp"
 
 namespace spgrad::detail::cuda {
 namespace {

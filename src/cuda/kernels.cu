@@ -1,8 +1,8 @@
 // Kernels that memory bandwidth limits pick their formula or second dtype on the device: the branch
 // is uniform, and the binary has a few dozen kernels instead of hundreds.
+#include "src/backend/per_element.hpp"
 #include "src/cuda/kernels.hpp"
 #include "src/cuda/launch.cuh"
-#include "src/per_element.hpp"
 
 namespace spgrad::detail::cuda::kernels {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <cuda_runtime_api.h>
 
-#include "src/formula.hpp"
-#include "src/operands.hpp"
-#include "src/random.hpp"
+#include "src/backend/formula.hpp"
+#include "src/backend/random.hpp"
+#include "src/core/operands.hpp"
 
 namespace spgrad::detail::cuda {
 

@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <string>
 
+#include "src/core/fail.hpp"
 #include "src/cuda/vendor.hpp"
-#include "src/error.hpp"
 
 namespace spgrad::detail::cuda {
 namespace {

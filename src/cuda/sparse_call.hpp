@@ -6,8 +6,8 @@
 #include <mutex>
 #include <optional>
 
-#include "src/cuda/indices.hpp"
-#include "src/function_ref.hpp"
+#include "src/core/function_ref.hpp"
+#include "src/cuda/device_indices.hpp"
 
 namespace spgrad::detail::cuda {
 

@@ -5,9 +5,9 @@
 //   batched values, and SDDMM        the pattern repeated along the diagonal
 //
 // cuSPARSE's own batched values would need the columns repeated too, and each item aligned.
-#include "src/cuda/products.hpp"
 #include "src/cuda/sparse_call.hpp"
 #include "src/cuda/staging.hpp"
+#include "src/cuda/vendor_products.hpp"
 
 namespace spgrad::detail::cuda {
 namespace {

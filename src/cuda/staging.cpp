@@ -3,9 +3,9 @@
 #include <tuple>
 #include <utility>
 
+#include "src/core/parallel.hpp"
+#include "src/core/strides.hpp"
 #include "src/cuda/kernels.hpp"
-#include "src/parallel.hpp"
-#include "src/strides.hpp"
 
 namespace spgrad::detail::cuda {
 namespace {

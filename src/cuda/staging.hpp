@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "src/backend/formula.hpp"
+#include "src/core/view.hpp"
 #include "src/cuda/context.hpp"
-#include "src/formula.hpp"
-#include "src/view.hpp"
 
 namespace spgrad::detail::cuda {
 

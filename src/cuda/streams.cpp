@@ -3,10 +3,10 @@
 // whichever stream is current is safe.
 #include <spgrad/cuda.hpp>
 
-#include "src/backend.hpp"
+#include "src/backend/backend.hpp"
+#include "src/core/fail.hpp"
+#include "src/core/format.hpp"
 #include "src/cuda/context.hpp"
-#include "src/error.hpp"
-#include "src/format.hpp"
 
 namespace spgrad {
 

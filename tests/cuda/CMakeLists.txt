@@ -16,6 +16,7 @@ if(BUILD_SHARED_LIBS)
 endif()
 
 add_subdirectory(stand_in)
+add_subdirectory(vendor_checks)
 
 # The suites that run both on a GPU and on the stand-in.
 add_library(spgrad_cuda_suites OBJECT parity_test.cpp streams_test.cpp)

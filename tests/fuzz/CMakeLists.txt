@@ -5,7 +5,7 @@ endif()
 
 # Optimising these once instrumented would be most of the build, and the fuzzers seldom run them.
 if(SPGRAD_SANITIZE MATCHES fuzzer)
-  set(slow src/cpu/simd.cpp sparse/solvers/incomplete.cpp sparse/solvers/lu.cpp)
+  set(slow src/cpu/simd/dispatch.cpp solvers/preconditioners/incomplete.cpp solvers/direct/lu.cpp)
   list(TRANSFORM slow PREPEND ${PROJECT_SOURCE_DIR}/)
   set_property(SOURCE ${slow} TARGET_DIRECTORY spgrad_objects APPEND PROPERTY COMPILE_OPTIONS -O0)
 endif()

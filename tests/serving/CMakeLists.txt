@@ -1,4 +1,4 @@
-add_executable(spgrad_serving_tests frozen_test.cpp threads_test.cpp)
+add_executable(spgrad_serving_tests threads_test.cpp)
 # The sanitizers' runtimes need larger stacks and address spaces, and may hang after a fork.
 if(NOT SPGRAD_SANITIZE)
   target_sources(spgrad_serving_tests PRIVATE process_test.cpp)

@@ -1,5 +1,5 @@
 // Copies of a matrix: row by row, or transposed in registers.
-// Included by simd.cpp once for each instruction set.
+// Included by dispatch.cpp once for each instruction set.
 
 HWY_BEFORE_NAMESPACE();
 namespace spgrad::detail::cpu::HWY_NAMESPACE {

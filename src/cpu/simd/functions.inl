@@ -1,5 +1,5 @@
 // Elementwise functions. Highway's hold for finite arguments in a range, so the rest is added here.
-// Included by simd.cpp once for each instruction set.
+// Included by dispatch.cpp once for each instruction set.
 
 HWY_BEFORE_NAMESPACE();
 namespace spgrad::detail::cpu::HWY_NAMESPACE {

@@ -1,5 +1,5 @@
 // Conversions between float32 and the half types.
-// Included by simd.cpp once for each instruction set.
+// Included by dispatch.cpp once for each instruction set.
 
 HWY_BEFORE_NAMESPACE();
 namespace spgrad::detail::cpu::HWY_NAMESPACE {

@@ -1,5 +1,5 @@
-// The passes of Krylov methods over a piece of their vectors; src/vectors.hpp says what each does.
-// Included by simd.cpp once for each instruction set.
+// The passes of Krylov methods over a piece of their vectors; src/backend/krylov_space.hpp says
+// what each does. Included by dispatch.cpp once for each instruction set.
 
 HWY_BEFORE_NAMESPACE();
 namespace spgrad::detail::cpu::HWY_NAMESPACE {

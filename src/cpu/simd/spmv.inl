@@ -1,4 +1,4 @@
-// Products with one vector. Included by simd.cpp once for each instruction set.
+// Products with one vector. Included by dispatch.cpp once for each instruction set.
 //
 // x is gathered by plain loads into 128-bit vectors, which is about twice as fast as a gather
 // instruction, and several times where microcode has slowed those. Highway can't say that, so these

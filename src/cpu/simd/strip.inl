@@ -1,5 +1,5 @@
 // The part of a row that sparse × dense keeps in registers.
-// Included by simd.cpp once for each instruction set.
+// Included by dispatch.cpp once for each instruction set.
 
 HWY_BEFORE_NAMESPACE();
 namespace spgrad::detail::cpu::HWY_NAMESPACE {

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "cuda/stand_in/memory.hpp"
-#include "src/function_ref.hpp"
+#include "src/core/function_ref.hpp"
 
 namespace spgrad::stand_in {
 

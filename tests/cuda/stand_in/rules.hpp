@@ -7,8 +7,8 @@
 #include <stdexcept>
 
 #include "cuda/stand_in/stand_in.hpp"
-#include "src/error.hpp"
-#include "src/function_ref.hpp"
+#include "src/core/fail.hpp"
+#include "src/core/function_ref.hpp"
 
 namespace spgrad::stand_in {
 

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <spgrad/sparse.hpp>
+
+#include "io/entries.hpp"
+
+namespace spgrad::detail::io {
+
+// Sorts the entries, and sums duplicates in their order. Unlike CooTensor::to_csr it rejects a sum
+// that overflows, and as no gradient has to find its way back, it moves the values without a map.
+CsrTensor compress(Entries entries);
+
+}  // namespace spgrad::detail::io

@@ -1,0 +1,231 @@
+// Chooses a reader by the file's content, and gives its result the layout that was asked for.
+#include <cstdint>
+#include <spgrad/io.hpp>
+#include <utility>
+#include <variant>
+
+#include "io/checkpoint.hpp"
+#include "io/compress.hpp"
+#include "io/entries.hpp"
+#include "io/holds.hpp"
+#include "io/limits.hpp"
+#include "io/matrix_market/line_reader.hpp"
+#include "io/matrix_market/mtx_header.hpp"
+#include "io/matrix_market/mtx_reader.hpp"
+#include "io/matrix_market/tar_matrices.hpp"
+#include "io/names.hpp"
+#include "io/numpy/npy.hpp"
+#include "io/numpy/npz_archive.hpp"
+#include "io/numpy/scipy_matrix.hpp"
+#include "io/safetensors/safetensors.hpp"
+#include "io/safetensors/shard_index.hpp"
+#include "io/safetensors/shards.hpp"
+#include "io/streams/bad_input.hpp"
+#include "io/streams/byte_source.hpp"
+#include "io/streams/content.hpp"
+#include "io/streams/input_file.hpp"
+#include "sparse/ops/parts.hpp"
+#include "src/core/fail.hpp"
+#include "src/core/format.hpp"
+
+namespace spgrad {
+namespace detail::io {
+namespace {
+
+struct Request {
+  const std::filesystem::path& path;
+  std::optional<std::string_view> name;
+  std::optional<DType> dtype;
+  const FileLimits& limits;
+};
+
+// A file that is open, and whose content is known.
+struct Input {
+  Input(const std::filesystem::path& path, const FileLimits& limits)
+      : file(path), budget(limits), bytes(file, budget) {
+    if (bytes.content() == Content::pickle) reject_pickle();
+    if (bytes.content() == Content::gzip) {
+      reject(whole_file, "it is gzipped twice; unpack it first");
+    }
+    if (bytes.content() == Content::zip && (!file.size() || bytes.is_gzipped())) {
+      reject(whole_file,
+             "it is a zip archive in a pipe or inside gzip, where it can't be read from its end; "
+             "unpack or copy it to a plain file first");
+    }
+  }
+
+  InputFile file;
+  InflationBudget budget;
+  ByteSource bytes;
+};
+
+// For .npy and for text. If the text is not even Matrix Market, that is what the error says.
+[[noreturn]] void reject_nameless(ByteSource& bytes, const FileLimits& limits) {
+  if (bytes.content() == Content::text) {
+    LineReader lines(bytes, limits.line_bytes);
+    read_mtx_header(lines, limits);
+  }
+  reject(whole_file,
+         "it is {}, and neither safetensors nor .npz nor tar, which alone have names; load it "
+         "without a name",
+         bytes.content() == Content::text ? "Matrix Market" : "one NumPy array");
+}
+
+Tensor as_asked(const Tensor& dense, const Request& request) {
+  return convert_if_held(dense, request.dtype.value_or(dense.dtype()));
+}
+
+Stored read_npz(const InputFile& file, const Request& request) {
+  NpzArchive archive(file, request.limits);
+  if (const auto prefix = matrix_prefix(archive, request.name)) {
+    return read_scipy_matrix(archive, *prefix, request.dtype, request.limits);
+  }
+  if (const auto matrices = matrix_names(archive); !request.name && !matrices.empty()) {
+    reject(whole_file, "it holds {} arrays; name one, or the sparse matrix {}",
+           archive.names().size(), some_of(matrices));
+  }
+  return as_asked(read_tensor(archive, request.name), request);
+}
+
+Stored read_file(const Request& request, Target target) {
+  const FileLimits& limits = request.limits;
+  Input input(request.path, limits);
+  ByteSource& bytes = input.bytes;
+  switch (bytes.content()) {
+    case Content::zip:
+      return read_npz(input.file, request);
+    case Content::safetensors: {
+      Safetensors tensors(bytes, limits);
+      return as_asked(read_tensor(tensors, request.name), request);
+    }
+    case Content::json: {
+      Shards shards(request.path, read_shard_index(bytes, limits), limits, input.budget);
+      return as_asked(read_tensor(shards, request.name), request);
+    }
+    case Content::tar:
+      return read_tar_matrix(bytes, request.name, limits, [&](Stream& member) {
+        ByteSource text(member, input.budget);
+        return read_mtx(text, request.dtype, target, limits);
+      });
+    default:
+      if (request.name) reject_nameless(bytes, limits);
+      if (bytes.content() == Content::text) return read_mtx(bytes, request.dtype, target, limits);
+      return as_asked(read_npy(bytes, limits).elements, request);
+  }
+}
+
+// The entries that the file lists, or the nonzeros of its dense matrix.
+Entries read_entries(const Request& request, Target target) {
+  Stored stored = read_file(request, target);
+  if (auto* entries = std::get_if<Entries>(&stored)) return std::move(*entries);
+  const Shape& shape = std::get<Tensor>(stored).shape();
+  if (shape.size() != 2 || shape[0] > INT32_MAX || shape[1] > INT32_MAX) {
+    reject(whole_file,
+           "a sparse matrix can't have the tensor's shape {}; use load_dense, then reshape and "
+           "to_csr or to_coo",
+           shape);
+  }
+  const CooTensor nonzeros = to_coo(std::get<Tensor>(stored));
+  const auto rows = nonzeros.row_indices();
+  const auto cols = nonzeros.col_indices();
+  return {shape, {rows.begin(), rows.end()}, {cols.begin(), cols.end()}, nonzeros.values()};
+}
+
+CooTensor as_coo(Entries entries) {
+  const auto pattern = Pattern::listed(entries.shape[0], entries.shape[1], std::move(entries.rows),
+                                       std::move(entries.cols));
+  return from_parts<CooTensor>(make_parts(Layout::coo, *pattern, entries.values));
+}
+
+CsrTensor as_csr(Entries entries, const FileLimits& limits) {
+  check_shape_bytes(entries.shape, entries.values.dtype(), Target::csr, limits);
+  return compress(std::move(entries));
+}
+
+Tensor as_dense(Entries entries, const FileLimits& limits) {
+  check_shape_bytes(entries.shape, entries.values.dtype(), Target::dense, limits);
+  // Only CSR checks the sums of duplicates; but an empty matrix may have billions of rows.
+  if (entries.rows.empty()) return as_coo(std::move(entries)).to_dense();
+  return compress(std::move(entries)).to_dense();
+}
+
+CooTensor coo_from(const Request& request) {
+  const OpScope scope("load_coo");
+  return about_file(request.path, [&] { return as_coo(read_entries(request, Target::coo)); });
+}
+
+CsrTensor csr_from(const Request& request) {
+  const OpScope scope("load_csr");
+  return about_file(request.path,
+                    [&] { return as_csr(read_entries(request, Target::csr), request.limits); });
+}
+
+Tensor dense_from(const Request& request) {
+  const OpScope scope("load_dense");
+  return about_file(request.path, [&] {
+    Stored stored = read_file(request, Target::dense);
+    if (const auto* dense = std::get_if<Tensor>(&stored)) return *dense;
+    return as_dense(std::get<Entries>(std::move(stored)), request.limits);
+  });
+}
+
+std::vector<std::string> names_in(const std::filesystem::path& path, const FileLimits& limits) {
+  Input input(path, limits);
+  switch (input.bytes.content()) {
+    case Content::zip:
+      return NpzArchive(input.file, limits).names();
+    case Content::safetensors: {
+      Safetensors tensors(input.bytes, limits);
+      tensors.read({});  // which checks that the file is whole
+      return tensors.names();
+    }
+    case Content::json:
+      return keys_of(read_shard_index(input.bytes, limits));
+    case Content::tar:
+      return tar_matrix_names(input.bytes, limits);
+    default:
+      reject_nameless(input.bytes, limits);
+  }
+}
+
+}  // namespace
+}  // namespace detail::io
+
+using namespace detail::io;
+
+CsrTensor load_csr(const std::filesystem::path& path, std::optional<DType> dtype,
+                   const FileLimits& limits) {
+  return csr_from({path, std::nullopt, dtype, limits});
+}
+
+CooTensor load_coo(const std::filesystem::path& path, std::optional<DType> dtype,
+                   const FileLimits& limits) {
+  return coo_from({path, std::nullopt, dtype, limits});
+}
+
+Tensor load_dense(const std::filesystem::path& path, std::optional<DType> dtype,
+                  const FileLimits& limits) {
+  return dense_from({path, std::nullopt, dtype, limits});
+}
+
+CsrTensor load_csr(const std::filesystem::path& path, TensorName name, std::optional<DType> dtype,
+                   const FileLimits& limits) {
+  return csr_from({path, name.text, dtype, limits});
+}
+
+CooTensor load_coo(const std::filesystem::path& path, TensorName name, std::optional<DType> dtype,
+                   const FileLimits& limits) {
+  return coo_from({path, name.text, dtype, limits});
+}
+
+Tensor load_dense(const std::filesystem::path& path, TensorName name, std::optional<DType> dtype,
+                  const FileLimits& limits) {
+  return dense_from({path, name.text, dtype, limits});
+}
+
+std::vector<std::string> tensor_names(const std::filesystem::path& path, const FileLimits& limits) {
+  const detail::OpScope scope("tensor_names");
+  return about_file(path, [&] { return names_in(path, limits); });
+}
+
+}  // namespace spgrad

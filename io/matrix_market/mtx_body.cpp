@@ -1,0 +1,116 @@
+#include "io/matrix_market/mtx_body.hpp"
+
+#include <algorithm>
+#include <complex>
+#include <cstddef>
+#include <cstdint>
+#include <spgrad/runtime.hpp>
+#include <utility>
+#include <vector>
+
+#include "io/elements.hpp"
+#include "io/limits.hpp"
+#include "io/matrix_market/mtx_entries.hpp"
+#include "io/matrix_market/pipeline.hpp"
+#include "io/streams/bad_input.hpp"
+#include "src/tensor/raw.hpp"
+
+namespace spgrad::detail::io {
+namespace {
+
+// Joins the entries of consecutive blocks, and checks what no block shows alone.
+template <class V>
+class Collector {
+ public:
+  Collector(const MtxHeader& header, const FileLimits& limits)
+      : header_(header),
+        limits_(limits),
+        body_{{{header.rows, header.cols}, {}, {}, raw::allocate({0}, {dtype_of<V>()})}, {}} {}
+
+  void add(const BlockEntries<V>& block, std::int64_t first_line) {
+    comment_bytes_ += block.leading_comment_bytes;
+    check_comments(comment_bytes_, first_line, limits_);
+    if (block.count == 0) return;
+    comment_bytes_ = block.trailing_comment_bytes;
+
+    if (block.count > declared() - count_) reject_extra(block.lines.line_of(declared() - count_));
+    Entries& all = body_.entries;
+    const std::size_t total = count_ + block.count;
+    if (std::cmp_greater(total, all.values.numel())) reserve(trusted_capacity(total, declared()));
+    if (has_indices()) {
+      all.rows.insert(all.rows.end(), block.rows.data(), block.rows.data() + block.count);
+      all.cols.insert(all.cols.end(), block.cols.data(), block.cols.data() + block.count);
+    }
+    std::copy_n(block.values.data(), block.count, elements_of<V>(all.values) + count_);
+    body_.lines.append(block.lines, count_);
+    count_ = total;
+  }
+
+  MtxBody finish(std::int64_t last_line) {
+    if (count_ == declared()) return std::move(body_);
+    reject(last_line,
+           "the file ends after {} of the {} entries that line {} declares; if it was cut short, "
+           "copy or download it again, or else correct that line",
+           count_, declared(), header_.size_line);
+  }
+
+ private:
+  std::size_t declared() const { return static_cast<std::size_t>(header_.entries); }
+  bool has_indices() const { return header_.format == Format::coordinate; }
+
+  void reserve(std::size_t capacity) {
+    Entries& all = body_.entries;
+    const Tensor values = raw::allocate({static_cast<std::int64_t>(capacity)}, {dtype_of<V>()});
+    std::copy_n(elements_of<V>(all.values), count_, elements_of<V>(values));
+    all.values = values;
+    if (!has_indices()) return;
+    all.rows.reserve(capacity);
+    all.cols.reserve(capacity);
+  }
+
+  [[noreturn]] void reject_extra(std::int64_t line) const {
+    reject(line, "there are more entries than the {} that line {} declares; {}", declared(),
+           header_.size_line,
+           !has_indices() && header_.symmetry != Symmetry::general
+               ? "if the file holds both triangles, write 'general' in the banner"
+               : "correct that line, or split the file if it holds several matrices");
+  }
+
+  const MtxHeader& header_;
+  const FileLimits& limits_;
+  MtxBody body_;
+  std::size_t count_ = 0;
+  std::size_t comment_bytes_ = 0;  // since the last entry
+};
+
+// One thread's block, on its way from text to entries. Aligned, as its neighbours are others'.
+template <class V>
+struct alignas(128) Job {
+  LineBlock block;
+  BlockEntries<V> entries;
+};
+
+}  // namespace
+
+template <class V>
+MtxBody read_mtx_body(LineReader& lines, const MtxHeader& header, DType dtype,
+                      const FileLimits& limits) {
+  constexpr std::int64_t entries_per_thread = 4096;  // about a block
+  const auto threads = static_cast<int>(
+      std::clamp<std::int64_t>(header.entries / entries_per_thread, 1, num_threads()));
+  std::vector<Job<V>> jobs(threads);
+  Collector<V> collector(header, limits);
+  run_pipeline(
+      threads, [&](int i) { return lines.read(jobs[i].block); },
+      [&](int i) { parse_mtx_entries(jobs[i].block, header, dtype, limits, jobs[i].entries); },
+      [&](int i) { collector.add(jobs[i].entries, jobs[i].block.first_line); });
+  return collector.finish(lines.line());
+}
+
+template MtxBody read_mtx_body<std::int64_t>(LineReader&, const MtxHeader&, DType,
+                                             const FileLimits&);
+template MtxBody read_mtx_body<double>(LineReader&, const MtxHeader&, DType, const FileLimits&);
+template MtxBody read_mtx_body<std::complex<double>>(LineReader&, const MtxHeader&, DType,
+                                                     const FileLimits&);
+
+}  // namespace spgrad::detail::io

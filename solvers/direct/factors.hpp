@@ -1,0 +1,50 @@
+// The factorisations. Each is Eigen's, behind an interface that keeps Eigen out of other files.
+#pragma once
+
+#include <memory>
+
+#include "solvers/square_matrix.hpp"
+
+namespace spgrad::detail {
+
+// Of a matrix that isn't empty. Any number of threads may use them.
+class Factors {
+ public:
+  Factors() = default;
+  Factors(const Factors&) = delete;
+  Factors& operator=(const Factors&) = delete;
+  virtual ~Factors() = default;
+
+  // Replaces b by A⁻¹ b, or by A⁻ᴴ b.
+  virtual void solve(Column b, bool adjoint) const = 0;
+};
+
+// P A Pᵀ = L Lᴴ.
+class CholeskyFactors : public Factors {
+ public:
+  // L by columns, each sorted and so beginning with its diagonal.
+  struct Lower {
+    std::span<const std::int32_t> place;  // of each of A's rows in L
+    const std::int32_t* starts;
+    const std::int32_t* rows;
+    ConstColumn values;
+  };
+  virtual Lower lower() const = 0;
+};
+
+// What to multiply the rows and the columns by, for entries near 1.
+struct Scales {
+  HostVector<double> rows, cols;
+};
+
+// Each is null where the factorisation breaks down. The Cholesky forms take a matrix that has
+// passed why_not_positive_definite, and `lu` one without an empty row.
+std::unique_ptr<const CholeskyFactors> cholesky(const SquareMatrix& matrix);
+std::unique_ptr<const Factors> lu(const SquareMatrix& matrix, const Scales& scales);
+std::unique_ptr<const Factors> incomplete_cholesky(const SquareMatrix& matrix);
+std::unique_ptr<const Factors> incomplete_lu(const SquareMatrix& matrix);
+
+// Writes the elements of A⁻¹ at the matrix's own entries, in the memory of a second L.
+void selected_inverse(Column out, const SquareMatrix& matrix, const CholeskyFactors& factors);
+
+}  // namespace spgrad::detail

@@ -1,0 +1,270 @@
+// Runs a Krylov method until the stopping rule is met. The iterate stays on the host in double
+// precision, and each cycle solves for a correction from its true residual, scaled to a norm of 1.
+// So neither the scale of b nor the drift of a recurrence can reach the answer. A recurrence in
+// single precision that stops making progress goes on in double.
+#include <algorithm>
+#include <cmath>
+#include <spgrad/factories.hpp>
+#include <spgrad/modes.hpp>
+#include <utility>
+
+#include "solvers/direct/factors.hpp"
+#include "solvers/iterative/krylov.hpp"
+#include "solvers/iterative/stopping_rule.hpp"
+#include "solvers/singularity.hpp"
+#include "solvers/solver.hpp"
+#include "src/tensor/checks.hpp"
+#include "src/tensor/raw.hpp"
+
+namespace spgrad::detail {
+namespace {
+
+using Ending = Krylov::Ending;
+
+using Progress = StoppingRule::Progress;
+
+Tensor widened_on_host(const Tensor& x) {
+  return raw::as_dtype(raw::on_device(x, Device::cpu()), wide_dtype(x.dtype()));
+}
+
+Tensor converted(const Tensor& host, Options options) {
+  return raw::on_device(raw::as_dtype(host, options.dtype), options.device);
+}
+
+Tensor conjugated(const Tensor& x) {
+  return is_complex(x.dtype()) ? raw::evaluate({Op::conjugate}, x) : x;
+}
+
+Tensor apply_custom(const CustomPreconditioner& custom, bool adjoint, const Tensor& r,
+                    DType dtype) {
+  const auto& function = adjoint && custom.apply_adjoint ? custom.apply_adjoint : custom.apply;
+  // A copy, which the function may keep or write to.
+  const Tensor argument = raw::copy(r, dtype);
+  const Tensor result = [&] {
+    const NoGrad unrecorded;
+    const OpScope users = OpScope::suspended();
+    return function(argument);
+  }();
+  check_alike(result, argument);
+  if (result.shape() != r.shape()) {
+    fail<ShapeError>("the preconditioner returned shape {}; return its argument's, {}",
+                     result.shape(), r.shape());
+  }
+  return result;
+}
+
+class IterativeSolver final : public Solver {
+ public:
+  IterativeSolver(const SquareMatrix& a, const SolveOptions& options)
+      : Solver(a),
+        method_(options.method),
+        tolerance_(options.tolerance),
+        max_iterations_(
+            options.max_iterations.value_or(std::max<std::int64_t>(10 * a.size(), 1000))),
+        restart_(std::min(options.restart, a.size())),
+        preconditioner_(options.preconditioner) {
+    a.check_finite();
+    if (method_ == Method::cg) {
+      if (const auto obstacle = a.why_not_positive_definite(a.dtype())) refuse_cg(*obstacle);
+    }
+    if (uses(Preconditioner::jacobi)) invert_diagonal();
+    if (!uses(Preconditioner::incomplete)) return;
+    incomplete_ = method_ == Method::cg ? incomplete_cholesky(a) : incomplete_lu(a);
+    if (!incomplete_) {
+      fail<SolveError>(
+          "the incomplete factorisation of {} broke down, so it may be singular or indefinite; "
+          "use another preconditioner",
+          a.name);
+    }
+  }
+
+  SolveStats solve(Column x, ConstColumn b, Task task) const override {
+    StoppingRule rule({matrix(), b, task.adjoint}, tolerance_);
+    Run run{make_krylov(task.adjoint, matrix().dtype()), rule.measure(x)};
+    while (rule.excess(run.now) > 1) {
+      if (run.is_stalled || run.iterations >= max_iterations_ ||
+          rule.is_blocked_by_rounding(run.now)) {
+        if (rule.settles_for(run.now)) break;
+        give_up(run, rule, task);
+      }
+      advance(run, rule, x, task.adjoint);
+    }
+    if (!tolerance_) check_not_run_away(x, b, run.now.residual.cancellation);
+    return {run.iterations, run.now.rounded};
+  }
+
+ private:
+  struct Run {
+    std::unique_ptr<Krylov> krylov;
+    Progress now;
+    std::int64_t iterations = 0;
+    Ending ending = Ending::unfinished;  // of the last cycle
+    bool is_stalled = false;
+    bool has_diverged = false;
+  };
+
+  bool uses(Preconditioner kind) const {
+    const auto* chosen = std::get_if<Preconditioner>(&preconditioner_);
+    return chosen != nullptr && *chosen == kind;
+  }
+
+  void invert_diagonal() {
+    auto inverse = matrix().diagonal();
+    const double smallest = real_dtype(matrix().dtype()) == DType::float32 ? 0x1p-126 : 0x1p-1022;
+    for (auto& pivot : inverse) pivot = magnitude(pivot) < smallest ? 1.0 : 1.0 / pivot;
+    const Tensor host = borrow(inverse.data(), {matrix().size()});
+    inverse_diagonal_ = raw::on_device(raw::copy(host, matrix().dtype()), matrix().values.device());
+  }
+
+  const Tensor& adjoint_values() const {
+    return adjoint_values_.get([&] {
+      return std::make_shared<Tensor>(
+          conjugated(raw::gather(matrix().values, 0, matrix().pattern.transpose_map())));
+    });
+  }
+
+  Tensor precondition(const Tensor& r, bool adjoint) const {
+    if (!incomplete_) {
+      return apply_custom(std::get<CustomPreconditioner>(preconditioner_), adjoint, r,
+                          matrix().dtype());
+    }
+    const Tensor host = raw::copy(raw::on_device(r, Device::cpu()), wide_dtype(r.dtype()));
+    incomplete_->solve(column_of(host), adjoint);
+    return converted(host, options_of(r));
+  }
+
+  std::unique_ptr<Krylov> make_krylov(bool adjoint, DType dtype) const {
+    Krylov::Preconditioning preconditioning;
+    if (inverse_diagonal_) {
+      preconditioning.diagonal =
+          raw::as_dtype(adjoint ? conjugated(*inverse_diagonal_) : *inverse_diagonal_, dtype);
+    } else if (!uses(Preconditioner::none)) {
+      preconditioning.function = [this, adjoint](const Tensor& out, const Tensor& r) {
+        backend_of(out).copy(view_of(out), view_of(precondition(r, adjoint)));
+      };
+    }
+    // A matrix that suits CG is its own adjoint.
+    const bool flips = adjoint && method_ != Method::cg;
+    return std::make_unique<Krylov>(
+        flips ? matrix().pattern.transposed() : matrix().pattern,
+        raw::as_dtype(flips ? adjoint_values() : matrix().values, dtype),
+        std::move(preconditioning));
+  }
+
+  // Runs one cycle, and keeps its step if that helps.
+  void advance(Run& run, StoppingRule& rule, Column x, bool adjoint) const {
+    const DType dtype = run.krylov->options().dtype;
+    const bool can_widen = dtype != wide_dtype(dtype);
+    // A later cycle aims lower, to allow for the drift that has made it necessary.
+    const double reduction = 1 / rule.excess(run.now) / (run.iterations == 0 ? 1 : 2);
+    Krylov::Goal goal{std::max(reduction, epsilon_of(dtype)), max_iterations_ - run.iterations};
+    // On a 2-D mesh a gain takes a few times √n iterations.
+    if (can_widen) goal.patience = 1000 + 5 * std::llround(std::sqrt(matrix().size()));
+    if (method_ == Method::gmres) goal.max_iterations = std::min(goal.max_iterations, restart_);
+
+    HostVector<double> next = find_step(run, goal);
+    const double step = norm(next);
+    for (std::size_t i = 0; i < x.size(); ++i) next[i] += x[i];
+    Progress after = rule.measure(next);
+    const bool restarts = method_ == Method::gmres && run.ending == Ending::unfinished;
+    const bool helps = after.improves_on(run.now);
+    const bool halves =
+        std::min(after.remaining / run.now.remaining, after.scaled / run.now.scaled) < 0.5;
+    run.has_diverged |= run.ending == Ending::diverged || !std::isfinite(after.remaining);
+    if (helps) {
+      if (restarts) rule.note_slow_cycle(run.now, after, step / norm(next));
+      std::ranges::copy(next, x.begin());
+      run.now = std::move(after);
+    }
+
+    if (can_widen) {
+      const bool goes_well = restarts ? helps : run.ending == Ending::converged && halves;
+      if (!goes_well && rule.excess(run.now) > 1)
+        run.krylov = make_krylov(adjoint, wide_dtype(dtype));
+    } else if (run.ending == Ending::broke_down && method_ == Method::bicgstab) {
+      run.is_stalled = run.now.remaining == 0;  // it has another way to start
+    } else {
+      run.is_stalled = !helps || is_indefinite(run.ending);
+    }
+  }
+
+  HostVector<double> find_step(Run& run, Krylov::Goal goal) const {
+    const Tensor unit = raw::allocate({matrix().size()}, options_of(matrix().wide_values));
+    const double scale = run.now.remaining;
+    std::ranges::transform(run.now.residual.elements, column_of(unit).begin(),
+                           [&](double part) { return part / scale; });
+    Krylov& krylov = *run.krylov;
+    const Tensor r = converted(unit, krylov.options());
+    const Tensor x = raw::filled(r.shape(), options_of(r));
+    const Krylov::Cycle cycle = method_ == Method::cg ? krylov.cg(x, r, goal)
+                                : method_ == Method::gmres
+                                    ? krylov.gmres(x, r, goal)
+                                    : krylov.bicgstab(x, r, goal, run.iterations);
+    run.iterations += cycle.iterations;
+    run.ending = cycle.ending;
+
+    HostVector<double> step = matrix().new_column();
+    std::ranges::transform(column_of(widened_on_host(x)), step.begin(),
+                           [&](double part) { return part * scale; });
+    return step;
+  }
+
+  // In double precision it can solve a single-precision matrix that is singular but for rounding.
+  // The solution is then all but a null vector; see Note [Singular].
+  void check_not_run_away(ConstColumn x, ConstColumn b, double cancellation) const {
+    constexpr double suspect_rounding = 0.01;
+    if (epsilon_of(matrix().dtype()) * cancellation < suspect_rounding) return;
+    if (is_null_vector(matrix(), x, b)) {
+      fail<SolveError>("{}", singular_within_rounding(matrix(), cancellation));
+    }
+  }
+
+  static bool is_indefinite(Ending ending) {
+    return ending == Ending::indefinite || ending == Ending::indefinite_preconditioner;
+  }
+
+  [[noreturn]] static void refuse_cg(const std::string& why) {
+    fail<SolveError>("{}; CG needs a symmetric positive definite one, and GMRES doesn't", why);
+  }
+
+  [[noreturn]] void give_up(const Run& run, const StoppingRule& rule, Task task) const {
+    if (is_indefinite(run.ending)) {
+      refuse_cg(fmt::format("{} is singular or not positive definite, as iteration {} has shown",
+                            run.ending == Ending::indefinite ? matrix().name : "the preconditioner",
+                            run.iterations));
+    }
+    const bool is_gmres = method_ == Method::gmres;
+    const char* outcome = "did not converge, and is stuck";
+    const char* remedy = is_gmres ? "raise restart or the tolerance" : "raise the tolerance";
+    if (run.has_diverged) {
+      outcome = "diverged";
+      remedy = is_gmres ? "scale the system" : "try GMRES";
+    } else if (run.iterations >= max_iterations_) {
+      outcome = "did not converge";
+      remedy = "raise max_iterations";
+    }
+    fail<SolveError>(
+        "{} with {} {}: after {} iterations of {}, {}; {}, or use a better preconditioner or a "
+        "direct method",
+        task.name(), matrix().name, outcome, run.iterations,
+        method_ == Method::cg ? "CG" : (is_gmres ? "GMRES" : "BiCGSTAB"), rule.shortfall(run.now),
+        remedy);
+  }
+
+  Method method_;
+  std::optional<double> tolerance_;
+  std::int64_t max_iterations_, restart_;
+  decltype(SolveOptions::preconditioner) preconditioner_;
+  std::optional<Tensor> inverse_diagonal_;
+  std::unique_ptr<const Factors> incomplete_;
+  Lazy<Tensor> adjoint_values_;
+};
+
+}  // namespace
+
+std::unique_ptr<const Solver> iterative_solver(const SquareMatrix& matrix,
+                                               const SolveOptions& options) {
+  return std::make_unique<IterativeSolver>(matrix, options);
+}
+
+}  // namespace spgrad::detail

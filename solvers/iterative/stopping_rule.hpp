@@ -1,0 +1,61 @@
+// When an iterative method has done enough. It judges the iterate in double precision, by its true
+// residual, whatever the dtype and whatever the recurrence believes.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+
+#include "solvers/residual.hpp"
+
+namespace spgrad::detail {
+
+// Note [Heavy rows]. Where a penalty makes some rows of A and b 10³⁰ times the others, getting only
+// those right meets any tolerance. So the residual must also be small with every row scaled to one
+// size. What rounding leaves in a row is disregarded for that, and kept out of further cycles,
+// where it would swamp the light rows.
+class StoppingRule {
+ public:
+  struct Progress {
+    Residual residual;
+    double remaining = 0;  // the norm of its elements, which the next cycle works on
+    double scaled = 0;     // relative, with the rows scaled to one size
+    double rounded = 0;  // relative, of x in the caller's dtype; taken only if that may be returned
+
+    bool improves_on(const Progress& other) const {
+      return remaining < other.remaining || scaled < other.scaled;
+    }
+  };
+
+  StoppingRule(const Equations& equations, std::optional<double> tolerance);
+
+  Progress measure(ConstColumn x) const;
+  // A restarted method that creeps has a small residual long before it has a small error. The error
+  // is then about the sum of the steps to come. `step` is relative to ‖x‖.
+  void note_slow_cycle(const Progress& before, const Progress& after, double step);
+
+  // The factor by which the residual has yet to fall; 1 or less if the rule is met.
+  double excess(const Progress& now) const;
+  // Whether only rounding x to the caller's dtype keeps the rule from being met.
+  bool is_blocked_by_rounding(const Progress& now) const;
+  // Whether it will do, given that the method can get no further.
+  bool settles_for(const Progress& now) const;
+  // What is still too large, in words, with its figure and its limit.
+  std::string shortfall(const Progress& now) const;
+
+ private:
+  struct Test {
+    const char* what;
+    double figure, limit;
+  };
+  std::array<Test, 4> tests(const Progress& now) const;
+  bool is_single() const { return real_dtype(equations_.matrix.dtype()) == DType::float32; }
+
+  Equations equations_;
+  std::optional<double> tolerance_;
+  HostVector<double> weights_;  // empty if the rows are too alike for scaling to matter
+  double weighted_b_ = 0;
+  double error_per_residual_ = 0;
+};
+
+}  // namespace spgrad::detail

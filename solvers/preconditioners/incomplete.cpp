@@ -1,0 +1,78 @@
+// Eigen's incomplete factorisations, as preconditioners.
+#include "solvers/private_eigen.hpp"
+
+namespace spgrad::detail {
+namespace {
+
+// Aᴴ, which is A's own arrays read by columns and conjugated.
+template <class I, class W>
+Csc<W, I> adjoint_of(const SquareMatrix& matrix, const W* values) {
+  Csc<W, I> result = transposed_csc<W, I>(matrix.pattern);
+  std::transform(values, values + matrix.pattern.nnz(), result.valuePtr(),
+                 [](W value) { return conjugate(value); });
+  return result;
+}
+
+// With as many entries as the matrix. It shifts the diagonal where it would break down.
+template <class W>
+class IncompleteCholesky final : public Factors {
+ public:
+  IncompleteCholesky(const SquareMatrix& matrix, const W* values)
+      : solver_(adjoint_of<std::int32_t>(matrix, values)) {}
+
+  bool succeeded() const { return solver_.info() == Eigen::Success; }
+
+  void solve(Column b, bool /*adjoint*/) const override {
+    const DenseVector<W> solution = solver_.solve(DenseVector<W>(as_vector<W>(b)));
+    as_vector<W>(b) = solution;
+  }
+
+ private:
+  // A fill-reducing order would make it a worse approximation.
+  Eigen::IncompleteCholesky<W, Eigen::Lower, Eigen::NaturalOrdering<std::int32_t>> solver_;
+};
+
+template <class W>
+class IncompleteLu final : public Factors {
+ public:
+  IncompleteLu(const SquareMatrix& matrix, const W* values)
+      : adjoint_(adjoint_of<AmdIndex>(matrix, values)) {
+    check_fits<W>(fill_factor * (matrix.pattern.nnz() + matrix.size()));
+  }
+
+  bool succeeded() const { return solver(false).info() == Eigen::Success; }
+
+  void solve(Column b, bool adjoint) const override {
+    const DenseVector<W> solution = solver(adjoint).solve(DenseVector<W>(as_vector<W>(b)));
+    as_vector<W>(b) = solution;
+  }
+
+ private:
+  using Ilut = Eigen::IncompleteLUT<W, AmdIndex>;
+  using Matrix = Csc<W, AmdIndex>;
+  static constexpr double drop_tolerance = 1e-6;
+  static constexpr int fill_factor = 10;
+
+  // It has no adjoint solve, so Aᴴ gets factors of its own when a gradient first needs them.
+  const Ilut& solver(bool adjoint) const {
+    return solvers_[adjoint ? 1 : 0].get([&] {
+      const Matrix a = adjoint ? adjoint_ : Matrix(adjoint_.adjoint());
+      return std::make_shared<Ilut>(a, drop_tolerance, fill_factor);
+    });
+  }
+
+  Matrix adjoint_;
+  std::array<Lazy<Ilut>, 2> solvers_;
+};
+
+}  // namespace
+
+std::unique_ptr<const Factors> incomplete_cholesky(const SquareMatrix& matrix) {
+  return make_factors<Factors, IncompleteCholesky>(matrix);
+}
+
+std::unique_ptr<const Factors> incomplete_lu(const SquareMatrix& matrix) {
+  return make_factors<Factors, IncompleteLu>(matrix);
+}
+
+}  // namespace spgrad::detail

@@ -1,0 +1,109 @@
+#include "solvers/residual.hpp"
+
+#include <cmath>
+
+namespace spgrad::detail {
+namespace {
+
+// r -= A x and sizes += |A| |x|; likewise for Aᴴ.
+template <class W>
+void subtract_product(W* r, double* sizes, const CsrView& a, const W* values, const W* x,
+                      bool adjoint) {
+  for (std::int64_t row = 0; row < a.rows; ++row) {
+    W total{};
+    double size = 0;
+    for (std::int64_t e = a.offsets[row]; e < a.offsets[row + 1]; ++e) {
+      const std::int64_t col = a.columns[e];
+      if (adjoint) {
+        const W term = conjugate(values[e]) * x[row];
+        r[col] -= term;
+        sizes[col] += magnitude(term);
+      } else {
+        const W term = values[e] * x[col];
+        total += term;
+        size += magnitude(term);
+      }
+    }
+    r[row] -= total;
+    sizes[row] += size;
+  }
+}
+
+// A sum of products that carries its rounding errors along: Ogita, Rump and Oishi's Dot2.
+struct CompensatedSum {
+  double sum, error;
+
+  void subtract(double a, double b) {
+    const double term = -a * b;
+    const double next = sum + term;
+    const double taken = next - sum;
+    error += std::fma(-a, b, -term) + ((sum - (next - taken)) + (term - taken));
+    sum = next;
+  }
+};
+
+void subtract_term(CompensatedSum* sums, std::int64_t i, double a, double x) {
+  sums[i].subtract(a, x);
+}
+
+void subtract_term(CompensatedSum* sums, std::int64_t i, std::complex<double> a,
+                   std::complex<double> x) {
+  sums[2 * i].subtract(a.real(), x.real());
+  sums[2 * i].subtract(-a.imag(), x.imag());
+  sums[2 * i + 1].subtract(a.real(), x.imag());
+  sums[2 * i + 1].subtract(a.imag(), x.real());
+}
+
+}  // namespace
+
+Residual::Residual(const Equations& equations, ConstColumn x)
+    : elements(equations.b.begin(), equations.b.end()), sizes(equations.matrix.size()) {
+  equations.matrix.visit([&]<class W>(const W* values) {
+    W* r = detail::elements<W>(Column(elements));
+    for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] = magnitude(r[i]);
+    subtract_product(r, sizes.data(), equations.matrix.pattern.view(), values,
+                     detail::elements<W>(x), equations.adjoint);
+  });
+  const double b_norm = norm(equations.b);
+  relative = norm(elements) / b_norm;
+  cancellation = norm(sizes) / b_norm;
+}
+
+double Residual::backward_error() const {
+  const int shift = elements.size() > sizes.size() ? 1 : 0;
+  double largest = 0;
+  for (std::size_t i = 0; i < elements.size(); ++i) {
+    const double error = std::abs(elements[i]);
+    if (error > largest * sizes[i >> shift]) largest = error / sizes[i >> shift];
+  }
+  return largest;
+}
+
+void Residual::drop_noise() {
+  const int shift = elements.size() > sizes.size() ? 1 : 0;
+  for (std::size_t i = 0; i < elements.size(); ++i) {
+    if (std::abs(elements[i]) < 4 * epsilon_of(DType::float64) * sizes[i >> shift]) elements[i] = 0;
+  }
+}
+
+HostVector<double> precise_residual(const Equations& equations, ConstColumn x) {
+  HostVector<CompensatedSum> sums(x.size());
+  for (std::size_t i = 0; i < x.size(); ++i) sums[i] = {equations.b[i], 0};
+  const CsrView a = equations.matrix.pattern.view();
+  equations.matrix.visit([&]<class W>(const W* values) {
+    for (std::int64_t row = 0; row < a.rows; ++row) {
+      for (std::int64_t e = a.offsets[row]; e < a.offsets[row + 1]; ++e) {
+        if (equations.adjoint) {
+          subtract_term(sums.data(), a.columns[e], conjugate(values[e]), elements<W>(x)[row]);
+        } else {
+          subtract_term(sums.data(), row, values[e], elements<W>(x)[a.columns[e]]);
+        }
+      }
+    }
+  });
+  HostVector<double> residual(x.size());
+  for (std::size_t i = 0; i < x.size(); ++i) residual[i] = sums[i].sum + sums[i].error;
+  return residual;
+}
+
+}  // namespace spgrad::detail

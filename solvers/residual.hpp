@@ -1,0 +1,33 @@
+#pragma once
+
+#include "solvers/square_matrix.hpp"
+
+namespace spgrad::detail {
+
+// A x = b, or Aᴴ x = b, where b is not zero.
+struct Equations {
+  const SquareMatrix& matrix;
+  ConstColumn b;
+  bool adjoint;
+};
+
+// How well x solves them, in double precision.
+struct Residual {
+  Residual(const Equations& equations, ConstColumn x);
+
+  // The least change in A and b, relative to each element, that would make x exact (Oettli and
+  // Prager).
+  double backward_error() const;
+  // Zeroes the elements that rounding x to double precision would explain.
+  void drop_noise();
+
+  HostVector<double> elements;  // b − A x
+  HostVector<double> sizes;     // |A| |x| + |b|
+  double relative;              // ‖b − A x‖ / ‖b‖
+  double cancellation;  // ‖|A| |x| + |b|‖ / ‖b‖; times epsilon, the residual that rounding leaves
+};
+
+// b − A x, summed in twice double precision and then rounded. It takes several times as long.
+HostVector<double> precise_residual(const Equations& equations, ConstColumn x);
+
+}  // namespace spgrad::detail

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <spgrad/solvers.hpp>
+
+#include "solvers/square_matrix.hpp"
+
+namespace spgrad::detail {
+
+// Which system is solved, and for whom.
+struct Task {
+  bool adjoint = false;   // with Aᴴ in place of A
+  bool backward = false;  // for a gradient
+
+  const char* name() const { return backward ? "the adjoint solve" : "the solve"; }
+};
+
+// One matrix, prepared for one method. It knows nothing of batches or gradients.
+class Solver {
+ public:
+  explicit Solver(SquareMatrix matrix) : matrix_(std::move(matrix)) {}
+  Solver(const Solver&) = delete;
+  Solver& operator=(const Solver&) = delete;
+  virtual ~Solver() = default;
+
+  // `b` is finite and not zero. `x` comes in as a guess, which may be ignored.
+  virtual SolveStats solve(Column x, ConstColumn b, Task task) const = 0;
+
+  const SquareMatrix& matrix() const { return matrix_; }
+
+ private:
+  SquareMatrix matrix_;
+};
+
+// For cg, bicgstab and gmres.
+std::unique_ptr<const Solver> iterative_solver(const SquareMatrix& matrix,
+                                               const SolveOptions& options);
+
+}  // namespace spgrad::detail

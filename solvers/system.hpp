@@ -1,0 +1,60 @@
+// From a solver of one matrix and one vector to a differentiable op on batches.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "solvers/solver.hpp"
+#include "sparse/ops/parts.hpp"
+#include "src/core/function_ref.hpp"
+
+namespace spgrad::detail {
+
+// Every user's error that needs no data. The second returns the solution's shape.
+void check_system(const SparseParts& a);
+Shape check_system(const SparseParts& a, const Tensor& b);
+
+// A batch of matrices as they were when it was made, each with its solver. On the meta device, and
+// for matrices without rows, there are no solvers.
+class System : public std::enable_shared_from_this<System> {
+ public:
+  using Prepare = FunctionRef<std::unique_ptr<const Solver>(const SquareMatrix&)>;
+
+  struct Settings {
+    // Whether solvers may run side by side. An iterative one has its own use for the threads, and
+    // may call the user's code.
+    bool is_parallel = true;
+    // Where the solvers read only some entries: the positions of those.
+    std::function<std::shared_ptr<const IndexMap>(const Pattern&)> entries_read{};
+  };
+
+  using Report = std::shared_ptr<SolveReport>;
+
+  System(const SparseParts& a, Prepare prepare, Settings settings);
+
+  // A⁻¹ b or A⁻ᴴ b, differentiable in `b` and in `values`, which stands for the matrices.
+  Tensor solve(const Tensor& values, const Tensor& b, Task task = {}, const Report& report = {},
+               const std::optional<Tensor>& guess = {}) const;
+
+  const Pattern& pattern() const { return *pattern_; }
+  const std::vector<std::unique_ptr<const Solver>>& solvers() const { return solvers_; }
+  // Calls body(i) for each i below `count`, where that is work for a solver.
+  void for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body) const;
+
+ private:
+  Tensor solve_matrices(const Tensor& values, const Tensor& b, Task task, const Report& report,
+                        const std::optional<Tensor>& guess) const;
+  Tensor run(const Tensor& b, Task task, const Report& report,
+             const std::optional<Tensor>& guess) const;
+  Tensor matrix_gradient(const Tensor& u, const Tensor& w) const;
+
+  Pattern::Ptr pattern_;
+  Shape batch_;
+  Settings settings_;
+  std::vector<std::unique_ptr<const Solver>> solvers_;
+};
+
+// The log-determinants of a system of DirectSolvers with Cholesky factors.
+Tensor logdet(const System& system, const Tensor& values);
+
+}  // namespace spgrad::detail

@@ -1,0 +1,188 @@
+#include <spgrad/frozen.hpp>
+
+#include "autograd/engine/recorder.hpp"
+#include "sparse/ops/sparse_dense.hpp"
+#include "src/cpu/spmm/packed_matrix.hpp"
+#include "src/tensor/checks.hpp"
+#include "src/tensor/raw.hpp"
+#include "src/tensor/temporary.hpp"
+#include "src/tensor/write_gate.hpp"
+
+namespace spgrad {
+namespace detail {
+
+struct Frozen {
+  SparseParts matrix;  // canonical, and float32 for a half type
+  Tensor like;         // empty, with the dtype and device that users see
+  std::optional<cpu::PackedMatrix>
+      packed{};  // for one matrix on the CPU; without empty columns if nearly all are
+
+  static const Frozen& of(const FrozenMatrix& handle) { return *handle.frozen_; }
+  static FrozenMatrix handle(std::shared_ptr<const Frozen> frozen) {
+    return FrozenMatrix(std::move(frozen));
+  }
+};
+
+namespace {
+
+// A @ x, or activation(x @ Aᵀ + bias), after its checks.
+class Layer {
+ public:
+  Layer(const FrozenMatrix& a, const Tensor& x)
+      : frozen_(Frozen::of(a)),
+        shape_(check_product(factor(false), x)),
+        form_(form_of(x, Form::matrix)) {}
+
+  Layer(const Tensor& x, const FrozenMatrix& weight, const std::optional<Tensor>& bias,
+        Activation activation)
+      : frozen_(Frozen::of(weight)),
+        shape_(check_linear(x, factor(true))),
+        form_(form_of(x, Form::transposed)),
+        relu_(activation == Activation::relu) {
+    if (relu_) check_supports(Op::relu, x.dtype());
+    if (!bias) return;
+    check_alike(*bias, x);
+    check_broadcasts_to(bias->shape(), shape_);
+  }
+
+  // As a recorded op.
+  Tensor apply(const Tensor& x, const std::optional<Tensor>& bias) const {
+    Recorder op(x, bias.value_or(frozen_.like));
+    const Tensor y = raw::allocate(shape_, options_of(x));
+    // The ReLU's own op has its gradient, and gives the same bits.
+    run(view_of(y), view_of(x), bias ? &view_of(*bias) : nullptr, relu_ && !op.active());
+    if (!op.active()) return y;
+
+    op.finish(y, [a = frozen_.matrix, form = form_](Backward& pass) {
+      const Tensor g = pass.grad();
+      if (pass.needs(1)) set_reduced(pass, 1, g);
+      if (!pass.needs(0)) return;
+      const auto pull_back = [&](const Tensor& columns) {
+        return spmm(*a.pattern, conj(a.values), columns,
+                    {true, form == Form::transposed, a.values.dtype()});
+      };
+      set_reduced(pass, 0,
+                  form == Form::column   ? pull_back(g.unsqueeze(-1)).squeeze(-1)
+                  : form == Form::matrix ? pull_back(g)
+                                         : pull_back(g.transpose()).transpose());
+    });
+    return relu_ ? relu(y) : y;
+  }
+
+  // As an in-place op.
+  void apply_into(const Tensor& out, const Tensor& x, const std::optional<Tensor>& bias) const {
+    check_output(out, shape_, x);
+    Write gate(out);
+    run(view_of(out), view_of(gate.read(x)), bias ? &view_of(gate.read(*bias)) : nullptr, relu_);
+    gate.done();
+  }
+
+ private:
+  static Form form_of(const Tensor& x, Form of_matrix) {
+    return x.shape().size() == 1 ? Form::column : of_matrix;
+  }
+
+  Factor factor(bool transpose) const {
+    return {"a frozen matrix", frozen_.matrix.shape, frozen_.like, transpose};
+  }
+
+  void run(const View& out, const View& x, const View* bias, bool relu) const {
+    const Operand values{view_of(frozen_.matrix.values), Form::row};
+    // A later call could run out of memory after an earlier one has written.
+    const bool in_one_call = !takes_several_calls({out, form_}, values, {x, form_});
+    const bool is_by_feature =
+        bias == nullptr || (bias->shape.size() == 1 && bias->shape[0] == out.shape.back());
+    // Tests may have put another back end in the tuned one's place.
+    if (frozen_.packed && &backend_of(frozen_.like) == &cpu_backend() && in_one_call &&
+        is_by_feature) {
+      const auto* compact = frozen_.matrix.pattern->compact_columns();
+      if (compact == nullptr) return run_fused(out, x, bias, relu);
+      return run_fused(out, UsedRows(Device::cpu(), {x, form_}, *compact).view(), bias, relu);
+    }
+    if (in_one_call && !is_half(x.dtype)) return run_in_steps(out, x, bias, relu);
+
+    const Options wide = options_of(frozen_.matrix.values);
+    const Temporary wide_out(out.shape, wide);
+    std::optional<Temporary> wide_bias;
+    run_in_steps(wide_out.view(), x,
+                 bias != nullptr ? &wide_bias.emplace(*bias, wide).view() : nullptr, relu);
+    backend_of(frozen_.like).copy(out, wide_out.view());
+  }
+
+  void run_fused(const View& out, const View& x, const View* bias, bool relu) const {
+    std::optional<Temporary> staged;
+    if (bias != nullptr && (is_half(bias->dtype) || !is_contiguous(*bias))) {
+      bias = &staged.emplace(*bias, options_of(frozen_.matrix.values)).view();
+    }
+    const cpu::Epilogue epilogue{bias != nullptr ? bias->data : nullptr, relu};
+    for_each_batch({out, form_}, {view_of(frozen_.matrix.values), Form::row}, {x, form_},
+                   [&](const Matrices& y, const Matrices& /*values*/, const Matrices& dense) {
+                     frozen_.packed->multiply(y, dense, epilogue);
+                   });
+  }
+
+  void run_in_steps(const View& out, const View& x, const View* bias, bool relu) const {
+    const SparseParts& a = frozen_.matrix;
+    const Backend& backend = backend_of(a.values);
+    run_spmm(a.values.device(), {out, form_}, *a.pattern, view_of(a.values), false, {x, form_});
+    if (bias != nullptr) backend.elementwise({Op::add}, out, out, broadcast(*bias, out.shape));
+    if (relu) backend.elementwise({Op::relu}, out, out, out);
+  }
+
+  const Frozen& frozen_;
+  Shape shape_;
+  Form form_;
+  bool relu_ = false;
+};
+
+}  // namespace
+
+FrozenMatrix freeze(const SparseParts& a) {
+  const OpScope scope("freeze");
+  // Normal memory whatever the caller's mode, so that backward may read it later.
+  const ForcedMode mode(Mode::no_grad);
+  const Tensor values = raw::copy(a.values, math_dtype(a.values.dtype()));
+  auto frozen = std::make_shared<Frozen>(Frozen{canonical(make_parts(a.layout, *a.pattern, values)),
+                                                raw::allocate({0}, options_of(a.values))});
+  const SparseParts& matrix = frozen->matrix;
+  if (values.device() == Device::cpu() && matrix.shape.size() == 2) {
+    const View& entries = view_of(matrix.values);
+    const auto* compact = matrix.pattern->compact_columns();
+    frozen->packed.emplace((compact != nullptr ? compact->pattern : matrix.pattern)->view(),
+                           Matrices{entries.data, entries.dtype, 1, 1, entries.shape[0], 0, 0, 1});
+  }
+  return Frozen::handle(std::move(frozen));
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+const Shape& FrozenMatrix::shape() const { return frozen_->matrix.shape; }
+std::int64_t FrozenMatrix::nnz() const { return frozen_->matrix.pattern->nnz(); }
+DType FrozenMatrix::dtype() const { return frozen_->like.dtype(); }
+Device FrozenMatrix::device() const { return frozen_->like.device(); }
+
+Tensor matmul(const FrozenMatrix& a, const Tensor& x) {
+  const OpScope scope("matmul");
+  return Layer(a, x).apply(x, {});
+}
+
+void matmul_out(Tensor out, const FrozenMatrix& a, const Tensor& x) {
+  const OpScope scope("matmul_out");
+  Layer(a, x).apply_into(out, x, {});
+}
+
+Tensor linear(const Tensor& x, const FrozenMatrix& weight, const std::optional<Tensor>& bias,
+              Activation activation) {
+  const OpScope scope("linear");
+  return Layer(x, weight, bias, activation).apply(x, bias);
+}
+
+void linear_out(Tensor out, const Tensor& x, const FrozenMatrix& weight,
+                const std::optional<Tensor>& bias, Activation activation) {
+  const OpScope scope("linear_out");
+  Layer(x, weight, bias, activation).apply_into(out, x, bias);
+}
+
+}  // namespace spgrad

@@ -1,0 +1,40 @@
+#include "src/core/fork.hpp"
+
+namespace spgrad::detail {
+namespace {
+
+constinit std::atomic<std::uint32_t> generation = 1;
+[[maybe_unused]] const int counts_forks = pthread_atfork(nullptr, nullptr, [] { ++generation; });
+
+constinit std::mutex delay_gate;
+constinit std::atomic<int> delays = 0;
+
+void close_gate() {
+  delay_gate.lock();
+  for (int count = delays; count > 0; count = delays) delays.wait(count);
+}
+void open_gate() { delay_gate.unlock(); }
+[[maybe_unused]] const int waits_for_delays = pthread_atfork(close_gate, open_gate, open_gate);
+
+}  // namespace
+
+ForkDelay::ForkDelay() {
+  const std::lock_guard lock(delay_gate);
+  ++delays;
+}
+
+ForkDelay::~ForkDelay() {
+  if (--delays == 0) delays.notify_all();
+}
+
+void BuildMutex::lock() {
+  const std::uint32_t own = generation;
+  while (holder_.exchange(own) == own) holder_.wait(own);
+}
+
+void BuildMutex::unlock() {
+  holder_ = 0;
+  holder_.notify_all();
+}
+
+}  // namespace spgrad::detail

@@ -1,0 +1,133 @@
+// Kernels that normalise or search lines: softmax, argmax, and the extremes of a sparse product.
+#include <algorithm>
+#include <array>
+
+#include "src/backend/per_element.hpp"
+#include "src/cpu/cpu_kernels.hpp"
+#include "src/cpu/spmm/row_blocks.hpp"
+
+namespace spgrad::detail::cpu {
+namespace {
+
+// Lines [first, last) of one array, where line r starts at start(r). Short lines would leave
+// vectors half empty, so the exponential is taken across all of them at once.
+template <class T, class Start>
+void softmax_lines(T* out, const T* x, std::int64_t first, std::int64_t last, Start start,
+                   bool logarithm) {
+  VectorFunction<T> exp = nullptr;
+  if constexpr (std::is_floating_point_v<T>) exp = micro_kernels<T>().function(Op::exp);
+  const auto for_each_line = [&](auto body) {
+    for (std::int64_t r = first; r < last; ++r)
+      body(out + start(r), x + start(r), start(r + 1) - start(r));
+  };
+  if (exp == nullptr) {
+    return for_each_line(
+        [&](T* y, const T* in, std::int64_t length) { softmax_line(y, in, length, logarithm); });
+  }
+  if constexpr (std::is_floating_point_v<T>) {
+    const auto shift = [](T* y, const T* in, std::int64_t length, T lower) {
+      const T top = largest(in, length);
+      for (std::int64_t j = 0; j < length; ++j) y[j] = in[j] - top - lower;
+    };
+    for_each_line([&](T* y, const T* in, std::int64_t length) { shift(y, in, length, 0); });
+    exp(out + start(first), out + start(first), start(last) - start(first));
+    for_each_line([&](T* y, const T* in, std::int64_t length) {
+      double total = 0;
+      for (std::int64_t j = 0; j < length; ++j) total += y[j];
+      if (logarithm) return shift(y, in, length, static_cast<T>(std::log(total)));
+      for (std::int64_t j = 0; j < length; ++j) y[j] /= static_cast<T>(total);
+    });
+  }
+}
+
+// Calls body(item, first row, end row) for every block of every item, in parallel.
+void for_each_block(const CsrView& pattern, std::int64_t items, double cost_per_entry,
+                    FunctionRef<void(std::int64_t, std::int64_t, std::int64_t)> body) {
+  if (items == 0 || pattern.rows == 0) return;
+  const RowBlocks& blocks = RowBlocks::of(pattern);
+  blocks.for_each_block(pattern, items, cost_per_entry,
+                        [&](std::int64_t item, const RowBlock& block) {
+                          body(item, block.first_row, block.first_row + block.count);
+                        });
+}
+
+// A strip of columns at a time, so that x is read along its rows.
+template <class T>
+void extreme_row(const Extremes& out, const CsrView& pattern, const Matrices& values,
+                 const Matrices& x, std::int64_t item, std::int64_t row) {
+  constexpr std::int64_t strip = 64;
+  std::array<Math<T>, strip> best;
+  std::array<std::int64_t, strip> winner;
+  const std::int64_t first = pattern.offsets[row];
+  for (std::int64_t left = 0; left < x.cols; left += strip) {
+    const std::int64_t width = std::min(strip, x.cols - left);
+    std::fill_n(best.begin(), width, Math<T>{});
+    std::fill_n(winner.begin(), width, -1);
+    for (std::int64_t e = first; e < pattern.offsets[row + 1]; ++e) {
+      const Math<T> value = widen(values.at<T>(item, 0, e));
+      const T* in = &x.at<T>(item, pattern.columns[e], left);
+      for (std::int64_t c = 0; c < width; ++c) {
+        const Math<T> term = value * widen(in[c * x.col_stride]);
+        const bool wins = e == first || math::beats(term, best[c], out.minimum);
+        best[c] = wins ? term : best[c];
+        winner[c] = wins ? e : winner[c];
+      }
+    }
+    for (std::int64_t c = 0; c < width; ++c) {
+      out.values.at<T>(item, row, left + c) = narrow<T>(best[c]);
+      out.entries.at<Int64>(item, row, left + c) = {winner[c]};
+    }
+  }
+}
+
+}  // namespace
+
+void softmax(const Lines& out, const Lines& x, const CsrView* rows, bool logarithm) {
+  constexpr double cost_per_element = 6;
+  visit_dtype_where<is_real_floating>(x.dtype, [&]<class T>(T) {
+    T* y = reinterpret_cast<T*>(out.data);
+    const T* in = reinterpret_cast<const T*>(x.data);
+    if (rows != nullptr) {
+      return for_each_block(*rows, x.outer, cost_per_element,
+                            [&](std::int64_t o, std::int64_t first, std::int64_t last) {
+                              softmax_lines(
+                                  y + o * x.length, in + o * x.length, first, last,
+                                  [&](std::int64_t r) { return rows->offsets[r]; }, logarithm);
+                            });
+    }
+    const std::int64_t group = 2048 / (x.length + 1) + 1;  // lines that stay in L1 together
+    parallel_for(x.outer, cost_per_element * static_cast<double>(x.length + 4),
+                 [&](std::int64_t begin, std::int64_t end) {
+                   for (std::int64_t first = begin; first < end; first += group) {
+                     softmax_lines(
+                         y, in, first, std::min(end, first + group),
+                         [&](std::int64_t r) { return r * x.length; }, logarithm);
+                   }
+                 });
+  });
+}
+
+void argmax(const Lines& out, const Lines& x) {
+  visit_dtype_where<is_ordered>(x.dtype, [&]<class T>(T) {
+    parallel_for(x.outer * x.inner, 3 * static_cast<double>(x.length),
+                 [&](std::int64_t begin, std::int64_t end) {
+                   for (std::int64_t line = begin; line < end; ++line) {
+                     reinterpret_cast<Int64*>(out.data)[line] =
+                         argmax_line<T>(x, line / x.inner, line % x.inner);
+                   }
+                 });
+  });
+}
+
+void spmm_extreme(const Extremes& out, const CsrView& pattern, const Matrices& values,
+                  const Matrices& x) {
+  visit_dtype_where<is_ordered>(x.dtype, [&]<class T>(T) {
+    for_each_block(pattern, x.batch, 2 * static_cast<double>(x.cols),
+                   [&](std::int64_t item, std::int64_t first, std::int64_t last) {
+                     for (std::int64_t row = first; row < last; ++row)
+                       extreme_row<T>(out, pattern, values, x, item, row);
+                   });
+  });
+}
+
+}  // namespace spgrad::detail::cpu

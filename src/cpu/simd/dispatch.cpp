@@ -1,0 +1,89 @@
+// Compiles the vector micro-kernels once for each instruction set, and picks one at run time.
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include "src/cpu/simd/micro_kernels.hpp"
+#include "src/cpu/simd/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "src/cpu/simd/dispatch.cpp"
+#include <hwy/cache_control.h>
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+#include <hwy/contrib/math/math-inl.h>
+
+#include "src/cpu/simd/functions.inl"
+#include "src/cpu/simd/gemm.inl"
+#include "src/cpu/simd/halves.inl"
+#include "src/cpu/simd/krylov.inl"
+#include "src/cpu/simd/sddmm.inl"
+#include "src/cpu/simd/spmv.inl"
+#include "src/cpu/simd/strip.inl"
+// These build on strip.inl.
+#include "src/cpu/simd/copy.inl"
+#include "src/cpu/simd/spmm_supernodes.inl"
+// Last, as it chooses among them.
+#include "src/cpu/simd/spmm.inl"
+#endif
+
+namespace spgrad::detail::cpu::HWY_NAMESPACE {
+
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+template <class T>
+constexpr MicroKernels<T> table = {hn::MaxLanes(hn::ScalableTag<T>()),
+                                   multiply<T>,
+                                   sample<T>,
+                                   accumulate<T>,
+                                   copy<T>,
+                                   function<T>,
+                                   drop<T>,
+                                   finish<T>,
+                                   multiply_slices<T>,
+                                   dot<T>,
+                                   descend<T>,
+                                   advance<T>};
+template <class Half>
+constexpr HalfKernels<Half> conversions = half_table<Half>();
+#else
+template <class T>
+constexpr MicroKernels<T> table = portable::kernels<T>();
+template <class Half>
+constexpr HalfKernels<Half> conversions = portable::half_kernels<Half>;
+#endif
+
+const MicroKernels<float>* float_kernels() { return &table<float>; }
+const MicroKernels<double>* double_kernels() { return &table<double>; }
+const HalfKernels<Float16>* float16_kernels() { return &conversions<Float16>; }
+const HalfKernels<BFloat16>* bfloat16_kernels() { return &conversions<BFloat16>; }
+
+}  // namespace spgrad::detail::cpu::HWY_NAMESPACE
+
+#if HWY_ONCE
+namespace spgrad::detail::cpu {
+
+HWY_EXPORT(float_kernels);
+HWY_EXPORT(double_kernels);
+HWY_EXPORT(float16_kernels);
+HWY_EXPORT(bfloat16_kernels);
+
+const MicroKernels<float>& vector_kernels(float /*tag*/) {
+  return *HWY_DYNAMIC_DISPATCH(float_kernels)();
+}
+
+const MicroKernels<double>& vector_kernels(double /*tag*/) {
+  return *HWY_DYNAMIC_DISPATCH(double_kernels)();
+}
+
+const HalfKernels<Float16>& vector_kernels(Float16 /*tag*/) {
+  return *HWY_DYNAMIC_DISPATCH(float16_kernels)();
+}
+
+const HalfKernels<BFloat16>& vector_kernels(BFloat16 /*tag*/) {
+  return *HWY_DYNAMIC_DISPATCH(bfloat16_kernels)();
+}
+
+}  // namespace spgrad::detail::cpu
+#endif

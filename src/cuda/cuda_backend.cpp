@@ -1,0 +1,139 @@
+#include "src/backend/backend.hpp"
+
+#include <deque>
+
+#include "src/core/fail.hpp"
+#include "src/core/parallel.hpp"
+#include "src/cuda/device_indices.hpp"
+#include "src/cuda/sparse_call.hpp"
+#include "src/cuda/staging.hpp"
+#include "src/cuda/vendor_products.hpp"
+
+namespace spgrad::detail {
+namespace {
+
+using cuda::Context;
+
+const cuda::DeviceCsr& csr_on(const Context& context, const CsrView& pattern) {
+  return cuda::DevicePattern::of(context, pattern).csr();
+}
+
+// Each round shortens the lines, with a thread for every few elements, until one thread can finish
+// a line. The shapes alone decide the order, so the result repeats.
+void sum_in_rounds(const Context& context, const Lines& out, const Lines& x, double divisor) {
+  constexpr std::int64_t elements_per_thread = 64;
+  if (x.length <= elements_per_thread) return cuda::kernels::sum(context.stream(), out, x, divisor);
+  const DType totals = is_integer(x.dtype)   ? x.dtype
+                       : is_complex(x.dtype) ? DType::complex128
+                                             : DType::float64;
+  const std::int64_t length = ceil_div(x.length, elements_per_thread);
+  const cuda::Buffer memory(context, x.outer * length * x.inner, element_size(totals));
+  const Lines partial{memory.data(), totals, x.outer, length, x.inner};
+  cuda::kernels::sum(context.stream(), partial, x, 1);
+  sum_in_rounds(context, out, partial, divisor);
+}
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(int device) : device_(device) {}
+
+  std::byte* allocate(std::size_t bytes) const override { return Context(device_).allocate(bytes); }
+  void release(std::byte* data) const noexcept override { cuda::release(device_, data); }
+  void upload(std::byte* data, const std::byte* host, std::size_t bytes) const override {
+    Context(device_).upload(data, host, bytes);
+  }
+  void download(std::byte* host, const std::byte* data, std::size_t bytes) const override {
+    Context(device_).download(host, data, bytes);
+  }
+
+  void copy(const View& out, const View& x) const override { cuda::copy(Context(device_), out, x); }
+
+  void elementwise(const Formula& formula, const View& out, const View& x,
+                   const View& y) const override {
+    cuda::elementwise(Context(device_), formula, out, x, y);
+  }
+
+  void sum(const Lines& out, const Lines& x, double divisor) const override {
+    sum_in_rounds(Context(device_), out, x, divisor);
+  }
+
+  void gather(const Lines& out, const Matrices& x, const IndexMap& map) const override {
+    const Context context(device_);
+    cuda::kernels::gather(context.stream(), out, x, positions_on(context, map));
+  }
+
+  void scatter(const Lines& out, const Lines& x, const IndexMap& map,
+               bool accumulate) const override {
+    const Context context(device_);
+    if (map.injective()) {
+      cuda::kernels::scatter(context.stream(), out, x, positions_on(context, map), accumulate);
+    } else {
+      cuda::kernels::scatter_segments(context.stream(), out, x, segments_on(context, map));
+    }
+  }
+
+  void dropout(const Lines& out, const Lines& x, const Dropout& dropout) const override {
+    cuda::kernels::dropout(Context(device_).stream(), out, x, dropout);
+  }
+
+  void softmax(const Lines& out, const Lines& x, const CsrView* rows,
+               bool logarithm) const override {
+    const Context context(device_);
+    cuda::kernels::softmax(context.stream(), out, x,
+                           rows != nullptr ? &csr_on(context, *rows) : nullptr, logarithm);
+  }
+
+  void argmax(const Lines& out, const Lines& x) const override {
+    cuda::kernels::argmax(Context(device_).stream(), out, x);
+  }
+
+  void gemm(const Matrices& out, const Matrices& a, const Matrices& b) const override {
+    cuda::gemm(Context(device_), out, a, b);
+  }
+
+  void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values,
+            const Matrices& x) const override {
+    cuda::spmm(Context(device_), out, pattern, values, x);
+  }
+
+  void sddmm(const Matrices& out, const CsrView& pattern, const Matrices& u,
+             const Matrices& v) const override {
+    cuda::sddmm(Context(device_), out, pattern, u, v);
+  }
+
+  void spmm_extreme(const Extremes& out, const CsrView& pattern, const Matrices& values,
+                    const Matrices& x) const override {
+    const Context context(device_);
+    cuda::kernels::spmm_extreme(context.stream(), out, csr_on(context, pattern), values, x);
+  }
+
+  void spgemm(const Matrices& out, const SparseProduct<CsrView>& product, const Matrices& u,
+              const Matrices& w) const override {
+    const Context context(device_);
+    const auto& [a, b, c, adjoint] = product;
+    cuda::kernels::spgemm(context.stream(), out,
+                          {csr_on(context, a), csr_on(context, b), csr_on(context, c), adjoint}, u,
+                          w);
+  }
+
+ private:
+  int device_;
+};
+
+}  // namespace
+
+const Backend& cuda_backend(int index) {
+  const int count = cuda::device_count();
+  if (index < 0 || index >= count) {
+    fail<DeviceError>("there is no cuda:{}; use an index below the number of GPUs, {}", index,
+                      count);
+  }
+  static const auto* const backends = [count] {
+    auto* all = new std::deque<CudaBackend>;
+    for (int device = 0; device < count; ++device) all->emplace_back(device);
+    return all;
+  }();
+  return (*backends)[index];
+}
+
+}  // namespace spgrad::detail

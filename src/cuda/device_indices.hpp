@@ -1,0 +1,50 @@
+// Device copies of host indices. Each is made once, and kept by their owner; see Note [Plans].
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "src/core/index_map.hpp"
+#include "src/core/view.hpp"
+#include "src/cuda/context.hpp"
+#include "src/cuda/kernels.hpp"
+
+namespace spgrad::detail::cuda {
+
+// The owner's T for the context's device. `build` makes it, as a shared_ptr, on first use.
+template <class T, class Build>
+const T& plan_on(const Context& context, const Plans& plans, const Build& build) {
+  struct ForEachDevice final : Plan {
+    // A cache may drop the owner while another thread's stream still reads the indices.
+    ~ForEachDevice() override {
+      for (std::size_t device = 0; device < slots.size(); ++device)
+        drain_other_streams(static_cast<int>(device));
+    }
+
+    std::vector<Lazy<T>> slots = std::vector<Lazy<T>>(device_count());
+  };
+  const Plan& all = plans.cuda.get([] { return std::make_shared<ForEachDevice>(); });
+  return static_cast<const ForEachDevice&>(all).slots[context.device()].get(build);
+}
+
+// A CSR pattern in device memory, in the form that cuSPARSE is safe with.
+class CsrArrays {
+ public:
+  CsrArrays(const Context& context, const CsrView& pattern);
+  // `count` copies of another along the diagonal.
+  CsrArrays(const Context& context, const DeviceCsr& block, std::int64_t count);
+
+  const DeviceCsr& csr() const { return csr_; }
+  std::size_t bytes() const { return offsets_.bytes() + columns_.bytes(); }
+
+ private:
+  CsrArrays(const Context& context, std::int64_t rows, std::int64_t cols, std::int64_t nnz);
+
+  DeviceCsr csr_;
+  Buffer offsets_, columns_;
+};
+
+DeviceIndices positions_on(const Context& context, const IndexMap& map);
+const DeviceSegments& segments_on(const Context& context, const IndexMap& map);
+
+}  // namespace spgrad::detail::cuda

@@ -1,0 +1,13 @@
+# Tests of internals, so they link the library's objects, where nothing is hidden.
+add_library(spgrad_reference OBJECT ../backend/reference.cpp)
+spgrad_configure_target(spgrad_reference)
+target_link_libraries(spgrad_reference PRIVATE spgrad_objects)
+
+add_executable(spgrad_kernel_tests
+  ../core/internals_test.cpp
+  ../core/thread_pool_test.cpp
+  against_reference_test.cpp)
+spgrad_configure_test_target(spgrad_kernel_tests)
+target_link_libraries(spgrad_kernel_tests
+  PRIVATE spgrad_objects ${SPGRAD_CUDA_OBJECTS} spgrad_reference spgrad_test_support)
+spgrad_register_suites(spgrad_kernel_tests)
