@@ -2,6 +2,7 @@ target_sources(spgrad_objects PRIVATE
   engine/engine.cpp
   engine/gradcheck.cpp
   engine/gradient_sum.cpp
+  engine/leaves.cpp
   engine/modes.cpp
   engine/node.cpp
   engine/recorder.cpp

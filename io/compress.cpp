@@ -237,7 +237,7 @@ CsrTensor compress(Entries entries) {
   });
   const auto pattern =
       Pattern::compressed(shape[0], shape[1], std::move(rows.offsets), std::move(rows.cols));
-  return from_parts<CsrTensor>(make_parts(Layout::csr, *pattern, rows.values));
+  return from_parts<CsrTensor>(make_parts(SparseLayout::csr, *pattern, rows.values));
 }
 
 }  // namespace spgrad::detail::io

@@ -134,7 +134,7 @@ Entries read_entries(const Request& request, Target target) {
 CooTensor as_coo(Entries entries) {
   const auto pattern = Pattern::listed(entries.shape[0], entries.shape[1], std::move(entries.rows),
                                        std::move(entries.cols));
-  return from_parts<CooTensor>(make_parts(Layout::coo, *pattern, entries.values));
+  return from_parts<CooTensor>(make_parts(SparseLayout::coo, *pattern, entries.values));
 }
 
 CsrTensor as_csr(Entries entries, const FileLimits& limits) {

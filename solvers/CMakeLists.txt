@@ -13,7 +13,8 @@ target_sources(spgrad_objects PRIVATE
   iterative/iterative.cpp
   iterative/krylov.cpp
   iterative/stopping_rule.cpp
-  preconditioners/incomplete.cpp)
+  preconditioners/incomplete.cpp
+  preconditioners/preconditioner.cpp)
 
 # Only its headers are used, so nothing that links spgrad needs it.
 find_package(Eigen3 REQUIRED NO_MODULE)

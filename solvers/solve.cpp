@@ -8,7 +8,7 @@
 namespace spgrad {
 namespace detail {
 
-struct Factored {
+struct FactorizationImpl {
   SparseParts matrix;
   std::uint64_t version;
   std::shared_ptr<const System> system;
@@ -32,8 +32,12 @@ bool is_direct(Method method) {
   return method == Method::automatic || method == Method::cholesky || method == Method::lu;
 }
 
+bool is_iterative(Method method) {
+  return method == Method::cg || method == Method::bicgstab || method == Method::gmres;
+}
+
 void check_options(const SolveOptions& options) {
-  if (options.method < Method::automatic || options.method > Method::gmres) {
+  if (!is_direct(options.method) && !is_iterative(options.method)) {
     fail<SolveError>("there is no method {}; choose one of Method's",
                      static_cast<int>(options.method));
   }
@@ -96,33 +100,33 @@ Factorization factorize(const SparseParts& a, const SolveOptions& options) {
   };
   const bool is_lu =
       options.method == Method::lu || std::ranges::any_of(system->solvers(), took_lu);
-  return Factorization(
-      std::make_shared<Factored>(Factored{a, impl_of(a.values).storage->watch(), std::move(system),
-                                          is_lu ? Method::lu : Method::cholesky, options.report}));
+  return Factorization(std::make_shared<FactorizationImpl>(
+      FactorizationImpl{a, impl_of(a.values).storage->watch(), std::move(system),
+                        is_lu ? Method::lu : Method::cholesky, options.report}));
 }
 
 }  // namespace detail
 
 using namespace detail;
 
-Tensor Factorization::solve(const Tensor& b) const { return solve(b, factored_->report); }
+Tensor Factorization::solve(const Tensor& b) const { return solve(b, impl_->report); }
 
 Tensor Factorization::solve(const Tensor& b, const std::shared_ptr<SolveReport>& report) const {
   const OpScope scope("solve");
-  check_system(factored_->matrix, b);
-  factored_->check_current();
-  return factored_->system->solve(factored_->matrix.values, b, {}, report);
+  check_system(impl_->matrix, b);
+  impl_->check_current();
+  return impl_->system->solve(impl_->matrix.values, b, {}, report);
 }
 
 Tensor Factorization::logdet() const {
   const OpScope scope("logdet");
-  factored_->check_current();
+  impl_->check_current();
   if (method() != Method::cholesky) {
     fail<SolveError>("these factors are LU's; factorize a positive definite matrix by Cholesky");
   }
-  return detail::logdet(*factored_->system, factored_->matrix.values);
+  return detail::logdet(*impl_->system, impl_->matrix.values);
 }
 
-Method Factorization::method() const { return factored_->method; }
+Method Factorization::method() const { return impl_->method; }
 
 }  // namespace spgrad

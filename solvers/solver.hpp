@@ -15,6 +15,12 @@ struct Task {
   const char* name() const { return backward ? "the adjoint solve" : "the solve"; }
 };
 
+struct RightHandSide {
+  ConstColumn b;  // finite and not zero
+  Column x;       // comes in as a guess, which may be ignored
+  SolveStats stats{};
+};
+
 // One matrix, prepared for one method. It knows nothing of batches or gradients.
 class Solver {
  public:
@@ -23,8 +29,8 @@ class Solver {
   Solver& operator=(const Solver&) = delete;
   virtual ~Solver() = default;
 
-  // `b` is finite and not zero. `x` comes in as a guess, which may be ignored.
-  virtual SolveStats solve(Column x, ConstColumn b, Task task) const = 0;
+  // The threads decide which columns share a block, so no column's bits may depend on the others.
+  virtual void solve(std::span<RightHandSide> block, Task task) const = 0;
 
   const SquareMatrix& matrix() const { return matrix_; }
 

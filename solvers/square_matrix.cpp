@@ -1,10 +1,12 @@
 #include "solvers/square_matrix.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 
 #include "src/core/fail.hpp"
-#include "src/cpu/simd/micro_kernels.hpp"
+#include "src/tensor/raw.hpp"
 
 namespace spgrad::detail {
 namespace {
@@ -51,9 +53,18 @@ Column column_of(const Tensor& wide) {
   return {reinterpret_cast<double*>(view_of(wide).data), wide.numel() * parts};
 }
 
+Tensor conjugated(const Tensor& x) {
+  return is_complex(x.dtype()) ? raw::evaluate({Op::conjugate}, x) : x;
+}
+
 double norm(ConstColumn column) {
-  double squares =
-      cpu::micro_kernels<double>().dot(column.data(), column.data(), std::ssize(column));
+  std::array<double, 8> sums{};  // independent, so that the loop vectorises
+  const std::size_t whole = column.size() - column.size() % sums.size();
+  for (std::size_t i = 0; i < whole; i += sums.size()) {
+    for (std::size_t k = 0; k < sums.size(); ++k) sums[k] += column[i + k] * column[i + k];
+  }
+  for (const double x : column.subspan(whole)) sums[0] += x * x;
+  double squares = std::accumulate(sums.begin(), sums.end(), 0.0);
   if (std::isnan(squares) || (squares > 1e-250 && squares < 1e250)) return std::sqrt(squares);
 
   double largest = 0;

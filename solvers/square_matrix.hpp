@@ -37,6 +37,7 @@ const W* elements(ConstColumn column) {
 // All of a contiguous host tensor of a wide dtype.
 Column column_of(const Tensor& wide);
 
+Tensor conjugated(const Tensor& x);
 inline double conjugate(double x) { return x; }
 inline std::complex<double> conjugate(std::complex<double> x) { return std::conj(x); }
 // Within √2 of the modulus, and far quicker.

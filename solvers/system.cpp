@@ -54,18 +54,36 @@ std::int64_t source_item(std::int64_t index, const Shape& batch, const Shape& fu
   return item;
 }
 
-SolveStats solve_column(const Solver& solver, Column x, ConstColumn b, Task task) {
-  if (std::all_of(b.begin(), b.end(), [](double part) { return part == 0; })) {
-    std::fill(x.begin(), x.end(), 0.0);
-    return {};
+// Enough for a dense kernel, and few enough that a column is still in cache when it is checked.
+constexpr std::int64_t max_block = 16;
+
+SolveStats worse(const SolveStats& a, const SolveStats& b) {
+  return {std::max(a.iterations, b.iterations), std::max(a.residual, b.residual)};
+}
+
+// Solves for the rows [begin, end) of `x`, from those of `b`.
+SolveStats solve_columns(const Solver& solver, const Tensor& x, const Tensor& b, std::int64_t begin,
+                         std::int64_t end, Task task) {
+  std::vector<RightHandSide> block;
+  for (std::int64_t i = begin; i < end; ++i) {
+    const RightHandSide side{column_of(row_of(b, i)), column_of(row_of(x, i))};
+    if (std::ranges::any_of(side.b, [](double part) { return part != 0; })) {
+      block.push_back(side);
+    } else {
+      std::ranges::fill(side.x, 0.0);
+    }
   }
-  const SolveStats stats = solver.solve(x, b, task);
-  solver.matrix().round(x);
-  if (find_not_finite(x)) {
-    fail<SolveError>("{} with {} overflows {}; scale the matrix up or the right-hand side down",
-                     task.name(), solver.matrix().name, solver.matrix().dtype());
+  solver.solve(block, task);
+  SolveStats worst;
+  for (const RightHandSide& side : block) {
+    worst = worse(worst, side.stats);
+    solver.matrix().round(side.x);
+    if (find_not_finite(side.x)) {
+      fail<SolveError>("{} with {} overflows {}; scale the matrix up or the right-hand side down",
+                       task.name(), solver.matrix().name, solver.matrix().dtype());
+    }
   }
-  return stats;
+  return worst;
 }
 
 }  // namespace
@@ -110,9 +128,16 @@ System::System(const SparseParts& a, Prepare prepare, Settings settings)
 }
 
 void System::for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body) const {
+  share_out(count, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) body(i);
+  });
+}
+
+void System::share_out(std::int64_t count,
+                       FunctionRef<void(std::int64_t, std::int64_t)> body) const {
   const auto run_share = [&](std::int64_t begin, std::int64_t end) {
     try {
-      for (std::int64_t i = begin; i < end; ++i) body(i);
+      body(begin, end);
     } catch (const std::bad_alloc&) {  // Eigen's
       fail<MemoryError>("out of memory with {} unknowns; use an iterative method, or free some",
                         pattern_->rows());
@@ -156,7 +181,7 @@ Tensor System::solve_matrices(const Tensor& values, const Tensor& b, Task task,
 // −u wᴴ at the entries.
 Tensor System::matrix_gradient(const Tensor& u, const Tensor& w) const {
   const auto [left, right] = fold_into_depth(-u, conj(w), batch_);
-  Tensor gradient = sample(*pattern_, left, right);
+  Tensor gradient = sddmm_values(*pattern_, left, right);
   if (!settings_.entries_read) return gradient;
   const auto read = settings_.entries_read(*pattern_);
   return scatter_add(gather(gradient, entry_dim(gradient), *read), entry_dim(gradient), *read);
@@ -177,13 +202,16 @@ Tensor System::run(const Tensor& b, Task task, const Report& report,
     const Tensor x = guess ? host_columns(*guess, shape, "the guess")
                            : raw::filled(sides.shape(), options_of(sides));
     HostVector<SolveStats> stats(element_count(batch) * width);
-    for_each(std::ssize(stats), [&](std::int64_t i) {
-      stats[i] = solve_column(*solvers_[source_item(i / width, batch_, batch)],
-                              column_of(row_of(x, i)), column_of(row_of(sides, i)), task);
+    share_out(std::ssize(stats), [&](std::int64_t begin, std::int64_t end) {
+      while (begin < end) {
+        const std::int64_t item = begin / width;
+        const std::int64_t stop = std::min({end, (item + 1) * width, begin + max_block});
+        stats[begin] =
+            solve_columns(*solvers_[source_item(item, batch_, batch)], x, sides, begin, stop, task);
+        begin = stop;
+      }
     });
-    for (const SolveStats& one : stats) {
-      worst = {std::max(worst.iterations, one.iterations), std::max(worst.residual, one.residual)};
-    }
+    for (const SolveStats& one : stats) worst = worse(worst, one);
     result = raw::on_device(raw::copy(swap_last_two(x), b.dtype()), b.device());
   }
 

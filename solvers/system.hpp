@@ -1,4 +1,4 @@
-// From a solver of one matrix and one vector to a differentiable op on batches.
+// From a solver of one matrix to a differentiable op on batches.
 #pragma once
 
 #include <memory>
@@ -42,6 +42,7 @@ class System : public std::enable_shared_from_this<System> {
   void for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body) const;
 
  private:
+  void share_out(std::int64_t count, FunctionRef<void(std::int64_t, std::int64_t)> body) const;
   Tensor solve_matrices(const Tensor& values, const Tensor& b, Task task, const Report& report,
                         const std::optional<Tensor>& guess) const;
   Tensor run(const Tensor& b, Task task, const Report& report,

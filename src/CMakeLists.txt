@@ -10,7 +10,8 @@ target_sources(spgrad_objects PRIVATE
   core/vocabulary.cpp
   backend/backend.cpp
   backend/batch.cpp
-  backend/krylov_space.cpp
+  backend/operators.cpp
+  backend/vector_ops.cpp
   tensor/borrowed.cpp
   tensor/checks.cpp
   tensor/factories.cpp

@@ -54,6 +54,7 @@ add_executable(spgrad_tests
   solvers/accuracy_test.cpp
   solvers/data_test.cpp
   solvers/well_posed_test.cpp
+  sparse/any_sparse_test.cpp
   sparse/frozen_test.cpp)
 spgrad_configure_test_target(spgrad_tests)
 target_link_libraries(spgrad_tests

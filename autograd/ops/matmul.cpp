@@ -11,13 +11,13 @@ namespace spgrad {
 namespace detail {
 namespace {
 
-std::string describe(const Factor& factor) {
+std::string describe(const ProductOperand& factor) {
   return fmt::format("{}{} {}", factor.transposed ? "the transpose of " : "", factor.kind,
                      factor.shape);
 }
 
 // The extent `back` from the end, 1 or 2, after any transposition. A vector has only one.
-std::int64_t extent(const Factor& factor, std::size_t back) {
+std::int64_t extent(const ProductOperand& factor, std::size_t back) {
   if (factor.shape.size() == 1) return factor.shape[0];
   return factor.shape[factor.shape.size() - (factor.transposed ? 3 - back : back)];
 }
@@ -52,7 +52,7 @@ Tensor multiply_rows(const Tensor& a, const Tensor& b, DType dtype) {
 }
 
 // a @ b, or a @ bᵀ, in the checked shape.
-Tensor multiply(const Tensor& a, const Factor& b, const Shape& shape, DType dtype) {
+Tensor multiply(const Tensor& a, const ProductOperand& b, const Shape& shape, DType dtype) {
   const Tensor left = a.shape().size() == 1 ? a.unsqueeze(0) : a;
   const Tensor right = b.shape.size() == 1 ? b.values.unsqueeze(0)
                        : b.transposed      ? b.values
@@ -67,7 +67,7 @@ Shape batch_of(const Shape& shape) {
   return subshape(shape, 0, shape.size() > 2 ? shape.size() - 2 : 0);
 }
 
-Shape check_product(const Factor& a, const Factor& b) {
+Shape check_product(const ProductOperand& a, const ProductOperand& b) {
   check_alike(a.values, b.values);
   const auto refuse = [&](const std::string& why) {
     fail<ShapeError>("cannot multiply {} by {}: {}", describe(a), describe(b), why);
@@ -87,7 +87,7 @@ Shape check_product(const Factor& a, const Factor& b) {
   return shape;
 }
 
-Shape check_linear(const Factor& x, const Factor& weight) {
+Shape check_linear(const ProductOperand& x, const ProductOperand& weight) {
   if (weight.shape.size() < 2) {
     fail<ShapeError>("the weight has shape {}; give it as [out, in]", weight.shape);
   }
@@ -149,7 +149,7 @@ Tensor addmm(const Tensor& c, const Tensor& a, const Tensor& x, Scaling scaling)
 
 Tensor linear(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias) {
   const OpScope scope("linear");
-  const Factor transposed(weight, true);
+  const ProductOperand transposed(weight, true);
   const Shape shape = check_linear(x, transposed);
   const auto product = [&](DType dtype) { return multiply(x, transposed, shape, dtype); };
   return bias ? add_product(*bias, {}, shape, x, product) : product(x.dtype());

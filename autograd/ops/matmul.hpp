@@ -9,22 +9,23 @@
 namespace spgrad::detail {
 
 // An operand of a product, as the checks see it.
-struct Factor {
+struct ProductOperand {
   const char* kind;  // for errors
   const Shape& shape;
   const Tensor& values;
   bool transposed;
 
-  Factor(const char* its_kind, const Shape& its_shape, const Tensor& its_values, bool transpose)
+  ProductOperand(const char* its_kind, const Shape& its_shape, const Tensor& its_values,
+                 bool transpose)
       : kind(its_kind), shape(its_shape), values(its_values), transposed(transpose) {}
-  Factor(const Tensor& dense, bool transpose = false)
-      : Factor("a tensor", dense.shape(), dense, transpose) {}
+  ProductOperand(const Tensor& dense, bool transpose = false)
+      : ProductOperand("a tensor", dense.shape(), dense, transpose) {}
 };
 
 // Every user's error of a @ b, and else its shape. Reads no data.
-Shape check_product(const Factor& a, const Factor& b);
+Shape check_product(const ProductOperand& a, const ProductOperand& b);
 // The same for x @ weightᵀ.
-Shape check_linear(const Factor& x, const Factor& weight);
+Shape check_linear(const ProductOperand& x, const ProductOperand& weight);
 
 // The dimensions before the last two.
 Shape batch_of(const Shape& shape);

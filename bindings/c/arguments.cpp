@@ -11,8 +11,11 @@
 namespace spgrad::detail::capi {
 namespace {
 
-constexpr std::array dtypes{DType::float32,   DType::float64,    DType::float16, DType::bfloat16,
-                            DType::complex64, DType::complex128, DType::int32,   DType::int64};
+constexpr Meanings<DType> dtypes = {
+    {SPGRAD_FLOAT32, DType::float32},     {SPGRAD_FLOAT64, DType::float64},
+    {SPGRAD_FLOAT16, DType::float16},     {SPGRAD_BFLOAT16, DType::bfloat16},
+    {SPGRAD_COMPLEX64, DType::complex64}, {SPGRAD_COMPLEX128, DType::complex128},
+    {SPGRAD_INT32, DType::int32},         {SPGRAD_INT64, DType::int64}};
 
 // No struct will grow to this, so a larger size is one that was never set.
 constexpr std::size_t max_struct_size = 4096;
@@ -39,7 +42,8 @@ std::optional<DType> to_file_dtype(spgrad_dtype dtype) {
 }
 
 spgrad_dtype from_dtype(DType dtype) {
-  return static_cast<spgrad_dtype>(std::find(dtypes.begin(), dtypes.end(), dtype) - dtypes.begin());
+  return static_cast<spgrad_dtype>(
+      std::ranges::find(dtypes, dtype, &Meanings<DType>::value_type::second)->first);
 }
 
 Device to_device(std::int32_t device) {

@@ -4,11 +4,11 @@
 
 #include <spgrad/spgrad.h>
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <optional>
+#include <utility>
 
 #include "src/core/fail.hpp"
 #include "src/tensor/borrowed.hpp"
@@ -21,12 +21,16 @@ T* required(T* pointer, const char* name) {
   return pointer;
 }
 
-// What a C enumerator stands for, from a table in the order of their values.
-template <class T, std::size_t count>
-T look_up(const std::array<T, count>& table, std::int32_t value, const char* type) {
-  const auto index = static_cast<std::size_t>(value);
-  if (index >= count) fail<Error>("{} is not a valid {}; use 0 to {}", value, type, count - 1);
-  return table[index];
+// Each C enumerator with what it stands for.
+template <class T>
+using Meanings = std::initializer_list<std::pair<std::int32_t, T>>;
+
+template <class T>
+T look_up(Meanings<T> table, std::int32_t value, const char* type) {
+  for (const auto& [enumerator, meaning] : table) {
+    if (enumerator == value) return meaning;
+  }
+  fail<Error>("{} is not a valid {}; use 0 to {}", value, type, table.size() - 1);
 }
 
 DType to_dtype(spgrad_dtype dtype);

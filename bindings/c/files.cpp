@@ -36,9 +36,8 @@ struct Request {
         dtype(to_file_dtype(wanted)),
         limits(to_limits(caps)) {}
 
-  SparseParts matrix() const {
-    return parts_of(name != nullptr ? load_csr(path, name, dtype, limits)
-                                    : load_csr(path, dtype, limits));
+  AnySparse matrix() const {
+    return name != nullptr ? load_csr(path, name, dtype, limits) : load_csr(path, dtype, limits);
   }
 
   Tensor dense() const {
@@ -64,7 +63,7 @@ spgrad_status spgrad_matrix_load_with(const char* path, const char* name, spgrad
 }
 
 spgrad_status spgrad_matrix_save(const spgrad_matrix* matrix, const char* path) {
-  return guarded(__func__, [&] { detail::save(required(path, "path"), unfrozen(matrix)); });
+  return guarded(__func__, [&] { spgrad::save(required(path, "path"), unfrozen(matrix)); });
 }
 
 spgrad_status spgrad_tensor_load(const char* path, spgrad_dtype dtype, spgrad_tensor** out) {

@@ -11,7 +11,7 @@
 #include "bindings/c/boundary.hpp"
 
 struct spgrad_matrix {  // NOLINT(readability-identifier-naming): C's spelling
-  std::variant<spgrad::detail::SparseParts, spgrad::FrozenMatrix> held;
+  std::variant<spgrad::AnySparse, spgrad::FrozenMatrix> held;
 };
 
 struct spgrad_tensor {  // NOLINT(readability-identifier-naming): C's spelling
@@ -25,11 +25,11 @@ inline const FrozenMatrix* as_frozen(const spgrad_matrix* matrix) {
   return std::get_if<FrozenMatrix>(&required(matrix, "the matrix")->held);
 }
 
-inline const SparseParts& unfrozen(const spgrad_matrix* matrix) {
+inline const AnySparse& unfrozen(const spgrad_matrix* matrix) {
   if (as_frozen(matrix) != nullptr) {
     fail<Error>("the matrix is frozen, which hides its values; use the one it was frozen from");
   }
-  return std::get<SparseParts>(matrix->held);
+  return std::get<AnySparse>(matrix->held);
 }
 
 inline const Tensor& tensor_of(const spgrad_tensor* tensor) {

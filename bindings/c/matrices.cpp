@@ -1,15 +1,10 @@
 #include "bindings/c/handles.hpp"
-#include "sparse/ops/parts.hpp"
 
 using namespace spgrad;
 using namespace spgrad::detail;
 using namespace spgrad::detail::capi;
 
 namespace {
-
-SparseParts on_pattern_of(const SparseParts& matrix, const Tensor& values) {
-  return make_parts(matrix.layout, *matrix.pattern, values);
-}
 
 // What frozen matrices and the others have in common.
 spgrad_matrix_info outline(spgrad_layout layout, const Shape& shape, std::int64_t nnz,
@@ -30,14 +25,13 @@ spgrad_matrix_info describe(const FrozenMatrix& a) {
   return outline(SPGRAD_FROZEN, a.shape(), a.nnz(), {a.dtype(), a.device()});
 }
 
-spgrad_matrix_info describe(const SparseParts& a) {
-  const Pattern& pattern = *a.pattern;
-  const bool is_csr = a.layout == Layout::csr;
+spgrad_matrix_info describe(const AnySparse& a) {
+  const bool is_csr = a.layout() == SparseLayout::csr;
   spgrad_matrix_info info =
-      outline(is_csr ? SPGRAD_CSR : SPGRAD_COO, a.shape, pattern.nnz(), options_of(a.values));
-  info.row_offsets = is_csr ? pattern.row_offsets().data() : nullptr;
-  info.row_indices = is_csr ? nullptr : pattern.row_indices().data();
-  info.col_indices = pattern.col_indices().data();
+      outline(is_csr ? SPGRAD_CSR : SPGRAD_COO, a.shape(), a.nnz(), {a.dtype(), a.device()});
+  info.row_offsets = is_csr ? a.as_csr().row_offsets().data() : nullptr;
+  info.row_indices = is_csr ? nullptr : a.as_coo().row_indices().data();
+  info.col_indices = a.col_indices().data();
   return info;
 }
 
@@ -46,10 +40,10 @@ spgrad_matrix_info describe(const SparseParts& a) {
 spgrad_status spgrad_matrix_csr(int64_t rows, int64_t cols, const spgrad_view* row_offsets,
                                 const spgrad_view* col_indices, const spgrad_view* values,
                                 spgrad_matrix** out) {
-  return create(__func__, out, [&]() -> SparseParts {
-    return parts_of(csr(input(row_offsets, "row_offsets"), input(col_indices, "col_indices"),
-                        input(values, "values"), {rows, cols})
-                        .clone());
+  return create(__func__, out, [&]() -> AnySparse {
+    return csr(input(row_offsets, "row_offsets"), input(col_indices, "col_indices"),
+               input(values, "values"), {rows, cols})
+        .clone();
   });
 }
 
@@ -57,46 +51,41 @@ spgrad_status spgrad_matrix_csr_from_unsorted(int64_t rows, int64_t cols,
                                               const spgrad_view* row_offsets,
                                               const spgrad_view* col_indices,
                                               const spgrad_view* values, spgrad_matrix** out) {
-  return create(__func__, out, [&]() -> SparseParts {
-    return parts_of(csr_from_unsorted(input(row_offsets, "row_offsets"),
-                                      input(col_indices, "col_indices"), input(values, "values"),
-                                      {rows, cols}));
+  return create(__func__, out, [&]() -> AnySparse {
+    return csr_from_unsorted(input(row_offsets, "row_offsets"), input(col_indices, "col_indices"),
+                             input(values, "values"), {rows, cols});
   });
 }
 
 spgrad_status spgrad_matrix_coo(int64_t rows, int64_t cols, const spgrad_view* row_indices,
                                 const spgrad_view* col_indices, const spgrad_view* values,
                                 spgrad_matrix** out) {
-  return create(__func__, out, [&]() -> SparseParts {
-    return parts_of(coo(input(row_indices, "row_indices"), input(col_indices, "col_indices"),
-                        input(values, "values"), {rows, cols})
-                        .clone());
+  return create(__func__, out, [&]() -> AnySparse {
+    return coo(input(row_indices, "row_indices"), input(col_indices, "col_indices"),
+               input(values, "values"), {rows, cols})
+        .clone();
   });
 }
 
 spgrad_status spgrad_matrix_from_dense(const spgrad_view* dense, spgrad_matrix** out) {
-  return create(__func__, out,
-                [&]() -> SparseParts { return parts_of(to_csr(input(dense, "dense"))); });
+  return create(__func__, out, [&]() -> AnySparse { return to_csr(input(dense, "dense")); });
 }
 
 spgrad_status spgrad_matrix_freeze(const spgrad_matrix* matrix, spgrad_matrix** out) {
   return create(__func__, out, [&] {
     const FrozenMatrix* frozen = as_frozen(matrix);
-    return frozen != nullptr ? *frozen : detail::freeze(unfrozen(matrix));
+    return frozen != nullptr ? *frozen : spgrad::freeze(unfrozen(matrix));
   });
 }
 
 spgrad_status spgrad_matrix_to_device(const spgrad_matrix* matrix, int32_t device,
                                       spgrad_matrix** out) {
-  return create(__func__, out, [&] {
-    const SparseParts& source = unfrozen(matrix);
-    return on_pattern_of(source, source.values.to(to_device(device)));
-  });
+  return create(__func__, out, [&] { return unfrozen(matrix).to(to_device(device)); });
 }
 
 spgrad_status spgrad_matrix_with_values(const spgrad_matrix* matrix, const spgrad_tensor* values,
                                         spgrad_matrix** out) {
-  return create(__func__, out, [&] { return on_pattern_of(unfrozen(matrix), tensor_of(values)); });
+  return create(__func__, out, [&] { return unfrozen(matrix).with_values(tensor_of(values)); });
 }
 
 void spgrad_matrix_free(spgrad_matrix* matrix) { delete matrix; }
@@ -110,5 +99,5 @@ spgrad_status spgrad_matrix_describe(const spgrad_matrix* matrix, spgrad_matrix_
 }
 
 spgrad_status spgrad_matrix_values(const spgrad_matrix* matrix, spgrad_tensor** out) {
-  return create(__func__, out, [&] { return unfrozen(matrix).values; });
+  return create(__func__, out, [&] { return unfrozen(matrix).values(); });
 }

@@ -13,7 +13,9 @@ using namespace spgrad::detail::capi;
 namespace {
 
 Activation to_activation(spgrad_activation activation) {
-  return look_up(std::array{Activation::none, Activation::relu}, activation, "spgrad_activation");
+  return look_up<Activation>(
+      {{SPGRAD_ACTIVATION_NONE, Activation::none}, {SPGRAD_ACTIVATION_RELU, Activation::relu}},
+      activation, "spgrad_activation");
 }
 
 std::optional<Tensor> optional_input(const spgrad_view* view, const char* name) {
@@ -21,9 +23,9 @@ std::optional<Tensor> optional_input(const spgrad_view* view, const char* name) 
   return input(view, name);
 }
 
-Tensor layer(const Tensor& x, const SparseParts& weight, const std::optional<Tensor>& bias,
+Tensor layer(const Tensor& x, const AnySparse& weight, const std::optional<Tensor>& bias,
              Activation activation) {
-  const Tensor y = detail::linear(x, weight, bias);
+  const Tensor y = spgrad::linear(x, weight, bias);
   return activation == Activation::relu ? relu(y) : y;
 }
 
@@ -38,9 +40,8 @@ class Gradients {
     return leaves_.emplace_back(operand.detach().requires_grad_());
   }
 
-  SparseParts track(SparseParts matrix, const spgrad_view* grad_values) {
-    matrix.values = track(matrix.values, grad_values, "grad_values");
-    return matrix;
+  AnySparse track(const AnySparse& matrix, const spgrad_view* grad_values) {
+    return matrix.with_values(track(matrix.values(), grad_values, "grad_values"));
   }
 
   void write(const Tensor& result, const spgrad_view* grad_out) const {
@@ -67,7 +68,7 @@ spgrad_status spgrad_matmul(const spgrad_matrix* a, const spgrad_view* x, const 
     const ScopedTensor dense = scoped_input(x, "x");
     const ScopedTensor target = scoped_output(out, "out");
     if (frozen != nullptr) return spgrad::matmul_out(target.get(), *frozen, dense.get());
-    detail::matmul_out(target.get(), unfrozen(a), dense.get());
+    spgrad::matmul_out(target.get(), unfrozen(a), dense.get());
   });
 }
 
@@ -98,7 +99,7 @@ spgrad_status spgrad_matmul_backward(const spgrad_matrix* a, const spgrad_view* 
     const FrozenMatrix* frozen = as_frozen(a);
     gradients.write(frozen != nullptr && grad_values == nullptr
                         ? spgrad::matmul(*frozen, dense)
-                        : detail::matmul(gradients.track(unfrozen(a), grad_values), dense),
+                        : spgrad::matmul(gradients.track(unfrozen(a), grad_values), dense),
                     grad_out);
   });
 }

@@ -13,11 +13,18 @@ struct spgrad_factorization {  // NOLINT(readability-identifier-naming): C's spe
 
 namespace {
 
+constexpr Meanings<Method> methods = {{SPGRAD_METHOD_AUTOMATIC, Method::automatic},
+                                      {SPGRAD_METHOD_CHOLESKY, Method::cholesky},
+                                      {SPGRAD_METHOD_LU, Method::lu},
+                                      {SPGRAD_METHOD_CG, Method::cg},
+                                      {SPGRAD_METHOD_BICGSTAB, Method::bicgstab},
+                                      {SPGRAD_METHOD_GMRES, Method::gmres}};
+constexpr Meanings<Preconditioner> preconditioners = {
+    {SPGRAD_PRECONDITIONER_JACOBI, Preconditioner::jacobi},
+    {SPGRAD_PRECONDITIONER_INCOMPLETE, Preconditioner::incomplete},
+    {SPGRAD_PRECONDITIONER_NONE, Preconditioner::none}};
+
 SolveOptions to_options(const spgrad_solve_options* pointer) {
-  constexpr std::array methods{Method::automatic, Method::cholesky, Method::lu,
-                               Method::cg,        Method::bicgstab, Method::gmres};
-  constexpr std::array preconditioners{Preconditioner::jacobi, Preconditioner::incomplete,
-                                       Preconditioner::none};
   const spgrad_solve_options given = read_options(pointer, "options");
   SolveOptions options{
       .method = look_up(methods, given.method, "spgrad_method"),
@@ -52,7 +59,7 @@ spgrad_status spgrad_solve(const spgrad_matrix* a, const spgrad_view* b,
       check_struct_size(report->struct_size, sizeof *report, "report");
       settings.report = std::make_shared<SolveReport>();
     }
-    target.write(detail::solve(unfrozen(a), input(b, "b"), settings));
+    target.write(spgrad::solve(unfrozen(a), input(b, "b"), settings));
     if (report == nullptr) return;
     const SolveStats& stats = settings.report->forward;
     write_struct(report, {sizeof *report, stats.iterations, stats.residual});
@@ -64,7 +71,7 @@ spgrad_status spgrad_solve_triangular(const spgrad_matrix* a, const spgrad_view*
   return guarded(__func__, [&] {
     const Output target(out, "out");
     target.write(
-        detail::solve_triangular(unfrozen(a), input(b, "b"), to_triangular_options(flags)));
+        spgrad::solve_triangular(unfrozen(a), input(b, "b"), to_triangular_options(flags)));
   });
 }
 
@@ -74,9 +81,7 @@ spgrad_status spgrad_factorize(const spgrad_matrix* a, const spgrad_solve_option
     SolveOptions settings = to_options(options);
     settings.guess.reset();  // unused, and the caller's memory
     // Solves read the values again, and a write from C would pass unseen.
-    SparseParts snapshot = unfrozen(a);
-    snapshot.values = snapshot.values.clone();
-    return detail::factorize(snapshot, settings);
+    return factorize(unfrozen(a).clone(), settings);
   });
 }
 

@@ -5,6 +5,13 @@ namespace spgrad {
 class Tensor;
 class CsrTensor;
 class CooTensor;
+class AnySparse;
+
+/// The layout of a sparse tensor, at run time.
+enum class SparseLayout {
+  csr,  ///< As in CsrTensor.
+  coo   ///< As in CooTensor.
+};
 
 /// The layout of a tensor type, at compile time.
 template <class T>
@@ -25,6 +32,12 @@ struct layout_traits<CsrTensor> {
 /// Coordinates.
 template <>
 struct layout_traits<CooTensor> {
+  static constexpr bool strided = false;  ///< It has a pattern and values.
+};
+
+/// Either sparse layout.
+template <>
+struct layout_traits<AnySparse> {
   static constexpr bool strided = false;  ///< It has a pattern and values.
 };
 

@@ -85,7 +85,7 @@ struct TriangularOptions {
 class Factorization;
 
 namespace detail {
-struct Factored;
+struct FactorizationImpl;
 SPGRAD_API Tensor solve(const SparseParts& a, const Tensor& b, const SolveOptions& options);
 SPGRAD_API Tensor solve_triangular(const SparseParts& a, const Tensor& b,
                                    TriangularOptions options);
@@ -114,10 +114,10 @@ class SPGRAD_API Factorization {
 
  private:
   friend Factorization detail::factorize(const detail::SparseParts& a, const SolveOptions& options);
-  explicit Factorization(std::shared_ptr<const detail::Factored> factored)
-      : factored_(std::move(factored)) {}
+  explicit Factorization(std::shared_ptr<const detail::FactorizationImpl> impl)
+      : impl_(std::move(impl)) {}
 
-  std::shared_ptr<const detail::Factored> factored_;
+  std::shared_ptr<const detail::FactorizationImpl> impl_;
 };
 
 /// The x with `a @ x = b`. A direct method's ordering and symbolic analysis are cached on the

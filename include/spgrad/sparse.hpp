@@ -17,14 +17,15 @@ namespace detail {
 
 class Pattern;
 
-enum class Layout { csr, coo };
-
 template <Sparse S>
-inline constexpr Layout layout_of = std::is_same_v<S, CsrTensor> ? Layout::csr : Layout::coo;
+constexpr SparseLayout layout_of() {
+  static_assert(!std::is_same_v<S, AnySparse>, "name a layout: CsrTensor or CooTensor");
+  return std::is_same_v<S, CsrTensor> ? SparseLayout::csr : SparseLayout::coo;
+}
 
 // A sparse tensor of either layout: the form in which the compiled ops take one.
 struct SparseParts {
-  Layout layout;
+  SparseLayout layout;
   std::shared_ptr<const Pattern> pattern;
   Tensor values;
   Shape shape;
@@ -36,7 +37,7 @@ S from_parts(const SparseParts& parts) {
   return S(parts);
 }
 
-/// The members that CsrTensor and CooTensor share; S is one of the two.
+/// The members that CsrTensor, CooTensor and AnySparse share; S is one of the three.
 template <class S>
 class SPGRAD_API SparseTensor {
  public:
@@ -138,10 +139,37 @@ class SPGRAD_API CooTensor : public detail::SparseTensor<CooTensor> {
   explicit CooTensor(const detail::SparseParts& parts) : SparseTensor(parts) {}
 };
 
+/// A sparse tensor whose layout is chosen at run time, as in a binding or a container. Every sparse
+/// op takes it. Where two operands differ in layout, the result has the first one's.
+class SPGRAD_API AnySparse : public detail::SparseTensor<AnySparse> {
+ public:
+  /// Another handle to the same pattern and values.
+  AnySparse(const CsrTensor& tensor) : SparseTensor(parts_of(tensor)) {}
+  /// The same for COO.
+  AnySparse(const CooTensor& tensor) : SparseTensor(parts_of(tensor)) {}
+  /// Moving copies too.
+  AnySparse(const AnySparse&) = default;
+  AnySparse& operator=(const AnySparse&) & = default;
+  ~AnySparse() = default;
+
+  /// Which of the two it holds.
+  SparseLayout layout() const { return parts_of(*this).layout; }
+  /// The same tensor as its own type, in O(1). An Error if it is COO; `to_csr` converts.
+  CsrTensor as_csr() const;
+  /// The same tensor as its own type, in O(1). An Error if it is CSR; `to_coo` converts.
+  CooTensor as_coo() const;
+
+ private:
+  friend AnySparse detail::from_parts<AnySparse>(const detail::SparseParts& parts);
+  explicit AnySparse(const detail::SparseParts& parts) : SparseTensor(parts) {}
+};
+
 /// Prints the dtype and shape, then the entries (the first and last of a large tensor).
 SPGRAD_API std::ostream& operator<<(std::ostream& out, const CsrTensor& tensor);
 /// The same, with the entries in their stored order.
 SPGRAD_API std::ostream& operator<<(std::ostream& out, const CooTensor& tensor);
+/// As the tensor that it holds.
+SPGRAD_API std::ostream& operator<<(std::ostream& out, const AnySparse& tensor);
 
 // In the constructors, `size` is {rows, columns}, each below 2³¹, and `values` is [batch..., nnz].
 // The indices are checked and copied.

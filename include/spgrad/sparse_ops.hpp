@@ -32,8 +32,8 @@ SPGRAD_API SparseParts triu(const SparseParts& a, std::int64_t offset);
 SPGRAD_API SparseParts prune(const SparseParts& a, double threshold);
 SPGRAD_API SparseParts prune(const SparseParts& a, TopK top);
 SPGRAD_API Tensor diagonal(const SparseParts& a, std::int64_t offset);
-SPGRAD_API SparseParts diag(Layout layout, const Tensor& values);
-SPGRAD_API SparseParts sparse_eye(Layout layout, std::int64_t n, Options options);
+SPGRAD_API SparseParts diag(SparseLayout layout, const Tensor& values);
+SPGRAD_API SparseParts sparse_eye(SparseLayout layout, std::int64_t n, Options options);
 SPGRAD_API SparseParts block_diag(const std::vector<SparseParts>& blocks);
 }  // namespace detail
 
@@ -171,13 +171,13 @@ Tensor diagonal(const S& a, std::int64_t offset = 0) {
 /// The square matrix with a copy of `values`, [batch..., n], on its diagonal.
 template <Sparse S = CsrTensor>
 S diag(const Tensor& values) {
-  return detail::from_parts<S>(detail::diag(detail::layout_of<S>, values));
+  return detail::from_parts<S>(detail::diag(detail::layout_of<S>(), values));
 }
 
 /// The n × n identity.
 template <Sparse S = CsrTensor>
 S sparse_eye(std::int64_t n, Options options = {}) {
-  return detail::from_parts<S>(detail::sparse_eye(detail::layout_of<S>, n, options));
+  return detail::from_parts<S>(detail::sparse_eye(detail::layout_of<S>(), n, options));
 }
 
 /// One or more blocks along the diagonal: a batch of matrices whose patterns differ. The values are

@@ -129,7 +129,7 @@ NpyImage integers(std::span<const T> list) {
 
 void write_npz(AtomicFile& file, const SparseParts& matrix) {
   const Pattern& pattern = *matrix.pattern;
-  const bool is_csr = matrix.layout == Layout::csr;
+  const bool is_csr = matrix.layout == SparseLayout::csr;
   const std::array shape{pattern.rows(), pattern.cols()};
   std::vector<Member> members{
       {"format.npy", npy_image(is_csr ? "csr" : "coo")},

@@ -164,12 +164,14 @@ class Cholesky final : public CholeskyFactors {
 
   bool succeeded() const { return solver_.info() == Eigen::Success; }
 
-  void solve(Column b, bool /*adjoint*/) const override {
-    auto x = as_vector<W>(b);
-    DenseVector<W> ordered(x.size());
-    for (Eigen::Index i = 0; i < x.size(); ++i) ordered[place_[i]] = x[i];
-    substitute(solver_.lower(), ordered.data());
-    for (Eigen::Index i = 0; i < x.size(); ++i) x[i] = ordered[place_[i]];
+  void solve_block(std::span<const Column> block, bool /*adjoint*/) const override {
+    DenseVector<W> ordered(place_.size());
+    for (const Column b : block) {
+      auto x = as_vector<W>(b);
+      for (Eigen::Index i = 0; i < x.size(); ++i) ordered[place_[i]] = x[i];
+      substitute(solver_.lower(), ordered.data());
+      for (Eigen::Index i = 0; i < x.size(); ++i) x[i] = ordered[place_[i]];
+    }
   }
 
   Lower lower() const override {

@@ -201,9 +201,18 @@ DirectSolver::Refinement DirectSolver::refine(const Equations& equations, Column
   return refinement;
 }
 
-SolveStats DirectSolver::solve(Column x, ConstColumn b, Task task) const {
-  std::copy(b.begin(), b.end(), x.begin());
-  factors_->solve(x, task.adjoint);
+void DirectSolver::solve(std::span<RightHandSide> block, Task task) const {
+  std::vector<Column> columns;
+  columns.reserve(block.size());
+  for (const RightHandSide& side : block) {
+    std::ranges::copy(side.b, side.x.begin());
+    columns.push_back(side.x);
+  }
+  factors_->solve_block(columns, task.adjoint);
+  for (RightHandSide& side : block) side.stats = verify(side.x, side.b, task);
+}
+
+SolveStats DirectSolver::verify(Column x, ConstColumn b, Task task) const {
   if (find_not_finite(x)) return {};  // an overflow, which the caller reports
 
   const Equations equations{matrix(), b, task.adjoint};

@@ -13,7 +13,7 @@ class DirectSolver final : public Solver {
   // For automatic, cholesky and lu.
   DirectSolver(const SquareMatrix& matrix, Method method, std::optional<double> tolerance);
 
-  SolveStats solve(Column x, ConstColumn b, Task task) const override;
+  void solve(std::span<RightHandSide> block, Task task) const override;
 
   // A SolveError if the matrix seems singular. Without a tolerance the constructor has checked
   // that.
@@ -36,6 +36,8 @@ class DirectSolver final : public Solver {
     double error = 0;  // an estimate, relative to ‖x‖
   };
   Refinement refine(const Equations& equations, Column x) const;
+  // Refines an answer from the factors where that is needed, and accepts or refuses it.
+  SolveStats verify(Column x, ConstColumn b, Task task) const;
 
   std::optional<double> tolerance_;
   Scales scales_;

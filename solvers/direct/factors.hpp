@@ -15,8 +15,9 @@ class Factors {
   Factors& operator=(const Factors&) = delete;
   virtual ~Factors() = default;
 
-  // Replaces b by A⁻¹ b, or by A⁻ᴴ b.
-  virtual void solve(Column b, bool adjoint) const = 0;
+  // Replaces each column b by A⁻¹ b, or by A⁻ᴴ b.
+  virtual void solve_block(std::span<const Column> block, bool adjoint) const = 0;
+  void solve(Column b, bool adjoint) const { solve_block({&b, 1}, adjoint); }
 };
 
 // P A Pᵀ = L Lᴴ.
@@ -37,12 +38,10 @@ struct Scales {
   HostVector<double> rows, cols;
 };
 
-// Each is null where the factorisation breaks down. The Cholesky forms take a matrix that has
+// Each is null where the factorisation breaks down. `cholesky` takes a matrix that has
 // passed why_not_positive_definite, and `lu` one without an empty row.
 std::unique_ptr<const CholeskyFactors> cholesky(const SquareMatrix& matrix);
 std::unique_ptr<const Factors> lu(const SquareMatrix& matrix, const Scales& scales);
-std::unique_ptr<const Factors> incomplete_cholesky(const SquareMatrix& matrix);
-std::unique_ptr<const Factors> incomplete_lu(const SquareMatrix& matrix);
 
 // Writes the elements of A⁻¹ at the matrix's own entries, in the memory of a second L.
 void selected_inverse(Column out, const SquareMatrix& matrix, const CholeskyFactors& factors);

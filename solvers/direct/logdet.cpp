@@ -50,7 +50,7 @@ Tensor inverse_gradient(const System& system, const Tensor& values, const Tensor
     const Tensor spread = spmm(pattern.canonical(), conj(g), columns, {.transposed = true});
     const Tensor u = system.solve(values, spread, {.adjoint = true, .backward = true});
     const Tensor w = system.solve(values, columns, {.backward = true});
-    total = total - sample(pattern, u, conj(w));
+    total = total - sddmm_values(pattern, u, conj(w));
   }
   return total;
 }

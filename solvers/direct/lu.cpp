@@ -93,18 +93,20 @@ class Lu final : public Factors {
 
   bool succeeded() const { return solver_.succeeded(); }
 
-  void solve(Column b, bool adjoint) const override {
-    auto x = as_vector<W>(b);
-    const auto rows = DenseVector<double>::Map(scales_.rows.data(), x.size());
-    const auto cols = DenseVector<double>::Map(scales_.cols.data(), x.size());
-    const DenseVector<W> scaled = x.cwiseProduct(adjoint ? cols : rows);
-    DenseVector<W> solution(x.size());
-    if (adjoint) {
-      solution = solver_.adjoint().solve(scaled);
-    } else {
-      solution = solver_.solve(scaled);
+  void solve_block(std::span<const Column> block, bool adjoint) const override {
+    const auto rows = DenseVector<double>::Map(scales_.rows.data(), std::ssize(scales_.rows));
+    const auto cols = DenseVector<double>::Map(scales_.cols.data(), std::ssize(scales_.cols));
+    DenseVector<W> solution(rows.size());
+    for (const Column b : block) {
+      auto x = as_vector<W>(b);
+      const DenseVector<W> scaled = x.cwiseProduct(adjoint ? cols : rows);
+      if (adjoint) {
+        solution = solver_.adjoint().solve(scaled);
+      } else {
+        solution = solver_.solve(scaled);
+      }
+      x = solution.cwiseProduct(adjoint ? rows : cols);
     }
-    x = solution.cwiseProduct(adjoint ? rows : cols);
   }
 
  private:

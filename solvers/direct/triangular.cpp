@@ -27,11 +27,13 @@ class Substitution final : public Solver {
     a.visit([&](const auto* values) { check(values); });
   }
 
-  SolveStats solve(Column x, ConstColumn b, Task task) const override {
-    std::copy(b.begin(), b.end(), x.begin());
-    matrix().visit(
-        [&]<class W>(const W* values) { substitute(elements<W>(x), values, task.adjoint); });
-    return {};
+  void solve(std::span<RightHandSide> block, Task task) const override {
+    matrix().visit([&]<class W>(const W* values) {
+      for (const RightHandSide& side : block) {
+        std::ranges::copy(side.b, side.x.begin());
+        substitute(elements<W>(side.x), values, task.adjoint);
+      }
+    });
   }
 
  private:

@@ -4,54 +4,20 @@
 // single precision that stops making progress goes on in double.
 #include <algorithm>
 #include <cmath>
-#include <spgrad/factories.hpp>
-#include <spgrad/modes.hpp>
 #include <utility>
 
-#include "solvers/direct/factors.hpp"
 #include "solvers/iterative/krylov.hpp"
 #include "solvers/iterative/stopping_rule.hpp"
 #include "solvers/singularity.hpp"
 #include "solvers/solver.hpp"
-#include "src/tensor/checks.hpp"
+#include "src/core/fail.hpp"
 #include "src/tensor/raw.hpp"
 
 namespace spgrad::detail {
 namespace {
 
 using Ending = Krylov::Ending;
-
 using Progress = StoppingRule::Progress;
-
-Tensor widened_on_host(const Tensor& x) {
-  return raw::as_dtype(raw::on_device(x, Device::cpu()), wide_dtype(x.dtype()));
-}
-
-Tensor converted(const Tensor& host, Options options) {
-  return raw::on_device(raw::as_dtype(host, options.dtype), options.device);
-}
-
-Tensor conjugated(const Tensor& x) {
-  return is_complex(x.dtype()) ? raw::evaluate({Op::conjugate}, x) : x;
-}
-
-Tensor apply_custom(const CustomPreconditioner& custom, bool adjoint, const Tensor& r,
-                    DType dtype) {
-  const auto& function = adjoint && custom.apply_adjoint ? custom.apply_adjoint : custom.apply;
-  // A copy, which the function may keep or write to.
-  const Tensor argument = raw::copy(r, dtype);
-  const Tensor result = [&] {
-    const NoGrad unrecorded;
-    const OpScope users = OpScope::suspended();
-    return function(argument);
-  }();
-  check_alike(result, argument);
-  if (result.shape() != r.shape()) {
-    fail<ShapeError>("the preconditioner returned shape {}; return its argument's, {}",
-                     result.shape(), r.shape());
-  }
-  return result;
-}
 
 class IterativeSolver final : public Solver {
  public:
@@ -61,36 +27,16 @@ class IterativeSolver final : public Solver {
         tolerance_(options.tolerance),
         max_iterations_(
             options.max_iterations.value_or(std::max<std::int64_t>(10 * a.size(), 1000))),
-        restart_(std::min(options.restart, a.size())),
-        preconditioner_(options.preconditioner) {
+        restart_(std::min(options.restart, a.size())) {
     a.check_finite();
     if (method_ == Method::cg) {
       if (const auto obstacle = a.why_not_positive_definite(a.dtype())) refuse_cg(*obstacle);
     }
-    if (uses(Preconditioner::jacobi)) invert_diagonal();
-    if (!uses(Preconditioner::incomplete)) return;
-    incomplete_ = method_ == Method::cg ? incomplete_cholesky(a) : incomplete_lu(a);
-    if (!incomplete_) {
-      fail<SolveError>(
-          "the incomplete factorisation of {} broke down, so it may be singular or indefinite; "
-          "use another preconditioner",
-          a.name);
-    }
+    preconditioner_ = prepare_preconditioner(a, options);
   }
 
-  SolveStats solve(Column x, ConstColumn b, Task task) const override {
-    StoppingRule rule({matrix(), b, task.adjoint}, tolerance_);
-    Run run{make_krylov(task.adjoint, matrix().dtype()), rule.measure(x)};
-    while (rule.excess(run.now) > 1) {
-      if (run.is_stalled || run.iterations >= max_iterations_ ||
-          rule.is_blocked_by_rounding(run.now)) {
-        if (rule.settles_for(run.now)) break;
-        give_up(run, rule, task);
-      }
-      advance(run, rule, x, task.adjoint);
-    }
-    if (!tolerance_) check_not_run_away(x, b, run.now.residual.cancellation);
-    return {run.iterations, run.now.rounded};
+  void solve(std::span<RightHandSide> block, Task task) const override {
+    for (RightHandSide& side : block) side.stats = iterate(side.x, side.b, task);
   }
 
  private:
@@ -103,17 +49,19 @@ class IterativeSolver final : public Solver {
     bool has_diverged = false;
   };
 
-  bool uses(Preconditioner kind) const {
-    const auto* chosen = std::get_if<Preconditioner>(&preconditioner_);
-    return chosen != nullptr && *chosen == kind;
-  }
-
-  void invert_diagonal() {
-    auto inverse = matrix().diagonal();
-    const double smallest = real_dtype(matrix().dtype()) == DType::float32 ? 0x1p-126 : 0x1p-1022;
-    for (auto& pivot : inverse) pivot = magnitude(pivot) < smallest ? 1.0 : 1.0 / pivot;
-    const Tensor host = borrow(inverse.data(), {matrix().size()});
-    inverse_diagonal_ = raw::on_device(raw::copy(host, matrix().dtype()), matrix().values.device());
+  SolveStats iterate(Column x, ConstColumn b, Task task) const {
+    StoppingRule rule({matrix(), b, task.adjoint}, tolerance_);
+    Run run{make_krylov(task.adjoint, matrix().dtype()), rule.measure(x)};
+    while (rule.excess(run.now) > 1) {
+      if (run.is_stalled || run.iterations >= max_iterations_ ||
+          rule.is_blocked_by_rounding(run.now)) {
+        if (rule.settles_for(run.now)) break;
+        give_up(run, rule, task);
+      }
+      run_cycle(run, rule, x, task.adjoint);
+    }
+    if (!tolerance_) check_not_run_away(x, b, run.now.residual.cancellation);
+    return {run.iterations, run.now.rounded};
   }
 
   const Tensor& adjoint_values() const {
@@ -123,36 +71,22 @@ class IterativeSolver final : public Solver {
     });
   }
 
-  Tensor precondition(const Tensor& r, bool adjoint) const {
-    if (!incomplete_) {
-      return apply_custom(std::get<CustomPreconditioner>(preconditioner_), adjoint, r,
-                          matrix().dtype());
-    }
-    const Tensor host = raw::copy(raw::on_device(r, Device::cpu()), wide_dtype(r.dtype()));
-    incomplete_->solve(column_of(host), adjoint);
-    return converted(host, options_of(r));
-  }
-
   std::unique_ptr<Krylov> make_krylov(bool adjoint, DType dtype) const {
-    Krylov::Preconditioning preconditioning;
-    if (inverse_diagonal_) {
-      preconditioning.diagonal =
-          raw::as_dtype(adjoint ? conjugated(*inverse_diagonal_) : *inverse_diagonal_, dtype);
-    } else if (!uses(Preconditioner::none)) {
-      preconditioning.function = [this, adjoint](const Tensor& out, const Tensor& r) {
-        backend_of(out).copy(view_of(out), view_of(precondition(r, adjoint)));
-      };
-    }
     // A matrix that suits CG is its own adjoint.
     const bool flips = adjoint && method_ != Method::cg;
+    const Pattern& pattern = flips ? matrix().pattern.transposed() : matrix().pattern;
+    const Tensor& values = flips ? adjoint_values() : matrix().values;
+    const Tensor& in_dtype =
+        dtype == values.dtype() ? values : widened_values_[flips ? 1 : 0].get([&] {
+          return std::make_shared<Tensor>(raw::as_dtype(values, dtype));
+        });
     return std::make_unique<Krylov>(
-        flips ? matrix().pattern.transposed() : matrix().pattern,
-        raw::as_dtype(flips ? adjoint_values() : matrix().values, dtype),
-        std::move(preconditioning));
+        backend_of(values).krylov_operator({values.device(), pattern.view(), view_of(in_dtype)}),
+        preconditioner_(adjoint, dtype), matrix().size(), options_of(in_dtype));
   }
 
   // Runs one cycle, and keeps its step if that helps.
-  void advance(Run& run, StoppingRule& rule, Column x, bool adjoint) const {
+  void run_cycle(Run& run, StoppingRule& rule, Column x, bool adjoint) const {
     const DType dtype = run.krylov->options().dtype;
     const bool can_widen = dtype != wide_dtype(dtype);
     // A later cycle aims lower, to allow for the drift that has made it necessary.
@@ -194,7 +128,8 @@ class IterativeSolver final : public Solver {
     std::ranges::transform(run.now.residual.elements, column_of(unit).begin(),
                            [&](double part) { return part / scale; });
     Krylov& krylov = *run.krylov;
-    const Tensor r = converted(unit, krylov.options());
+    const Tensor r =
+        raw::on_device(raw::as_dtype(unit, krylov.options().dtype), krylov.options().device);
     const Tensor x = raw::filled(r.shape(), options_of(r));
     const Krylov::Cycle cycle = method_ == Method::cg ? krylov.cg(x, r, goal)
                                 : method_ == Method::gmres
@@ -204,7 +139,8 @@ class IterativeSolver final : public Solver {
     run.ending = cycle.ending;
 
     HostVector<double> step = matrix().new_column();
-    std::ranges::transform(column_of(widened_on_host(x)), step.begin(),
+    const Tensor host = raw::as_dtype(raw::on_device(x, Device::cpu()), unit.dtype());
+    std::ranges::transform(column_of(host), step.begin(),
                            [&](double part) { return part * scale; });
     return step;
   }
@@ -254,10 +190,9 @@ class IterativeSolver final : public Solver {
   Method method_;
   std::optional<double> tolerance_;
   std::int64_t max_iterations_, restart_;
-  decltype(SolveOptions::preconditioner) preconditioner_;
-  std::optional<Tensor> inverse_diagonal_;
-  std::unique_ptr<const Factors> incomplete_;
+  PreparedPreconditioner preconditioner_;
   Lazy<Tensor> adjoint_values_;
+  std::array<Lazy<Tensor>, 2> widened_values_;  // of A and Aᴴ, if single precision stalls
 };
 
 }  // namespace

@@ -9,7 +9,7 @@
 namespace spgrad::detail {
 namespace {
 
-using Value = Vectors::Factor;
+using Value = VectorOps::Coefficient;
 
 bool is_usable(Value divisor) { return std::isnormal(std::abs(divisor)); }
 
@@ -61,7 +61,7 @@ class LeastSquares {
 // whose residual is near the least so far.
 class BestIterate {
  public:
-  BestIterate(const Vectors& vectors, const Tensor& x, const Tensor& spare)
+  BestIterate(const VectorOps& vectors, const Tensor& x, const Tensor& spare)
       : vectors_(vectors),
         x_(view_of(x)),
         kept_(view_of(spare)),
@@ -90,7 +90,7 @@ class BestIterate {
  private:
   static constexpr double gain_worth_a_copy = 8;
 
-  const Vectors& vectors_;
+  const VectorOps& vectors_;
   View x_, kept_;
   double max_growth_;
   double kept_residual_ = 1;
@@ -100,13 +100,13 @@ class BestIterate {
 
 }  // namespace
 
-Krylov::Krylov(const Pattern& pattern, const Tensor& values, Preconditioning preconditioning)
-    : preconditioning_(std::move(preconditioning)),
-      values_(values),
-      spare_(raw::allocate({pattern.rows()}, options())),
-      scalar_(raw::allocate({1}, options())),
-      vectors_(Vectors::make(backend_of(spare_), {pattern.view(), view_of(values)}, view_of(spare_),
-                             view_of(scalar_))) {}
+Krylov::Krylov(std::unique_ptr<KrylovOperator> a, ApproximateInverse inverse, std::int64_t size,
+               Options options)
+    : a_(std::move(a)),
+      inverse_(std::move(inverse)),
+      spare_(raw::allocate({size}, options)),
+      scalar_(raw::allocate({1}, options)),
+      vectors_(backend_of(spare_).vector_ops(view_of(spare_), view_of(scalar_))) {}
 
 Tensor Krylov::work(std::size_t index) {
   while (work_.size() <= index) work_.push_back(raw::allocate(spare_.shape(), options_of(spare_)));
@@ -114,10 +114,10 @@ Tensor Krylov::work(std::size_t index) {
 }
 
 const View& Krylov::precondition(const Tensor& spare, const Tensor& r) const {
-  if (preconditioning_.diagonal) {
-    vectors_->weigh(view_of(spare), view_of(*preconditioning_.diagonal), view_of(r));
-  } else if (preconditioning_.function) {
-    preconditioning_.function(spare, r);
+  if (inverse_.diagonal) {
+    vectors_->hadamard(view_of(spare), view_of(*inverse_.diagonal), view_of(r));
+  } else if (inverse_.apply) {
+    inverse_.apply(spare, r);
   } else {
     return view_of(r);
   }
@@ -125,32 +125,32 @@ const View& Krylov::precondition(const Tensor& spare, const Tensor& r) const {
 }
 
 Krylov::Cycle Krylov::cg(const Tensor& x, const Tensor& r, Goal goal) {
-  Vectors& v = *vectors_;
+  VectorOps& v = *vectors_;
   const Tensor direction = work(0);
   const Tensor product = work(1);
   const View& p = view_of(direction);
   const View& q = view_of(product);
   // A diagonal is applied inside the passes that are made anyway.
-  const View* d = preconditioning_.diagonal ? &view_of(*preconditioning_.diagonal) : nullptr;
+  const View* d = inverse_.diagonal ? &view_of(*inverse_.diagonal) : nullptr;
 
   BestIterate best(v, x, work(2));
   v.copy(p, precondition(product, r));
   double rho = v.real_dot(view_of(r), p);
   for (std::int64_t done = 1; done <= goal.max_iterations; ++done) {
     if (rho <= 0) return best.end(Ending::indefinite_preconditioner, done);
-    const double curvature = v.multiply_and_dot(q, p);
+    const double curvature = a_->apply_and_dot(q, p, v);
     if (curvature <= 0) return best.end(Ending::indefinite, done);
     const double alpha = rho / curvature;
     if (!is_usable(alpha)) return best.end(Ending::broke_down, done);
 
-    const auto squares = v.descend(view_of(r), alpha, q, d);
+    const auto squares = v.update_residual(view_of(r), alpha, q, d);
     if (squares.plain <= goal.reduction * goal.reduction) {
-      v.combine(view_of(x), 1, view_of(x), alpha, p);
+      v.axpby(view_of(x), 1, view_of(x), alpha, p);
       return {Ending::converged, done};
     }
-    const View& z = preconditioning_.function ? precondition(product, r) : view_of(r);
-    const double next = preconditioning_.function ? v.real_dot(view_of(r), z) : squares.weighted;
-    v.advance(view_of(x), p, alpha, next / rho, d, z);
+    const View& z = inverse_.apply ? precondition(product, r) : view_of(r);
+    const double next = inverse_.apply ? v.real_dot(view_of(r), z) : squares.weighted;
+    v.update_direction(view_of(x), p, alpha, next / rho, d, z);
     if (!best.note(std::sqrt(squares.plain), done)) return best.end(Ending::diverged, done);
     if (done - best.iteration() > goal.patience) return best.end(Ending::unfinished, done);
     rho = next;
@@ -159,7 +159,7 @@ Krylov::Cycle Krylov::cg(const Tensor& x, const Tensor& r, Goal goal) {
 }
 
 Krylov::Cycle Krylov::bicgstab(const Tensor& x, const Tensor& r, Goal goal, std::uint64_t seed) {
-  Vectors& v = *vectors_;
+  VectorOps& v = *vectors_;
   const Tensor shadow = seed == 0 ? raw::copy(r, r.dtype()) : randn(r.shape(), seed, options_of(r));
   const Tensor direction = work(0);
   const Tensor spare = work(1);
@@ -169,8 +169,8 @@ Krylov::Cycle Krylov::bicgstab(const Tensor& x, const Tensor& r, Goal goal, std:
   const View& s = view_of(r);
   // Moves x along `step`, whose product with A is `change`, and returns the residual's norm.
   const auto move = [&](Value length, const View& step, const View& change) {
-    v.combine(view_of(x), 1, view_of(x), length, step);
-    v.combine(s, 1, s, -length, change);
+    v.axpby(view_of(x), 1, view_of(x), length, step);
+    v.axpby(s, 1, s, -length, change);
     return v.norm(s);
   };
 
@@ -179,7 +179,7 @@ Krylov::Cycle Krylov::bicgstab(const Tensor& x, const Tensor& r, Goal goal, std:
   Value rho = v.dot(view_of(shadow), s);
   for (std::int64_t done = 1; done <= goal.max_iterations; ++done) {
     const View& first = precondition(spare, direction);
-    v.multiply(ap, first);
+    a_->apply(ap, first);
     const Value alpha = rho / v.dot(view_of(shadow), ap);
     if (!is_usable(alpha)) return best.end(Ending::broke_down, done);
     const double halfway = move(alpha, first, ap);
@@ -187,7 +187,7 @@ Krylov::Cycle Krylov::bicgstab(const Tensor& x, const Tensor& r, Goal goal, std:
     if (!best.note(halfway, done)) return best.end(Ending::diverged, done);
 
     const View& second = precondition(spare, r);
-    v.multiply(as, second);
+    a_->apply(as, second);
     const double size = v.norm(as);
     Value omega = v.dot(as, s) / size / size;
     // The best step is 0 for a skew matrix, and would end the recurrence. Any other keeps it going.
@@ -201,8 +201,8 @@ Krylov::Cycle Krylov::bicgstab(const Tensor& x, const Tensor& r, Goal goal, std:
     const Value next = v.dot(view_of(shadow), s);
     const Value beta = next / rho * (alpha / omega);
     if (!is_usable(beta)) return best.end(Ending::broke_down, done);
-    v.combine(p, 1, p, -omega, ap);
-    v.combine(p, 1, s, beta, p);
+    v.axpby(p, 1, p, -omega, ap);
+    v.axpby(p, 1, s, beta, p);
     rho = next;
   }
   return best.end(Ending::unfinished, goal.max_iterations);
@@ -210,7 +210,7 @@ Krylov::Cycle Krylov::bicgstab(const Tensor& x, const Tensor& r, Goal goal, std:
 
 // Preconditioned on the right, so that what it minimises is the true residual.
 Krylov::Cycle Krylov::gmres(const Tensor& x, const Tensor& r, Goal goal) {
-  Vectors& v = *vectors_;
+  VectorOps& v = *vectors_;
   const Tensor spare = work(0);
   const auto basis = [&](std::size_t k) { return k == 0 ? r : work(k); };
 
@@ -219,11 +219,11 @@ Krylov::Cycle Krylov::gmres(const Tensor& x, const Tensor& r, Goal goal) {
   while (cycle.iterations < goal.max_iterations) {
     const std::size_t k = cycle.iterations++;
     const View next = view_of(basis(k + 1));
-    v.multiply(next, precondition(spare, basis(k)));
+    a_->apply(next, precondition(spare, basis(k)));
     std::vector<Value> column(k + 2);
     for (std::size_t i = 0; i <= k; ++i) {
       column[i] = v.dot(view_of(basis(i)), next);
-      v.combine(next, 1, next, -column[i], view_of(basis(i)));
+      v.axpby(next, 1, next, -column[i], view_of(basis(i)));
     }
     const double length = v.norm(next);
     column[k + 1] = length;
@@ -239,9 +239,9 @@ Krylov::Cycle Krylov::gmres(const Tensor& x, const Tensor& r, Goal goal) {
   if (y.empty()) return cycle;
   v.scale(view_of(r), y[0], view_of(r));
   for (std::size_t k = 1; k < y.size(); ++k) {
-    v.combine(view_of(r), 1, view_of(r), y[k], view_of(basis(k)));
+    v.axpby(view_of(r), 1, view_of(r), y[k], view_of(basis(k)));
   }
-  v.combine(view_of(x), 1, view_of(x), 1, precondition(spare, r));
+  v.axpby(view_of(x), 1, view_of(x), 1, precondition(spare, r));
   return cycle;
 }
 

@@ -2,25 +2,18 @@
 // it and judging its answer are the caller's business.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <vector>
 
-#include "sparse/pattern/pattern.hpp"
-#include "src/backend/krylov_space.hpp"
+#include "solvers/preconditioners/preconditioner.hpp"
+#include "src/backend/operators.hpp"
 #include "src/tensor/tensor_impl.hpp"
 
 namespace spgrad::detail {
 
-// A system on its device, and the vectors that solving it takes.
+// An operator and its preconditioner, and the vectors that solving with them takes.
 class Krylov {
  public:
-  // M⁻¹: a diagonal, a function that sets its first argument, or neither for the identity.
-  struct Preconditioning {
-    std::optional<Tensor> diagonal{};
-    std::function<void(const Tensor&, const Tensor&)> function{};
-  };
-
   struct Goal {
     double reduction;  // of the residual's norm
     std::int64_t max_iterations;
@@ -40,9 +33,10 @@ class Krylov {
     std::int64_t iterations;
   };
 
-  Krylov(const Pattern& pattern, const Tensor& values, Preconditioning preconditioning);
+  Krylov(std::unique_ptr<KrylovOperator> a, ApproximateInverse inverse, std::int64_t size,
+         Options options);
 
-  Options options() const { return options_of(values_); }
+  Options options() const { return options_of(spare_); }
 
   // Each turns `x` from 0 into an approximation of A⁻¹ r, and overwrites `r`, whose norm is 1. One
   // that doesn't converge leaves about the best iterate that it passed.
@@ -57,9 +51,10 @@ class Krylov {
   // M⁻¹ r: in `spare`, or `r` itself.
   const View& precondition(const Tensor& spare, const Tensor& r) const;
 
-  Preconditioning preconditioning_;
-  Tensor values_, spare_, scalar_;
-  std::unique_ptr<Vectors> vectors_;
+  std::unique_ptr<KrylovOperator> a_;
+  ApproximateInverse inverse_;
+  Tensor spare_, scalar_;
+  std::unique_ptr<VectorOps> vectors_;
   std::vector<Tensor> work_;
 };
 

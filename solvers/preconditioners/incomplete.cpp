@@ -1,4 +1,5 @@
 // Eigen's incomplete factorisations, as preconditioners.
+#include "solvers/preconditioners/preconditioner.hpp"
 #include "solvers/private_eigen.hpp"
 
 namespace spgrad::detail {
@@ -22,9 +23,11 @@ class IncompleteCholesky final : public Factors {
 
   bool succeeded() const { return solver_.info() == Eigen::Success; }
 
-  void solve(Column b, bool /*adjoint*/) const override {
-    const DenseVector<W> solution = solver_.solve(DenseVector<W>(as_vector<W>(b)));
-    as_vector<W>(b) = solution;
+  void solve_block(std::span<const Column> block, bool /*adjoint*/) const override {
+    for (const Column b : block) {
+      const DenseVector<W> solution = solver_.solve(DenseVector<W>(as_vector<W>(b)));
+      as_vector<W>(b) = solution;
+    }
   }
 
  private:
@@ -42,9 +45,11 @@ class IncompleteLu final : public Factors {
 
   bool succeeded() const { return solver(false).info() == Eigen::Success; }
 
-  void solve(Column b, bool adjoint) const override {
-    const DenseVector<W> solution = solver(adjoint).solve(DenseVector<W>(as_vector<W>(b)));
-    as_vector<W>(b) = solution;
+  void solve_block(std::span<const Column> block, bool adjoint) const override {
+    for (const Column b : block) {
+      const DenseVector<W> solution = solver(adjoint).solve(DenseVector<W>(as_vector<W>(b)));
+      as_vector<W>(b) = solution;
+    }
   }
 
  private:

@@ -18,7 +18,7 @@ Pattern::Ptr diagonal_pattern(std::int64_t n) {
 
 }  // namespace
 
-SparseParts diag(Layout layout, const Tensor& values) {
+SparseParts diag(SparseLayout layout, const Tensor& values) {
   const OpScope scope("diag");
   if (values.shape().empty())
     fail<ShapeError>("the values are a scalar; give them as [batch..., n]");
@@ -27,7 +27,7 @@ SparseParts diag(Layout layout, const Tensor& values) {
   return make_parts(layout, *diagonal_pattern(n), values.clone());
 }
 
-SparseParts sparse_eye(Layout layout, std::int64_t n, Options options) {
+SparseParts sparse_eye(SparseLayout layout, std::int64_t n, Options options) {
   const OpScope scope("sparse_eye");
   check_size({n, n});
   const Tensor values = ones({n}, options);
@@ -62,9 +62,10 @@ SparseParts block_diag(const std::vector<SparseParts>& blocks) {
     left += static_cast<std::int32_t>(block.pattern->cols());
     values.push_back(block.values.expand(join(batch, {-1})));
   }
-  return make_parts(blocks[0].layout,
-                    *Pattern::listed(size[0], size[1], std::move(rows), std::move(cols)),
-                    cat(values, -1));
+  const auto pattern = Pattern::listed(size[0], size[1], std::move(rows), std::move(cols));
+  const SparseParts whole = make_parts(blocks[0].layout, *pattern, cat(values, -1));
+  // Blocks of either layout may follow one in CSR.
+  return whole.layout == SparseLayout::csr ? canonical(whole) : whole;
 }
 
 }  // namespace spgrad::detail

@@ -64,7 +64,7 @@ Pattern::Ptr find_nonzeros(const Tensor& host, std::int64_t rows, std::int64_t c
   return Pattern::listed(rows, cols, std::move(row_indices), std::move(columns));
 }
 
-SparseParts sparsify(Layout layout, const Tensor& dense) {
+SparseParts sparsify(SparseLayout layout, const Tensor& dense) {
   const Shape& shape = dense.shape();
   if (shape.size() < 2) {
     fail<ShapeError>("shape {} is not a matrix; reshape it to [batch..., rows, columns]", shape);
@@ -94,7 +94,7 @@ CsrTensor csr(Indices row_offsets, Indices cols, const Tensor& values, const Sha
   }
   const auto pattern =
       Pattern::compressed(size[0], size[1], std::move(offsets), std::move(columns));
-  return from_parts<CsrTensor>(make_parts(Layout::csr, *pattern, values));
+  return from_parts<CsrTensor>(make_parts(SparseLayout::csr, *pattern, values));
 }
 
 CsrTensor csr_from_unsorted(Indices row_offsets, Indices cols, const Tensor& values,
@@ -103,7 +103,7 @@ CsrTensor csr_from_unsorted(Indices row_offsets, Indices cols, const Tensor& val
   auto [offsets, columns] = read_compressed(row_offsets, cols, size);
   const auto pattern =
       Pattern::listed(size[0], size[1], expand_offsets(offsets), std::move(columns));
-  return from_parts<CooTensor>(make_parts(Layout::coo, *pattern, values)).to_csr();
+  return from_parts<CooTensor>(make_parts(SparseLayout::coo, *pattern, values)).to_csr();
 }
 
 CooTensor coo(Indices rows, Indices cols, const Tensor& values, const Shape& size) {
@@ -118,17 +118,17 @@ CooTensor coo(Indices rows, Indices cols, const Tensor& values, const Shape& siz
   auto row_indices = row_list.checked<std::int32_t>(0, size[0]);
   const auto pattern = Pattern::listed(size[0], size[1], std::move(row_indices),
                                        column_list.checked<std::int32_t>(0, size[1]));
-  return from_parts<CooTensor>(make_parts(Layout::coo, *pattern, values));
+  return from_parts<CooTensor>(make_parts(SparseLayout::coo, *pattern, values));
 }
 
 CsrTensor to_csr(const Tensor& dense) {
   const OpScope scope("to_csr");
-  return from_parts<CsrTensor>(sparsify(Layout::csr, dense));
+  return from_parts<CsrTensor>(sparsify(SparseLayout::csr, dense));
 }
 
 CooTensor to_coo(const Tensor& dense) {
   const OpScope scope("to_coo");
-  return from_parts<CooTensor>(sparsify(Layout::coo, dense));
+  return from_parts<CooTensor>(sparsify(SparseLayout::coo, dense));
 }
 
 }  // namespace spgrad

@@ -115,7 +115,7 @@ Tensor widened_for_sum(const Tensor& x) {
 
 Tensor spmm_reduce(const SparseParts& a, const Tensor& x, Reduce reduce) {
   const OpScope scope("spmm_reduce");
-  check_product(factor(a), x);
+  check_product(product_operand(a), x);
   if (reduce == Reduce::sum) return matmul(a, x);
   reduce == Reduce::mean ? check_not_integer(x.dtype()) : check_not_complex(x.dtype());
   if (x.shape().size() == 1) return spmm_reduce(a, x.unsqueeze(1), reduce).squeeze(-1);

@@ -2,10 +2,10 @@
 
 #include "autograd/engine/recorder.hpp"
 #include "sparse/ops/sparse_dense.hpp"
-#include "src/cpu/spmm/packed_matrix.hpp"
+#include "src/backend/operators.hpp"
+#include "src/backend/temporary.hpp"
 #include "src/tensor/checks.hpp"
 #include "src/tensor/raw.hpp"
-#include "src/tensor/temporary.hpp"
 #include "src/tensor/write_gate.hpp"
 
 namespace spgrad {
@@ -14,8 +14,8 @@ namespace detail {
 struct Frozen {
   SparseParts matrix;  // canonical, and float32 for a half type
   Tensor like;         // empty, with the dtype and device that users see
-  std::optional<cpu::PackedMatrix>
-      packed{};  // for one matrix on the CPU; without empty columns if nearly all are
+  // Null for a batch of matrices. It leaves out the empty columns if nearly all are.
+  std::unique_ptr<const FrozenOperator> prepared{};
 
   static const Frozen& of(const FrozenMatrix& handle) { return *handle.frozen_; }
   static FrozenMatrix handle(std::shared_ptr<const Frozen> frozen) {
@@ -30,13 +30,13 @@ class Layer {
  public:
   Layer(const FrozenMatrix& a, const Tensor& x)
       : frozen_(Frozen::of(a)),
-        shape_(check_product(factor(false), x)),
+        shape_(check_product(product_operand(false), x)),
         form_(form_of(x, Form::matrix)) {}
 
   Layer(const Tensor& x, const FrozenMatrix& weight, const std::optional<Tensor>& bias,
         Activation activation)
       : frozen_(Frozen::of(weight)),
-        shape_(check_linear(x, factor(true))),
+        shape_(check_linear(x, product_operand(true))),
         form_(form_of(x, Form::transposed)),
         relu_(activation == Activation::relu) {
     if (relu_) check_supports(Op::relu, x.dtype());
@@ -59,7 +59,9 @@ class Layer {
       if (!pass.needs(0)) return;
       const auto pull_back = [&](const Tensor& columns) {
         return spmm(*a.pattern, conj(a.values), columns,
-                    {true, form == Form::transposed, a.values.dtype()});
+                    {.transposed = true,
+                     .column_major = form == Form::transposed,
+                     .dtype = a.values.dtype()});
       };
       set_reduced(pass, 0,
                   form == Form::column   ? pull_back(g.unsqueeze(-1)).squeeze(-1)
@@ -82,7 +84,7 @@ class Layer {
     return x.shape().size() == 1 ? Form::column : of_matrix;
   }
 
-  Factor factor(bool transpose) const {
+  ProductOperand product_operand(bool transpose) const {
     return {"a frozen matrix", frozen_.matrix.shape, frozen_.like, transpose};
   }
 
@@ -92,32 +94,32 @@ class Layer {
     const bool in_one_call = !takes_several_calls({out, form_}, values, {x, form_});
     const bool is_by_feature =
         bias == nullptr || (bias->shape.size() == 1 && bias->shape[0] == out.shape.back());
-    // Tests may have put another back end in the tuned one's place.
-    if (frozen_.packed && &backend_of(frozen_.like) == &cpu_backend() && in_one_call &&
-        is_by_feature) {
-      const auto* compact = frozen_.matrix.pattern->compact_columns();
-      if (compact == nullptr) return run_fused(out, x, bias, relu);
-      return run_fused(out, UsedRows(Device::cpu(), {x, form_}, *compact).view(), bias, relu);
-    }
+    if (frozen_.prepared && in_one_call && is_by_feature) return run_prepared(out, x, bias, relu);
     if (in_one_call && !is_half(x.dtype)) return run_in_steps(out, x, bias, relu);
 
-    const Options wide = options_of(frozen_.matrix.values);
-    const Temporary wide_out(out.shape, wide);
+    const auto [dtype, device] = options_of(frozen_.matrix.values);
+    const Temporary wide_out(out.shape, dtype, device);
     std::optional<Temporary> wide_bias;
-    run_in_steps(wide_out.view(), x,
-                 bias != nullptr ? &wide_bias.emplace(*bias, wide).view() : nullptr, relu);
-    backend_of(frozen_.like).copy(out, wide_out.view());
+    if (bias != nullptr) bias = &wide_bias.emplace(*bias, dtype, device).view();
+    run_in_steps(wide_out.view(), x, bias, relu);
+    backend_for(device).copy(out, wide_out.view());
   }
 
-  void run_fused(const View& out, const View& x, const View* bias, bool relu) const {
-    std::optional<Temporary> staged;
-    if (bias != nullptr && (is_half(bias->dtype) || !is_contiguous(*bias))) {
-      bias = &staged.emplace(*bias, options_of(frozen_.matrix.values)).view();
+  void run_prepared(const View& out, const View& x, const View* bias, bool relu) const {
+    const SparseParts& a = frozen_.matrix;
+    const auto [dtype, device] = options_of(a.values);
+    std::optional<Temporary> plain_bias;
+    if (bias != nullptr && (bias->dtype != dtype || !is_contiguous(*bias))) {
+      bias = &plain_bias.emplace(*bias, dtype, device).view();
     }
-    const cpu::Epilogue epilogue{bias != nullptr ? bias->data : nullptr, relu};
-    for_each_batch({out, form_}, {view_of(frozen_.matrix.values), Form::row}, {x, form_},
+    std::optional<UsedRows> used;
+    if (const auto* compact = a.pattern->compact_columns()) {
+      used.emplace(device, Operand{x, form_}, *compact);
+    }
+    const Epilogue epilogue{bias != nullptr ? bias->data : nullptr, relu};
+    for_each_batch({out, form_}, {view_of(a.values), Form::row}, {used ? used->view() : x, form_},
                    [&](const Matrices& y, const Matrices& /*values*/, const Matrices& dense) {
-                     frozen_.packed->multiply(y, dense, epilogue);
+                     frozen_.prepared->apply(y, dense, epilogue);
                    });
   }
 
@@ -145,11 +147,11 @@ FrozenMatrix freeze(const SparseParts& a) {
   auto frozen = std::make_shared<Frozen>(Frozen{canonical(make_parts(a.layout, *a.pattern, values)),
                                                 raw::allocate({0}, options_of(a.values))});
   const SparseParts& matrix = frozen->matrix;
-  if (values.device() == Device::cpu() && matrix.shape.size() == 2) {
-    const View& entries = view_of(matrix.values);
+  if (matrix.shape.size() == 2 && values.device() != Device::meta()) {
     const auto* compact = matrix.pattern->compact_columns();
-    frozen->packed.emplace((compact != nullptr ? compact->pattern : matrix.pattern)->view(),
-                           Matrices{entries.data, entries.dtype, 1, 1, entries.shape[0], 0, 0, 1});
+    const Pattern& pattern = compact != nullptr ? *compact->pattern : *matrix.pattern;
+    frozen->prepared = backend_of(values).frozen_operator(
+        {values.device(), pattern.view(), view_of(matrix.values)});
   }
   return Frozen::handle(std::move(frozen));
 }

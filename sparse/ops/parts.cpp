@@ -20,11 +20,12 @@ void check_size(const Shape& size) {
 
 Shape values_batch(const Tensor& values) { return without_dim(values.shape(), entry_dim(values)); }
 
-Factor factor(const SparseParts& a, bool transpose) {
-  return {a.layout == Layout::csr ? "a CSR matrix" : "a COO matrix", a.shape, a.values, transpose};
+ProductOperand product_operand(const SparseParts& a, bool transpose) {
+  return {a.layout == SparseLayout::csr ? "a CSR matrix" : "a COO matrix", a.shape, a.values,
+          transpose};
 }
 
-SparseParts make_parts(Layout layout, const Pattern& pattern, const Tensor& values) {
+SparseParts make_parts(SparseLayout layout, const Pattern& pattern, const Tensor& values) {
   const Shape& given = values.shape();
   if (given.empty() || given.back() != pattern.nnz()) {
     fail<ShapeError>("the values have shape {} for {} entries; make that their last dimension",
@@ -46,7 +47,7 @@ SparseParts canonical(const SparseParts& sparse, DType dtype) {
   return canonical(make_parts(sparse.layout, *sparse.pattern, sparse.values.to(dtype)));
 }
 
-SparseParts merged_copy(const SparseParts& sparse, Layout layout) {
+SparseParts merged_copy(const SparseParts& sparse, SparseLayout layout) {
   SparseParts result = canonical(sparse);
   if (sparse.pattern->is_canonical()) result.values = sparse.values.clone();
   result.layout = layout;

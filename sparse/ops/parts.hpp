@@ -12,18 +12,18 @@ namespace spgrad::detail {
 void check_size(const Shape& size);
 
 // `values` is [batch..., nnz]; anything else is a ShapeError.
-SparseParts make_parts(Layout layout, const Pattern& pattern, const Tensor& values);
+SparseParts make_parts(SparseLayout layout, const Pattern& pattern, const Tensor& values);
 
 inline std::size_t entry_dim(const Tensor& values) { return values.shape().size() - 1; }
 Shape values_batch(const Tensor& values);
-Factor factor(const SparseParts& a, bool transpose = false);
+ProductOperand product_operand(const SparseParts& a, bool transpose = false);
 
 // The tensor on its canonical pattern, differentiably. It shares the values if it is there already.
 SparseParts canonical(const SparseParts& sparse);
 // The same, merged in another dtype.
 SparseParts canonical(const SparseParts& sparse, DType dtype);
 // The same, with values of its own whatever the data, so that sharing is predictable.
-SparseParts merged_copy(const SparseParts& sparse, Layout layout);
+SparseParts merged_copy(const SparseParts& sparse, SparseLayout layout);
 // The canonical form of the transpose.
 SparseParts transposed(const SparseParts& sparse);
 

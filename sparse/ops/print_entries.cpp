@@ -14,14 +14,15 @@ using namespace detail;
 constexpr std::int64_t max_shown_entries = 20;
 
 std::int64_t row_of(const SparseParts& sparse, std::int64_t entry) {
-  if (sparse.layout == Layout::coo) return sparse.pattern->row_indices()[entry];
+  if (sparse.layout == SparseLayout::coo) return sparse.pattern->row_indices()[entry];
   const auto offsets = sparse.pattern->row_offsets();
   return std::upper_bound(offsets.begin(), offsets.end(), entry) - offsets.begin() - 1;
 }
 
 // A heading, then a line for each entry, with its values across the batch.
-std::ostream& print(std::ostream& out, const char* type, const SparseParts& sparse) {
+std::ostream& print(std::ostream& out, const SparseParts& sparse) {
   const OpScope scope("print");
+  const char* type = sparse.layout == SparseLayout::csr ? "CsrTensor" : "CooTensor";
   const std::int64_t nnz = sparse.pattern->nnz();
   std::string text =
       fmt::format("{}({}, nnz {})", type, properties_text(sparse.values, sparse.shape), nnz);
@@ -40,11 +41,15 @@ std::ostream& print(std::ostream& out, const char* type, const SparseParts& spar
 }  // namespace
 
 std::ostream& operator<<(std::ostream& out, const CsrTensor& tensor) {
-  return print(out, "CsrTensor", parts_of(tensor));
+  return print(out, parts_of(tensor));
 }
 
 std::ostream& operator<<(std::ostream& out, const CooTensor& tensor) {
-  return print(out, "CooTensor", parts_of(tensor));
+  return print(out, parts_of(tensor));
+}
+
+std::ostream& operator<<(std::ostream& out, const AnySparse& tensor) {
+  return print(out, parts_of(tensor));
 }
 
 }  // namespace spgrad

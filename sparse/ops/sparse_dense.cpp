@@ -29,14 +29,15 @@ void set_product(Backward& pass, std::size_t input, const Pattern& pattern, cons
   set_reduced(pass, input, spmm(pattern, values, x, options));
 }
 
-// A @ x, or x @ A, for x of any rank; with `transposed`, Aᵀ in place of A.
-enum class Side { left, right };
-Tensor multiply(const SparseParts& a, Side side, bool transposed, const Tensor& x, DType dtype) {
-  // x @ A is (Aᵀ @ xᵀ)ᵀ, and the outer transposition is free if the product is column-major.
-  const bool flips = side == Side::right;
-  SpmmOptions options{.transposed = transposed != flips, .dtype = dtype};
-  if (x.shape().size() == 1) return spmm(*a.pattern, a.values, x.unsqueeze(1), options).squeeze(-1);
-  if (!flips) return spmm(*a.pattern, a.values, x, options);
+// Multiplies each column of x, or x itself if it is a vector.
+Tensor apply_to_columns(const SparseParts& a, const Tensor& x, const SpmmOptions& options) {
+  if (x.shape().size() > 1) return spmm(*a.pattern, a.values, x, options);
+  return spmm(*a.pattern, a.values, x.unsqueeze(1), options).squeeze(-1);
+}
+
+// Multiplies each row of x. The result is computed column-major, so transposing it back is free.
+Tensor apply_to_rows(const SparseParts& a, const Tensor& x, SpmmOptions options) {
+  if (x.shape().size() == 1) return apply_to_columns(a, x, options);
   options.column_major = true;
   return spmm(*a.pattern, a.values, x.transpose(), options).transpose();
 }
@@ -60,71 +61,121 @@ bool is_read_in_place(const Operand& x, DType dtype) {
   return x.view.dtype == dtype && !is_half(dtype) && row_dim(x) == 0 && is_contiguous(x.view);
 }
 
-void run_canonical(Device device, const Operand& out, const Pattern& pattern, const View& values,
-                   const Operand& x) {
-  if (is_hypersparse(pattern.cols(), pattern.nnz()) && !is_read_in_place(x, values.dtype)) {
-    const Pattern::Compact& compact = *pattern.compact_columns();
-    return run_canonical(device, out, *compact.pattern, values,
-                         {UsedRows(device, x, compact).view(), x.form});
+// A or Aᵀ as the kernels take it: a canonical pattern, and values in its order.
+class KernelMatrix {
+ public:
+  KernelMatrix(Device device, const Pattern& pattern, const View& values, bool transposed)
+      : device_(device), pattern_(&pattern), values_(&values) {
+    if (pattern.is_canonical() && !transposed) return;
+    // The sums of duplicates are terms of the product, so they must not be rounded.
+    const DType dtype = pattern.has_duplicates() ? math_dtype(values.dtype) : values.dtype;
+    if (dtype != values.dtype || !is_contiguous(values)) {
+      values_ = &copied_.emplace(values, dtype, device).view();
+    }
+    if (!pattern.is_canonical()) merge();
+    if (transposed) transpose();
   }
-  if (x.view.dtype != values.dtype) {
-    return run_canonical(device, out, pattern, values,
-                         {Temporary(x.view, {values.dtype, device}).view(), x.form});
+
+  const Pattern& pattern() const { return *pattern_; }
+  const View& values() const { return *values_; }
+
+ private:
+  std::size_t entry_dim() const { return values_->shape.size() - 1; }
+
+  const View& allocate(std::optional<Temporary>& place) const {
+    const Shape shape =
+        join(without_dim(values_->shape, entry_dim()), {pattern_->canonical().nnz()});
+    return place.emplace(shape, values_->dtype, device_).view();
   }
-  const Backend& backend = backend_for(device);
-  for_each_batch(out, {values, Form::row}, x,
-                 [&](const Matrices& y, const Matrices& entries, const Matrices& dense) {
-                   backend.spmm(y, pattern.view(), entries, dense);
-                 });
-}
+
+  void merge() {
+    const Backend& backend = backend_for(device_);
+    const View& merged = allocate(merged_);
+    const bool adds = pattern_->has_duplicates();
+    if (adds) backend.elementwise({Op::constant}, merged, merged, merged);
+    backend.scatter(lines_along(merged, entry_dim()), lines_along(*values_, entry_dim()),
+                    pattern_->merge_map(), adds);
+    pattern_ = &pattern_->canonical();
+    values_ = &merged;
+  }
+
+  void transpose() {
+    const View& permuted = allocate(permuted_);
+    gather_into(device_, permuted, *values_, entry_dim(), pattern_->transpose_map());
+    pattern_ = &pattern_->transposed();
+    values_ = &permuted;
+  }
+
+  Device device_;
+  const Pattern* pattern_;
+  const View* values_;
+  std::optional<Temporary> copied_, merged_, permuted_;
+};
 
 // The gradient of the values in A @ x or Aᵀ @ x, given that of the product.
 Tensor values_gradient(const Pattern& pattern, bool transposed, const Tensor& g, const Tensor& x,
                        const Shape& batch) {
-  if (const auto* compact = transposed ? pattern.compact_rows() : pattern.compact_columns()) {
-    return values_gradient(*compact->pattern, transposed, g, gather_used_rows(x, *compact), batch);
-  }
-  const auto [u, w] = fold_into_depth(g, conj(x).to(g.dtype()), batch);
-  return transposed ? sample(pattern, w, u) : sample(pattern, u, w);
+  const auto* compact = transposed ? pattern.compact_rows() : pattern.compact_columns();
+  const Pattern& places = compact != nullptr ? *compact->pattern : pattern;
+  const Tensor used = compact != nullptr ? gather_used_rows(x, *compact) : x;
+  const auto [u, w] = fold_into_depth(g, conj(used).to(g.dtype()), batch);
+  return transposed ? sddmm_values(places, w, u) : sddmm_values(places, u, w);
+}
+
+Tensor canonical_sddmm(const Pattern& pattern, const Tensor& u, const Tensor& w) {
+  Recorder op(u, w);
+  if (op.needs(0)) op.save_input(1);
+  if (op.needs(1)) op.save_input(0);
+
+  const Shape batch = check_broadcast(batch_of(u.shape()), batch_of(w.shape()));
+  const Tensor out = raw::allocate(join(batch, {pattern.nnz()}), options_of(u));
+  const Backend& backend = backend_of(u);
+  for_each_batch({view_of(out), Form::row}, {view_of(u), Form::matrix},
+                 {view_of(w), Form::transposed},
+                 [&](const Matrices& entries, const Matrices& left, const Matrices& right) {
+                   backend.sddmm(entries, pattern.view(), left, right);
+                 });
+
+  return op.finish(out, [pattern = pattern.share()](Backward& pass) {
+    const Tensor g = pass.grad();
+    if (pass.needs(0)) set_product(pass, 0, *pattern, g, conj(pass.input(1)), {});
+    if (pass.needs(1)) set_product(pass, 1, *pattern, g, conj(pass.input(0)), {.transposed = true});
+  });
 }
 
 }  // namespace
 
 UsedRows::UsedRows(Device device, const Operand& x, const Pattern::Compact& compact)
-    : Temporary(with_rows(x, compact.used->size()), {x.view.dtype, device}) {
+    : Temporary(with_rows(x, compact.used->size()), x.view.dtype, device) {
   gather_into(device, view(), x.view, row_dim(x), *compact.used);
 }
 
-// Kernels take a canonical pattern, so the values are first brought into the order of one.
 void run_spmm(Device device, const Operand& out, const Pattern& pattern, const View& values,
               bool transposed, const Operand& x) {
-  if (pattern.is_canonical() && !transposed) return run_canonical(device, out, pattern, values, x);
-  const Backend& backend = backend_for(device);
-  if (is_half(values.dtype) && pattern.has_duplicates()) {
-    // Their sums are terms of the product, so they must not be rounded.
-    const Options wide{DType::float32, device};
-    const Temporary wide_out(out.view.shape, wide);
-    run_spmm(device, {wide_out.view(), out.form}, pattern, Temporary(values, wide).view(),
-             transposed, x);
-    return backend.copy(out.view, wide_out.view());
-  }
-  const Options options{values.dtype, device};
-  if (!is_contiguous(values)) {
-    return run_spmm(device, out, pattern, Temporary(values, options).view(), transposed, x);
-  }
+  const KernelMatrix a(device, pattern, values, transposed);
+  const DType dtype = a.values().dtype;
+  const Pattern* places = &a.pattern();
+  const View* dense = &x.view;
 
-  const std::size_t dim = values.shape.size() - 1;
-  const Temporary ordered(join(without_dim(values.shape, dim), {pattern.canonical().nnz()}),
-                          options);
-  const View& entries = ordered.view();
-  if (pattern.is_canonical()) {
-    gather_into(device, entries, values, dim, pattern.transpose_map());
-    return run_spmm(device, out, pattern.transposed(), entries, false, x);
+  // A copy of x mustn't cost more than the product, so it leaves out the rows that no entry reads.
+  std::optional<UsedRows> used;
+  if (is_hypersparse(places->cols(), places->nnz()) && !is_read_in_place(x, dtype)) {
+    const Pattern::Compact& compact = *places->compact_columns();
+    dense = &used.emplace(device, x, compact).view();
+    places = compact.pattern.get();
   }
-  const bool adds = pattern.has_duplicates();
-  if (adds) backend.elementwise({Op::constant}, entries, entries, entries);
-  backend.scatter(lines_along(entries, dim), lines_along(values, dim), pattern.merge_map(), adds);
-  run_spmm(device, out, pattern.canonical(), entries, transposed, x);
+  std::optional<Temporary> wide_x;
+  if (dense->dtype != dtype) dense = &wide_x.emplace(*dense, dtype, device).view();
+  std::optional<Temporary> wide_out;
+  if (out.view.dtype != dtype) wide_out.emplace(out.view.shape, dtype, device);
+
+  const Backend& backend = backend_for(device);
+  for_each_batch({wide_out ? wide_out->view() : out.view, out.form}, {a.values(), Form::row},
+                 {*dense, x.form},
+                 [&](const Matrices& y, const Matrices& entries, const Matrices& columns) {
+                   backend.spmm(y, places->view(), entries, columns);
+                 });
+  if (wide_out) backend.copy(out.view, wide_out->view());
 }
 
 void check_output(const Tensor& out, const Shape& shape, const Tensor& like) {
@@ -151,64 +202,44 @@ Tensor spmm(const Pattern& pattern, const Tensor& values, const Tensor& x, SpmmO
            options.transposed, {view_of(x), Form::matrix});
   if (!op.active()) return y;
 
-  const SpmmOptions adjoint{!options.transposed, is_column_major(x)};
-  return op.finish(y, [pattern = pattern.share(), adjoint](Backward& pass) {
+  const bool transposed = options.transposed;
+  const SpmmOptions adjoint{.transposed = !transposed, .column_major = is_column_major(x)};
+  return op.finish(y, [pattern = pattern.share(), transposed, adjoint](Backward& pass) {
     const Tensor g = pass.grad();
     if (pass.needs(1)) set_product(pass, 1, *pattern, conj(pass.input(0)), g, adjoint);
     if (!pass.needs(0)) return;
     const Shape& shape = input_shape(pass, 0);
     set_reduced(pass, 0,
-                values_gradient(*pattern, !adjoint.transposed, g, pass.input(1),
+                values_gradient(*pattern, transposed, g, pass.input(1),
                                 subshape(shape, 0, shape.size() - 1)));
   });
 }
 
-Tensor sample(const Pattern& pattern, const Tensor& u, const Tensor& w) {
-  if (!pattern.is_canonical()) {
-    const Tensor merged = sample(pattern.canonical(), u, w);
-    return gather(merged, entry_dim(merged), pattern.merge_map());
-  }
-  if (const auto* compact = pattern.compact_rows()) {
-    return sample(*compact->pattern, gather_used_rows(u, *compact), w);
-  }
-  if (const auto* compact = pattern.compact_columns()) {
-    return sample(*compact->pattern, u, gather_used_rows(w, *compact));
-  }
-  Recorder op(u, w);
-  if (op.needs(0)) op.save_input(1);
-  if (op.needs(1)) op.save_input(0);
-
-  const Shape batch = check_broadcast(batch_of(u.shape()), batch_of(w.shape()));
-  const Tensor out = raw::allocate(join(batch, {pattern.nnz()}), options_of(u));
-  const Backend& backend = backend_of(u);
-  for_each_batch({view_of(out), Form::row}, {view_of(u), Form::matrix},
-                 {view_of(w), Form::transposed},
-                 [&](const Matrices& entries, const Matrices& left, const Matrices& right) {
-                   backend.sddmm(entries, pattern.view(), left, right);
-                 });
-
-  return op.finish(out, [pattern = pattern.share()](Backward& pass) {
-    const Tensor g = pass.grad();
-    if (pass.needs(0)) set_product(pass, 0, *pattern, g, conj(pass.input(1)), {});
-    if (pass.needs(1)) set_product(pass, 1, *pattern, g, conj(pass.input(0)), {.transposed = true});
-  });
+Tensor sddmm_values(const Pattern& pattern, const Tensor& u, const Tensor& w) {
+  const auto* rows = pattern.canonical().compact_rows();
+  const Pattern& shorter = rows != nullptr ? *rows->pattern : pattern.canonical();
+  const auto* cols = shorter.compact_columns();
+  const Tensor left = rows != nullptr ? gather_used_rows(u, *rows) : u;
+  const Tensor right = cols != nullptr ? gather_used_rows(w, *cols) : w;
+  const Tensor values = canonical_sddmm(cols != nullptr ? *cols->pattern : shorter, left, right);
+  return pattern.is_canonical() ? values : gather(values, entry_dim(values), pattern.merge_map());
 }
 
 Tensor matmul(const SparseParts& a, const Tensor& x) {
   const OpScope scope("matmul");
-  check_product(factor(a), x);
-  return multiply(a, Side::left, false, x, x.dtype());
+  check_product(product_operand(a), x);
+  return apply_to_columns(a, x, {});
 }
 
 Tensor matmul(const Tensor& x, const SparseParts& a) {
   const OpScope scope("matmul");
-  check_product(x, factor(a));
-  return multiply(a, Side::right, false, x, x.dtype());
+  check_product(x, product_operand(a));
+  return apply_to_rows(a, x, {.transposed = true});
 }
 
 void matmul_out(const Tensor& out, const SparseParts& a, const Tensor& x) {
   const OpScope scope("matmul_out");
-  const Shape shape = check_product(factor(a), x);
+  const Shape shape = check_product(product_operand(a), x);
   check_output(out, shape, x);
   Write gate(out);
   const View& values = view_of(gate.read(a.values));
@@ -217,7 +248,7 @@ void matmul_out(const Tensor& out, const SparseParts& a, const Tensor& x) {
   const Options options = options_of(out);
   if (takes_several_calls({view_of(out), form}, {values, Form::row}, {dense, form})) {
     // A later call could run out of memory after an earlier one has written.
-    const Temporary whole(shape, options);
+    const Temporary whole(shape, options.dtype, options.device);
     run_spmm(options.device, {whole.view(), form}, *a.pattern, values, false, {dense, form});
     backend_of(out).copy(view_of(out), whole.view());
   } else {
@@ -228,14 +259,14 @@ void matmul_out(const Tensor& out, const SparseParts& a, const Tensor& x) {
 
 Tensor addmm(const Tensor& c, const SparseParts& a, const Tensor& x, const Scaling& scaling) {
   const OpScope scope("addmm");
-  return add_product(c, scaling, check_product(factor(a), x), x,
-                     [&](DType dtype) { return multiply(a, Side::left, false, x, dtype); });
+  return add_product(c, scaling, check_product(product_operand(a), x), x,
+                     [&](DType dtype) { return apply_to_columns(a, x, {.dtype = dtype}); });
 }
 
 Tensor linear(const Tensor& x, const SparseParts& weight, const std::optional<Tensor>& bias) {
   const OpScope scope("linear");
-  const Shape shape = check_linear(x, factor(weight, true));
-  const auto product = [&](DType dtype) { return multiply(weight, Side::right, true, x, dtype); };
+  const Shape shape = check_linear(x, product_operand(weight, true));
+  const auto product = [&](DType dtype) { return apply_to_rows(weight, x, {.dtype = dtype}); };
   return bias ? add_product(*bias, {}, shape, x, product) : product(x.dtype());
 }
 
@@ -252,7 +283,7 @@ SparseParts sddmm(const SparseParts& pattern, const Tensor& u, const Tensor& v) 
   }
   check_same_device(pattern.values, u);
   const Shape batch = check_broadcast(batch_of(pattern.shape), batch_of(shape));
-  Tensor values = sample(places.canonical(), u, v.transpose());
+  Tensor values = sddmm_values(places.canonical(), u, v.transpose());
   if (batch != batch_of(shape)) values = values.expand(join(batch, {-1})).clone();
   return make_parts(pattern.layout, places.canonical(), values);
 }

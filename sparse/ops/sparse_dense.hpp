@@ -6,7 +6,7 @@
 
 #include "sparse/ops/parts.hpp"
 #include "src/backend/batch.hpp"
-#include "src/tensor/temporary.hpp"
+#include "src/backend/temporary.hpp"
 
 namespace spgrad::detail {
 
@@ -34,6 +34,6 @@ Tensor spmm(const Pattern& pattern, const Tensor& values, const Tensor& x,
             SpmmOptions options = {});
 
 // For each entry (i, j), the dot product of u's row i and w's row j.
-Tensor sample(const Pattern& pattern, const Tensor& u, const Tensor& w);
+Tensor sddmm_values(const Pattern& pattern, const Tensor& u, const Tensor& w);
 
 }  // namespace spgrad::detail

@@ -60,7 +60,7 @@ Tensor onto_b(const Terms& terms, const Tensor& on_a, const Tensor& on_c) {
 
 SparseParts matmul(const SparseParts& a, const SparseParts& b) {
   const OpScope scope("matmul");
-  const Shape batch = batch_of(check_product(factor(a), factor(b)));
+  const Shape batch = batch_of(check_product(product_operand(a), product_operand(b)));
   check_shape(batch);
   const DType dtype = a.values.dtype();
   const Pattern& left = a.pattern->canonical();

@@ -1,4 +1,4 @@
-// The members of CsrTensor and CooTensor. Each is a dense op on the values, so it is differentiable
+// The members of the sparse tensors. Each is a dense op on the values, so it is differentiable
 // without a rule of its own.
 #include "autograd/ops/ops.hpp"
 #include "sparse/ops/parts.hpp"
@@ -43,7 +43,7 @@ template <class S>
 S SparseTensor<S>::transpose() const {
   const OpScope scope("transpose");
   const auto& [layout, pattern, values, shape] = parts_;
-  if (layout == Layout::coo)
+  if (layout == SparseLayout::coo)
     return from_parts<S>(make_parts(layout, pattern->swapped(), values.clone()));
   return from_parts<S>(transposed(parts_));
 }
@@ -57,13 +57,14 @@ S SparseTensor<S>::slice(int dim, std::int64_t begin, std::int64_t end, std::int
 template <class S>
 CsrTensor SparseTensor<S>::to_csr() const {
   const OpScope scope("to_csr");
-  return from_parts<CsrTensor>(merged_copy(parts_, Layout::csr));
+  return from_parts<CsrTensor>(merged_copy(parts_, SparseLayout::csr));
 }
 
 template <class S>
 CooTensor SparseTensor<S>::to_coo() const {
   const OpScope scope("to_coo");
-  return from_parts<CooTensor>(make_parts(Layout::coo, *parts_.pattern, parts_.values.clone()));
+  return from_parts<CooTensor>(
+      make_parts(SparseLayout::coo, *parts_.pattern, parts_.values.clone()));
 }
 
 template <class S>
@@ -94,6 +95,7 @@ std::optional<S> SparseTensor<S>::grad() const {
 
 template class SparseTensor<CsrTensor>;
 template class SparseTensor<CooTensor>;
+template class SparseTensor<AnySparse>;
 
 }  // namespace detail
 
@@ -111,7 +113,19 @@ std::span<const std::int32_t> CooTensor::row_indices() const {
 
 CooTensor CooTensor::coalesce() const {
   const OpScope scope("coalesce");
-  return from_parts<CooTensor>(merged_copy(parts_of(*this), Layout::coo));
+  return from_parts<CooTensor>(merged_copy(parts_of(*this), SparseLayout::coo));
+}
+
+CsrTensor AnySparse::as_csr() const {
+  const OpScope scope("as_csr");
+  if (layout() != SparseLayout::csr) fail<Error>("the tensor is COO; convert it with to_csr()");
+  return from_parts<CsrTensor>(parts_of(*this));
+}
+
+CooTensor AnySparse::as_coo() const {
+  const OpScope scope("as_coo");
+  if (layout() != SparseLayout::coo) fail<Error>("the tensor is CSR; convert it with to_coo()");
+  return from_parts<CooTensor>(parts_of(*this));
 }
 
 }  // namespace spgrad

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <spgrad/device.hpp>
 
 #include "src/backend/formula.hpp"
@@ -9,6 +10,11 @@
 #include "src/core/view.hpp"
 
 namespace spgrad::detail {
+
+class FrozenOperator;
+class KrylovOperator;
+class VectorOps;
+struct MatrixView;
 
 // Every kernel of a device. A back end that lacks one doesn't compile.
 //
@@ -71,6 +77,13 @@ class Backend {
   // hypersparse.
   virtual void spgemm(const Matrices& out, const SparseProduct<CsrView>& product, const Matrices& u,
                       const Matrices& w) const = 0;
+
+  // ---- What is prepared once for many calls. By default each is made of the kernels above.
+
+  virtual std::unique_ptr<const FrozenOperator> frozen_operator(const MatrixView& a) const;
+  virtual std::unique_ptr<KrylovOperator> krylov_operator(const MatrixView& a) const;
+  // For vectors like `spare`. It may overwrite that, and the one element of `scalar`.
+  virtual std::unique_ptr<VectorOps> vector_ops(const View& spare, const View& scalar) const;
 
  protected:
   // Back ends are never destroyed, so a tensor with static storage can outlive anything.

@@ -9,7 +9,7 @@
 
 namespace spgrad::detail {
 
-// x and y are elements; p and q are constants. The ops that read y come last, from `add` on.
+// x and y are elements; p and q are constants.
 enum class Op {
   constant,       // p
   negate,         // -x
@@ -42,13 +42,28 @@ enum class Op {
   count
 };
 
+template <class... Ops>
+constexpr bool is_one_of(Op op, Ops... ops) {
+  return ((op == ops) || ...);
+}
+
+constexpr bool is_binary(Op op) {
+  return is_one_of(op, Op::add, Op::subtract, Op::multiply, Op::divide, Op::combine,
+                   Op::relu_gradient, Op::leak);
+}
+
+// These take tens of cycles an element.
+constexpr bool is_transcendental(Op op) {
+  return is_one_of(op, Op::exp, Op::log, Op::sqrt, Op::power, Op::tanh, Op::sigmoid, Op::normal_cdf,
+                   Op::gelu);
+}
+
 // The table of op × dtype, for every device.
 constexpr bool supports(Op op, bool integer, bool complex) {
-  if (op == Op::divide || op == Op::divide_by || op == Op::divide_into) return !integer;
-  if (op == Op::relu || op == Op::relu_gradient) return !complex;
-  if (op == Op::sign || op == Op::normal_cdf || op == Op::gelu || op == Op::leak)
-    return !integer && !complex;
-  return !integer || op < Op::is_zero || op > Op::sigmoid;
+  if (is_one_of(op, Op::relu, Op::relu_gradient)) return !complex;
+  if (is_one_of(op, Op::sign, Op::normal_cdf, Op::gelu, Op::leak)) return !integer && !complex;
+  if (is_one_of(op, Op::divide, Op::divide_by, Op::divide_into, Op::is_zero)) return !integer;
+  return !integer || !is_transcendental(op);
 }
 
 // A constant in both forms, so that an int64 stays exact.
@@ -84,7 +99,7 @@ SPGRAD_HOST_DEVICE M scaled(M x, M factor) {
 template <Op op, class T>
 struct Function {
   using M = Math<T>;
-  static constexpr bool reads_y = op >= Op::add;
+  static constexpr bool reads_y = is_binary(op);
   M p, q;
 
   SPGRAD_HOST_DEVICE T operator()(const T& x, const T& y) const {
@@ -140,6 +155,8 @@ SPGRAD_HOST_DEVICE void visit_formula(const Formula& formula, const Visitor& vis
       }
     }
     visit_formula<T, candidate + 1>(formula, visitor);
+  } else {
+    no_kernel_for(dtype_of_element<T>());
   }
 }
 

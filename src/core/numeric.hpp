@@ -228,6 +228,18 @@ SPGRAD_HOST_DEVICE T finish_sum(Total<T> total, double divisor) {
   }
 }
 
+[[noreturn]] void refuse_dtype(DType dtype);
+
+// For a dispatch that has no code for the dtype. To do nothing would pass off garbage as a result.
+[[noreturn]] SPGRAD_HOST_DEVICE inline void no_kernel_for([[maybe_unused]] DType dtype) {
+#ifdef __CUDA_ARCH__
+  __trap();
+  __builtin_unreachable();
+#else
+  refuse_dtype(dtype);
+#endif
+}
+
 // Calls visitor(T{}) with the dtype's element type: the one place where a dtype becomes a type.
 SPGRAD_ANY_VISITOR
 template <class Visitor>
@@ -248,16 +260,20 @@ SPGRAD_HOST_DEVICE decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
     case DType::int32:
       return visitor(Int32{});
     case DType::int64:
-      break;
+      return visitor(Int64{});
   }
-  return visitor(Int64{});
+  no_kernel_for(dtype);
 }
 
 // The same, compiled only for a family that the dtype is known to be in.
 template <bool (*InFamily)(DType), class Visitor>
 void visit_dtype_where(DType dtype, const Visitor& visitor) {
   visit_dtype(dtype, [&](auto element) {
-    if constexpr (InFamily(dtype_of_element<decltype(element)>())) visitor(element);
+    if constexpr (InFamily(dtype_of_element<decltype(element)>())) {
+      visitor(element);
+    } else {
+      no_kernel_for(dtype);
+    }
   });
 }
 

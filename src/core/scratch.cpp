@@ -20,18 +20,18 @@ std::size_t& capacity(void* block) { return *static_cast<std::size_t*>(block); }
 
 // Scratch nests, so the block at each depth serves the same purpose from call to call. A block that
 // is in use is out of its slot, so another thread may empty the slots at any time.
-class Pool {
+class ScratchPool {
  public:
-  Pool() {
-    const GlobalLock<Pool> lock;
+  ScratchPool() {
+    const GlobalLock<ScratchPool> lock;
     next_ = std::exchange(first_, this);
   }
-  Pool(const Pool&) = delete;
-  Pool& operator=(const Pool&) = delete;
-  ~Pool() {
+  ScratchPool(const ScratchPool&) = delete;
+  ScratchPool& operator=(const ScratchPool&) = delete;
+  ~ScratchPool() {
     own_ = nullptr;
-    const GlobalLock<Pool> lock;
-    Pool** link = &first_;
+    const GlobalLock<ScratchPool> lock;
+    ScratchPool** link = &first_;
     while (*link != this) link = &(*link)->next_;
     *link = next_;
     empty();
@@ -39,18 +39,18 @@ class Pool {
 
   // The thread's, or null if it can't have one. A key frees it, since a host may call an op from a
   // key's destructor, which runs after those of thread_local objects.
-  static Pool* own() {
+  static ScratchPool* own() {
     if (own_ != nullptr) return own_;
     const std::optional<pthread_key_t> key = computed_once<make_key>();
-    auto pool = std::make_unique<Pool>();
+    auto pool = std::make_unique<ScratchPool>();
     if (key && pthread_setspecific(*key, pool.get()) == 0) own_ = pool.release();
     return own_;
   }
 
   static std::size_t empty_all() {
-    const GlobalLock<Pool> lock;
+    const GlobalLock<ScratchPool> lock;
     std::size_t bytes = 0;
-    for (Pool* pool = first_; pool != nullptr; pool = pool->next_) bytes += pool->empty();
+    for (ScratchPool* pool = first_; pool != nullptr; pool = pool->next_) bytes += pool->empty();
     return bytes;
   }
 
@@ -61,7 +61,7 @@ class Pool {
  private:
   static std::optional<pthread_key_t> make_key() {
     pthread_key_t key{};
-    const auto destroy = [](void* pool) { delete static_cast<Pool*>(pool); };
+    const auto destroy = [](void* pool) { delete static_cast<ScratchPool*>(pool); };
     return pthread_key_create(&key, destroy) == 0 ? std::optional(key) : std::nullopt;
   }
 
@@ -75,10 +75,10 @@ class Pool {
     return bytes;
   }
 
-  static inline constinit Pool* first_ = nullptr;
-  static inline thread_local constinit Pool* own_ = nullptr;
+  static inline constinit ScratchPool* first_ = nullptr;
+  static inline thread_local constinit ScratchPool* own_ = nullptr;
 
-  Pool* next_;
+  ScratchPool* next_;
   std::array<std::atomic<void*>, 12> slots_{};
   std::size_t depth_ = 0;
 };
@@ -86,7 +86,7 @@ class Pool {
 }  // namespace
 
 void Scratch::take(std::size_t bytes) {
-  Pool* pool = bytes <= max_kept_bytes ? Pool::own() : nullptr;
+  ScratchPool* pool = bytes <= max_kept_bytes ? ScratchPool::own() : nullptr;
   std::atomic<void*>* slot = pool != nullptr ? pool->push() : nullptr;
   void* block = slot != nullptr ? slot->exchange(nullptr, std::memory_order_relaxed) : nullptr;
   if (block == nullptr || capacity(block) < bytes) {
@@ -107,9 +107,9 @@ void Scratch::give_back() noexcept {
   void* block = static_cast<std::byte*>(data_) - header_bytes;
   if (slot_ == nullptr) return host_free(block);
   slot_->store(block, std::memory_order_release);
-  Pool::own()->pop();
+  ScratchPool::own()->pop();
 }
 
-std::size_t release_all_scratch() { return Pool::empty_all(); }
+std::size_t release_all_scratch() { return ScratchPool::empty_all(); }
 
 }  // namespace spgrad::detail

@@ -1,5 +1,4 @@
 // The compiled parts of the small public types: names, text and half-precision conversion.
-#include <array>
 #include <ostream>
 
 #include "src/core/fail.hpp"
@@ -14,10 +13,25 @@ BFloat16::BFloat16(float value) : bits(detail::narrow<BFloat16>(value).bits) {}
 BFloat16::operator float() const { return detail::widen(*this); }
 
 std::string_view name(DType dtype) {
-  constexpr std::array<std::string_view, 8> names = {
-      "float16", "bfloat16", "float32", "float64", "complex64", "complex128", "int32", "int64"};
-  const auto index = static_cast<std::size_t>(dtype);
-  return index < names.size() ? names[index] : "unknown";
+  switch (dtype) {
+    case DType::float16:
+      return "float16";
+    case DType::bfloat16:
+      return "bfloat16";
+    case DType::float32:
+      return "float32";
+    case DType::float64:
+      return "float64";
+    case DType::complex64:
+      return "complex64";
+    case DType::complex128:
+      return "complex128";
+    case DType::int32:
+      return "int32";
+    case DType::int64:
+      return "int64";
+  }
+  return "unknown";
 }
 
 std::ostream& operator<<(std::ostream& out, DType dtype) { return out << name(dtype); }
@@ -29,6 +43,10 @@ std::ostream& operator<<(std::ostream& out, const Shape& shape) {
 }
 
 namespace detail {
+
+void refuse_dtype(DType dtype) {
+  fail<DTypeError>("there is no kernel for the dtype {}; convert to another", dtype);
+}
 
 std::string to_text(DType dtype) { return std::string(name(dtype)); }
 

@@ -1,7 +1,7 @@
 set(kernels
   caches.cpp
   cpu_backend.cpp
-  fused_krylov_space.cpp
+  fused_vector_ops.cpp
   staged.cpp
   dense/elementwise.cpp
   dense/gemm.cpp
@@ -9,12 +9,13 @@ set(kernels
   dense/rowwise.cpp
   dense/scatter_add.cpp
   simd/dispatch.cpp
-  spmm/packed_matrix.cpp
+  spmm/packed_operators.cpp
   spmm/row_blocks.cpp
   spmm/row_slices.cpp
   spmm/sddmm.cpp
   spmm/spgemm.cpp
-  spmm/spmm.cpp)
+  spmm/spmm.cpp
+  spmm/strategy.cpp)
 target_sources(spgrad_objects PRIVATE ${kernels})
 # So that the inlining in a hot loop doesn't depend on its neighbours.
 spgrad_compile_alone(spgrad_objects ${kernels})

@@ -104,6 +104,18 @@ class CpuBackend final : public HostBackend {
       cpu::spgemm(y, product, a, b);
     });
   }
+
+  std::unique_ptr<const FrozenOperator> frozen_operator(const MatrixView& a) const override {
+    return cpu::packed_frozen_operator(a);
+  }
+
+  std::unique_ptr<KrylovOperator> krylov_operator(const MatrixView& a) const override {
+    return cpu::packed_krylov_operator(a);
+  }
+
+  std::unique_ptr<VectorOps> vector_ops(const View& spare, const View& scalar) const override {
+    return cpu::fused_vector_ops(spare, scalar);
+  }
 };
 
 }  // namespace

@@ -28,6 +28,10 @@ void sddmm(const Matrices& out, const CsrView& pattern, const Matrices& u, const
 void spgemm(const Matrices& out, const SparseProduct<CsrView>& product, const Matrices& u,
             const Matrices& w);
 
+std::unique_ptr<const FrozenOperator> packed_frozen_operator(const MatrixView& a);
+std::unique_ptr<KrylovOperator> packed_krylov_operator(const MatrixView& a);
+std::unique_ptr<VectorOps> fused_vector_ops(const View& spare, const View& scalar);
+
 inline void fill_with_zeros(const Matrices& out) {
   const View view = as_view(out);
   elementwise({Op::constant}, view, view, view);

@@ -17,8 +17,8 @@ constexpr std::int64_t max_vendor_columns = std::int64_t{65'535} * 16;
 // A narrower item leaves most of a warp idle.
 constexpr std::int64_t min_unfolded_width = 32;
 
-void multiply(const Context& context, const Matrices& out, const DevicePattern& pattern,
-              const Matrices& values, const Matrices& x, bool folded) {
+void vendor_spmm(const Context& context, const Matrices& out, const DevicePattern& pattern,
+                 const Matrices& values, const Matrices& x, bool folded) {
   const std::int64_t blocks = values.batch;
   const std::int64_t width = folded ? out.batch * out.cols : out.cols;
   const Packing packing = width == 1 ? Packing::tight
@@ -52,22 +52,22 @@ void all_or_nothing(const Context& context, const Matrices& out, bool several_ca
   copy(context, as_view(out), as_view(whole));
 }
 
-void multiply_batch(const Context& context, const Matrices& out, const DevicePattern& pattern,
-                    const Matrices& values, const Matrices& x) {
-  if (!values.is_shared()) return multiply(context, out, pattern, values, x, false);
+void spmm_batch(const Context& context, const Matrices& out, const DevicePattern& pattern,
+                const Matrices& values, const Matrices& x) {
+  if (!values.is_shared()) return vendor_spmm(context, out, pattern, values, x, false);
   const bool folded = out.cols < min_unfolded_width || !Staged::is_free(x, Packing::stacked) ||
                       !Staged::is_free(out, Packing::stacked);
   const std::int64_t max_items = folded ? max_vendor_columns / out.cols : max_vendor_batch;
   all_or_nothing(context, out, out.batch > max_items, [&](const Matrices& target) {
     in_pieces(out.batch, max_items, [&](std::int64_t first, std::int64_t count) {
-      multiply(context, target.items(first, count), pattern, values.items(0, 1),
-               x.items(first, count), folded);
+      vendor_spmm(context, target.items(first, count), pattern, values.items(0, 1),
+                  x.items(first, count), folded);
     });
   });
 }
 
-void sample(const Context& context, const Matrices& out, const DevicePattern& pattern,
-            const Matrices& u, const Matrices& v) {
+void vendor_sddmm(const Context& context, const Matrices& out, const DevicePattern& pattern,
+                  const Matrices& u, const Matrices& v) {
   const Staged left(context, u, Packing::stacked);
   const Staged right(context, v.transposed(), Packing::stacked);
   const Staged output(context, out, Packing::tight);
@@ -84,8 +84,8 @@ void sample(const Context& context, const Matrices& out, const DevicePattern& pa
 }
 
 // SDDMM over more columns than one call takes: the sum of its parts, in the vendor's precision.
-void sample_in_parts(const Context& context, const Matrices& out, const DevicePattern& pattern,
-                     const Matrices& u, const Matrices& v) {
+void sddmm_in_parts(const Context& context, const Matrices& out, const DevicePattern& pattern,
+                    const Matrices& u, const Matrices& v) {
   const Staged total(context, out, Packing::tight);
   Matrices part = total.matrices();
   const Buffer memory(context, out.batch * out.cols, element_size(part.dtype));
@@ -93,8 +93,8 @@ void sample_in_parts(const Context& context, const Matrices& out, const DevicePa
   const View sum = as_view(total.matrices());
   total.clear();
   in_pieces(u.cols, max_vendor_columns, [&](std::int64_t first, std::int64_t count) {
-    sample(context, part, pattern, u.columns(first, count),
-           v.transposed().columns(first, count).transposed());
+    vendor_sddmm(context, part, pattern, u.columns(first, count),
+                 v.transposed().columns(first, count).transposed());
     elementwise(context, {Op::add}, sum, sum, as_view(part));
   });
   total.store();
@@ -110,7 +110,7 @@ void spmm(const Context& context, const Matrices& out, const CsrView& pattern,
   if (is_integer(out.dtype)) return kernels::exact_spmm(context.stream(), out, a.csr(), values, x);
   all_or_nothing(context, out, out.cols > max_vendor_columns, [&](const Matrices& target) {
     in_pieces(out.cols, max_vendor_columns, [&](std::int64_t first, std::int64_t count) {
-      multiply_batch(context, target.columns(first, count), a, values, x.columns(first, count));
+      spmm_batch(context, target.columns(first, count), a, values, x.columns(first, count));
     });
   });
 }
@@ -121,8 +121,8 @@ void sddmm(const Context& context, const Matrices& out, const CsrView& pattern, 
   if (u.cols == 0) return fill_with_zeros(context, out);
   const DevicePattern& a = DevicePattern::of(context, pattern);
   if (is_integer(out.dtype)) return kernels::exact_sddmm(context.stream(), out, a.csr(), u, v);
-  if (u.cols > max_vendor_columns) return sample_in_parts(context, out, a, u, v);
-  sample(context, out, a, u, v);
+  if (u.cols > max_vendor_columns) return sddmm_in_parts(context, out, a, u, v);
+  vendor_sddmm(context, out, a, u, v);
 }
 
 }  // namespace spgrad::detail::cuda

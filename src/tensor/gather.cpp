@@ -1,7 +1,7 @@
 #include "src/tensor/gather.hpp"
 
+#include "src/backend/temporary.hpp"
 #include "src/core/strides.hpp"
-#include "src/tensor/temporary.hpp"
 
 namespace spgrad::detail {
 
@@ -14,7 +14,10 @@ void gather_into(Device device, const View& out, const View& x, std::size_t dim,
   // Where much of x is read, putting it in order first is quicker than strided reads.
   const Shape shape{lines.outer, x.shape[dim], lines.inner};
   const auto strides = map.size() < x.shape[dim] ? reshaped_strides(x, shape) : std::nullopt;
-  if (!strides) return gather_into(device, out, Temporary(x, {x.dtype, device}).view(), dim, map);
+  if (!strides) {
+    const Temporary ordered(x, x.dtype, device);
+    return backend.gather(lines, lines_along(ordered.view(), dim).as_matrices(), map);
+  }
   backend.gather(
       lines,
       {x.data, x.dtype, shape[0], shape[1], shape[2], (*strides)[0], (*strides)[1], (*strides)[2]},

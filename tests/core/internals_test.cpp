@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "sparse/ops/parts.hpp"
+#include "src/backend/formula.hpp"
 #include "src/core/strides.hpp"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
@@ -82,6 +83,13 @@ BOOST_AUTO_TEST_CASE(a_running_sum_keeps_few_of_its_intermediate_patterns) {
   const auto alive = std::ranges::count_if(made, [](const auto& weak) { return !weak.expired(); });
   BOOST_TEST(alive <= 2 * detail::PairCache::max_chain + 2);
   BOOST_TEST(sum(total).item<double>() == 101);
+}
+
+BOOST_AUTO_TEST_CASE(a_dispatch_that_matches_nothing_throws) {
+  const auto ignore = [](auto /*element*/) {};
+  BOOST_CHECK_THROW(detail::visit_dtype_where<is_complex>(DType::int32, ignore), DTypeError);
+  BOOST_CHECK_THROW(detail::visit_dtype(static_cast<DType>(99), ignore), DTypeError);
+  BOOST_CHECK_THROW(detail::visit_formula<detail::Int32>({detail::Op::exp}, ignore), DTypeError);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

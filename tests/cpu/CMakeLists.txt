@@ -6,7 +6,8 @@ target_link_libraries(spgrad_reference PRIVATE spgrad_objects)
 add_executable(spgrad_kernel_tests
   ../core/internals_test.cpp
   ../core/thread_pool_test.cpp
-  against_reference_test.cpp)
+  against_reference_test.cpp
+  strategies_test.cpp)
 spgrad_configure_test_target(spgrad_kernel_tests)
 target_link_libraries(spgrad_kernel_tests
   PRIVATE spgrad_objects ${SPGRAD_CUDA_OBJECTS} spgrad_reference spgrad_test_support)

@@ -1,11 +1,6 @@
 // The tuned CPU back end against the reference, on every instruction set that this machine has.
-#include "src/cpu/simd/targets.hpp"
-// The targets come first.
-#include <hwy/targets.h>
-
 #include <bit>
 #include <boost/test/unit_test.hpp>
-#include <deque>
 #include <limits>
 
 #include "sparse/pattern/pattern.hpp"
@@ -15,6 +10,7 @@
 #include "support/fixtures.hpp"
 #include "support/op_checks.hpp"
 #include "tests/backend/reference.hpp"
+#include "tests/cpu/targets_and_operands.hpp"
 
 namespace spgrad::test {
 namespace {
@@ -24,56 +20,6 @@ struct OnReference {
   OnReference(const OnReference&) = delete;
   OnReference& operator=(const OnReference&) = delete;
   ~OnReference() { detail::substitute_cpu_backend(nullptr); }
-};
-
-void use_target(std::int64_t target) {
-  hwy::SetSupportedTargetsForTest(target);
-  hwy::GetChosenTarget().Update(hwy::SupportedTargets());
-}
-
-void on_every_target(Call body) {
-  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    use_target(target);
-    subcase(hwy::TargetName(target), body);
-  }
-  use_target(0);
-}
-
-// Operands of small whole numbers, so that every order of summation gives the same bits. Each has
-// memory of exactly its size, where AddressSanitizer sees a read past the end.
-template <class T>
-class Operands {
- public:
-  Tensor dense(const Shape& shape) {
-    auto& memory = memory_.emplace_back(empty(shape, {.device = Device::meta()}).numel());
-    for (T& element : memory) element = static_cast<T>(random_.below(9) - 4);
-    return borrow(memory.data(), shape);
-  }
-
-  Tensor column_major(Shape shape) {
-    std::swap(shape[shape.size() - 1], shape[shape.size() - 2]);
-    return dense(shape).transpose();
-  }
-
-  // Rows of every length from empty to full, over several blocks.
-  CsrTensor matrix(std::int64_t rows, std::int64_t cols, const Shape& batch = {}) {
-    std::vector<std::int64_t> offsets{0};
-    std::vector<std::int64_t> columns;
-    for (std::int64_t r = 0; r < rows; ++r) {
-      const std::int64_t share = r % 11 == 0 ? cols : random_.below(r < rows / 2 ? 6 : cols);
-      for (std::int64_t c = 0; c < cols; ++c) {
-        if (random_.below(cols) < share) columns.push_back(c);
-      }
-      offsets.push_back(std::ssize(columns));
-    }
-    Shape values = batch;
-    values.push_back(std::ssize(columns));
-    return csr(offsets, columns, dense(values), {rows, cols});
-  }
-
- private:
-  Random random_{7};
-  std::deque<std::vector<T>> memory_;
 };
 
 template <class Compute>
@@ -123,7 +69,7 @@ void check_spmm() {
 
 // A chain of nodes with one to five unknowns each, whose rows have the same columns.
 template <class T>
-void check_twins() {
+void check_supernodes() {
   std::vector<std::int64_t> starts{0};
   for (std::int64_t node = 0; node < 60; ++node) starts.push_back(starts.back() + 1 + node * 3 % 5);
   std::vector<std::int64_t> offsets{0};
@@ -139,7 +85,7 @@ void check_twins() {
   const std::int64_t size = starts.back();
   const CsrTensor a = csr(offsets, columns, make.dense({std::ssize(columns)}), {size, size});
   const detail::CsrView pattern = parts_of(a).pattern->view();
-  BOOST_REQUIRE(detail::cpu::RowBlocks::of(pattern).block(pattern, 0).twins != nullptr);
+  BOOST_REQUIRE(detail::cpu::RowBlocks::of(pattern).block(pattern, 0).supernodes != nullptr);
   for (const std::int64_t n : widths()) {
     const Tensor x = make.dense({size, n});
     expect_like_reference(text("width ", n), [&] { return matmul(a, x); });
@@ -174,26 +120,26 @@ void check_sorted_rows() {
 template <class T>
 void check_frozen() {
   Operands<T> make;
-  const auto check = [&](const FrozenMatrix& a, std::int64_t n) {
+  const auto check = [&](const CsrTensor& a, std::int64_t n) {
     const Tensor x = make.dense({a.shape()[1], n});
     const Tensor rows = make.dense({n, a.shape()[1]});
     const Tensor bias = make.dense({a.shape()[0]});
     // Only a row that stores this column may see it.
     rows.select(1, 0).fill_(std::numeric_limits<double>::quiet_NaN());
     const std::string label = text(a.shape(), " by ", n);
-    expect_like_reference("matmul of " + label, [&] { return matmul(a, x); });
+    expect_like_reference("matmul of " + label, [&] { return matmul(freeze(a), x); });
     expect_like_reference("linear of " + label,
-                          [&] { return linear(rows, a, bias, Activation::relu); });
+                          [&] { return linear(rows, freeze(a), bias, Activation::relu); });
   };
-  const FrozenMatrix small = freeze(make.matrix(150, 37));
+  const CsrTensor small = make.matrix(150, 37);
   for (const std::int64_t n : widths()) check(small, n);
   // One vector has a layout of its own, which splits long rows and has two widths of index.
-  check(freeze(make.matrix(301, 300)), 1);
-  check(freeze(make.matrix(5, 65'600)), 1);
+  check(make.matrix(301, 300), 1);
+  check(make.matrix(5, 65'600), 1);
   // A stencil's rows need no gathering, but for those at its edges.
   const Tensor band = tril(triu(to_csr(ones({70, 70}, {dtype_of<T>()})), -2), 3).to_dense();
   const CsrTensor stencil = to_csr(band);
-  check(freeze(stencil.with_values(make.dense({stencil.nnz()}))), 1);
+  check(stencil.with_values(make.dense({stencil.nnz()})), 1);
 }
 
 template <class Half>
@@ -310,8 +256,8 @@ BOOST_AUTO_TEST_CASE(spmm_matches_the_reference) {
 }
 
 BOOST_AUTO_TEST_CASE(rows_with_the_same_columns_match_the_reference) {
-  check_twins<float>();
-  check_twins<double>();
+  check_supernodes<float>();
+  check_supernodes<double>();
 }
 
 BOOST_AUTO_TEST_CASE(rows_taken_by_length_match_the_reference) {

@@ -118,7 +118,7 @@ void elementwise(const Formula& formula, const View& out, const View& x, const V
     const VectorFunction<T> vectorised = micro_kernels<T>().function(formula.op);
     if (vectorised != nullptr && is_contiguous(out)) return apply_vectorised(vectorised, out, x);
     visit_formula<T>(formula, [&](auto function) {
-      for_each_tile(loop, formula.op >= Op::exp && formula.op <= Op::gelu ? 40 : cost_of(out.dtype),
+      for_each_tile(loop, is_transcendental(formula.op) ? 40 : cost_of(out.dtype),
                     [&](const Tile& tile) {
                       apply(function, tile, tile.of<T>(out, 0), tile.of<const T>(x, 1),
                             tile.of<const T>(y, 2));

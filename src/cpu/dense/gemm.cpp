@@ -20,8 +20,8 @@ Strided2d<T> corner(const Matrices& m, std::int64_t item, std::int64_t row, std:
 }
 
 template <class T>
-void multiply_tile(const Matrices& out, const Matrices& a, const Matrices& b, std::int64_t item,
-                   std::int64_t top, std::int64_t left) {
+void gemm_tile(const Matrices& out, const Matrices& a, const Matrices& b, std::int64_t item,
+               std::int64_t top, std::int64_t left) {
   const MicroKernels<T>& kernels = micro_kernels<T>();
   const std::int64_t width = 2 * kernels.lanes;
   const std::int64_t rows = std::min(tile_rows, out.rows - top);
@@ -46,7 +46,7 @@ void multiply_tile(const Matrices& out, const Matrices& a, const Matrices& b, st
     for (std::int64_t c = 0; c < cols; c += width) {
       kernels.copy({panel, width, 1}, corner<const T>(b, item, k, left + c), depth,
                    std::min(width, cols - c));
-      kernels.accumulate({sums + c, padded}, rows_of_a, panel, rows, depth);
+      kernels.gemm({sums + c, padded}, rows_of_a, panel, rows, depth);
     }
   }
   kernels.copy(corner<T>(out, item, top, left), {sums, padded, 1}, rows, cols);
@@ -63,8 +63,8 @@ void gemm(const Matrices& out, const Matrices& a, const Matrices& b) {
   visit_dtype_where<is_full_width>(out.dtype, [&]<class T>(T) {
     parallel_for(out.batch * down * across, cost, [&](std::int64_t begin, std::int64_t end) {
       for (std::int64_t tile = begin; tile < end; ++tile) {
-        multiply_tile<T>(out, a, b, tile / across / down, tile / across % down * tile_rows,
-                         tile % across * tile_cols);
+        gemm_tile<T>(out, a, b, tile / across / down, tile / across % down * tile_rows,
+                     tile % across * tile_cols);
       }
     });
   });

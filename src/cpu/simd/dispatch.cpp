@@ -34,17 +34,17 @@ namespace spgrad::detail::cpu::HWY_NAMESPACE {
 #if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
 template <class T>
 constexpr MicroKernels<T> table = {hn::MaxLanes(hn::ScalableTag<T>()),
-                                   multiply<T>,
-                                   sample<T>,
-                                   accumulate<T>,
+                                   spmm<T>,
+                                   sddmm<T>,
+                                   gemm<T>,
                                    copy<T>,
                                    function<T>,
                                    drop<T>,
                                    finish<T>,
-                                   multiply_slices<T>,
+                                   spmv<T>,
                                    dot<T>,
-                                   descend<T>,
-                                   advance<T>};
+                                   update_residual<T>,
+                                   update_direction<T>};
 template <class Half>
 constexpr HalfKernels<Half> conversions = half_table<Half>();
 #else

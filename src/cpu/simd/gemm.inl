@@ -7,7 +7,7 @@ namespace spgrad::detail::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 template <int height, class T>
-HWY_INLINE void accumulate_tile(Rows<T> c, Rows<const T> a, const T* panel, std::int64_t depth) {
+HWY_INLINE void gemm_tile(Rows<T> c, Rows<const T> a, const T* panel, std::int64_t depth) {
   using D = hn::ScalableTag<T>;
   constexpr std::int64_t lanes = hn::MaxLanes(D());
   const D d;
@@ -33,16 +33,14 @@ HWY_INLINE void accumulate_tile(Rows<T> c, Rows<const T> a, const T* panel, std:
 }
 
 template <class T, int height = 6>
-void accumulate(Rows<T> c, Rows<const T> a, const T* panel, std::int64_t rows, std::int64_t depth) {
+void gemm(Rows<T> c, Rows<const T> a, const T* panel, std::int64_t rows, std::int64_t depth) {
   std::int64_t r = 0;
   for (; r + height <= rows; r += height) {
-    accumulate_tile<height, T>({c[r], c.stride}, {a[r], a.stride}, panel, depth);
+    gemm_tile<height, T>({c[r], c.stride}, {a[r], a.stride}, panel, depth);
   }
   if constexpr (height > 1) {
-    if (r < rows) {
-      accumulate<T, height - 2 + (height == 2)>({c[r], c.stride}, {a[r], a.stride}, panel, rows - r,
-                                                depth);
-    }
+    constexpr int shorter = std::max(height - 2, 1);
+    if (r < rows) gemm<T, shorter>({c[r], c.stride}, {a[r], a.stride}, panel, rows - r, depth);
   }
 }
 

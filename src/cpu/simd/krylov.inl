@@ -1,4 +1,4 @@
-// The passes of Krylov methods over a piece of their vectors; src/backend/krylov_space.hpp says
+// The passes of Krylov methods over a piece of their vectors; src/backend/vector_ops.hpp says
 // what each does. Included by dispatch.cpp once for each instruction set.
 
 HWY_BEFORE_NAMESPACE();
@@ -22,7 +22,7 @@ T dot(const T* x, const T* y, std::int64_t count) {
 }
 
 template <class T>
-std::array<T, 2> descend(T* r, T alpha, const T* q, const T* weights, std::int64_t count) {
+std::array<T, 2> update_residual(T* r, T alpha, const T* q, const T* weights, std::int64_t count) {
   const hn::ScalableTag<T> d;
   constexpr std::int64_t lanes = hn::MaxLanes(d);
   const auto step = hn::Set(d, alpha);
@@ -36,14 +36,15 @@ std::array<T, 2> descend(T* r, T alpha, const T* q, const T* weights, std::int64
     const auto z = weights != nullptr ? hn::Mul(next, hn::LoadU(d, weights + i)) : next;
     weighted = hn::MulAdd(next, z, weighted);
   }
-  const auto tail =
-      portable::descend(r + i, alpha, q + i, weights != nullptr ? weights + i : nullptr, count - i);
+  const auto tail = portable::update_residual(
+      r + i, alpha, q + i, weights != nullptr ? weights + i : nullptr, count - i);
   return {hn::GetLane(hn::SumOfLanes(d, plain)) + tail[0],
           hn::GetLane(hn::SumOfLanes(d, weighted)) + tail[1]};
 }
 
 template <class T>
-void advance(T* x, T* p, T alpha, T beta, const T* weights, const T* z, std::int64_t count) {
+void update_direction(T* x, T* p, T alpha, T beta, const T* weights, const T* z,
+                      std::int64_t count) {
   const hn::ScalableTag<T> d;
   constexpr std::int64_t lanes = hn::MaxLanes(d);
   const auto step = hn::Set(d, alpha);
@@ -56,8 +57,8 @@ void advance(T* x, T* p, T alpha, T beta, const T* weights, const T* z, std::int
     if (weights != nullptr) steepest = hn::Mul(steepest, hn::LoadU(d, weights + i));
     hn::StoreU(hn::MulAdd(kept, direction, steepest), d, p + i);
   }
-  portable::advance(x + i, p + i, alpha, beta, weights != nullptr ? weights + i : nullptr, z + i,
-                    count - i);
+  portable::update_direction(x + i, p + i, alpha, beta, weights != nullptr ? weights + i : nullptr,
+                             z + i, count - i);
 }
 
 }  // namespace spgrad::detail::cpu::HWY_NAMESPACE

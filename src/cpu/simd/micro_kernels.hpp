@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "src/backend/formula.hpp"
+#include "src/backend/operators.hpp"
 #include "src/backend/random.hpp"
 
 namespace spgrad::detail::cpu {
@@ -46,12 +47,12 @@ struct RowBlock {
   const std::int64_t* offsets;
   const std::int32_t* columns;  // of the whole pattern, as is the next
   std::int64_t last_entry;
-  // Null, or the rows in groups with the same columns: at a group's first row, its size.
-  const std::uint8_t* twins = nullptr;
+  // Null, or at the first row of each supernode its size. A supernode's rows share their columns.
+  const std::uint8_t* supernodes = nullptr;
   // Null, or the rows from the shortest to the longest.
   const std::uint8_t* by_length = nullptr;
 
-  static constexpr int max_twins = 3;
+  static constexpr int max_supernode = 3;
 };
 
 // For operands that outgrow the caches. Neither changes a result.
@@ -79,18 +80,11 @@ template <class T>
 struct Finish {
   const T* bias;  // one for each row, or null
   bool relu;
-};
 
-// What follows a product while its result is in cache, for any dtype.
-struct Epilogue {
-  const std::byte* bias = nullptr;
-  bool relu = false;
-
-  explicit operator bool() const { return bias != nullptr || relu; }
-  template <class T>
-  Finish<T> from(std::int64_t row) const {
-    return {bias != nullptr ? reinterpret_cast<const T*>(bias) + row : nullptr, relu};
-  }
+  // For the rows from `row` on.
+  Finish(const Epilogue& epilogue, std::int64_t row)
+      : bias(epilogue.bias != nullptr ? reinterpret_cast<const T*>(epilogue.bias) + row : nullptr),
+        relu(epilogue.relu) {}
 };
 
 template <class T>
@@ -102,14 +96,13 @@ struct MicroKernels {
   std::int64_t lanes;
 
   // y = block @ x over `width` columns.
-  void (*multiply)(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
-                   std::int64_t width, Traffic traffic);
+  void (*spmm)(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
+               std::int64_t width, Traffic traffic);
   // out[e] = u[entry_rows[e]] · v[columns[e]] over `depth` elements, for the block's entries.
-  void (*sample)(T* out, const RowBlock& block, const std::uint8_t* entry_rows, Rows<const T> u,
-                 Rows<const T> v, std::int64_t depth);
+  void (*sddmm)(T* out, const RowBlock& block, const std::uint8_t* entry_rows, Rows<const T> u,
+                Rows<const T> v, std::int64_t depth);
   // c += a @ panel, where the panel is contiguous, `depth` long and two vectors wide.
-  void (*accumulate)(Rows<T> c, Rows<const T> a, const T* panel, std::int64_t rows,
-                     std::int64_t depth);
+  void (*gemm)(Rows<T> c, Rows<const T> a, const T* panel, std::int64_t rows, std::int64_t depth);
   void (*copy)(Strided2d<T> out, Strided2d<const T> x, std::int64_t rows, std::int64_t cols);
   // The vectorised form of an op that the compiler can't vectorise by itself; else null.
   VectorFunction<T> (*function)(Op op);
@@ -118,14 +111,14 @@ struct MicroKernels {
   // y = relu(y + bias), or the part of that which is asked for.
   void (*finish)(Rows<T> y, std::int64_t rows, std::int64_t width, const Finish<T>& how) = nullptr;
   // Adds each entry's term to its row of `totals`.
-  void (*multiply_slices)(T* totals, const SliceRun& run, const T* values, const T* x) = nullptr;
+  void (*spmv)(T* totals, const SliceRun& run, const T* values, const T* x) = nullptr;
 
-  // For real types, over `count` elements; src/backend/krylov_space.hpp says what each does.
+  // For real types, over `count` elements; src/backend/vector_ops.hpp says what each does.
   T (*dot)(const T* x, const T* y, std::int64_t count) = nullptr;
-  std::array<T, 2> (*descend)(T* r, T alpha, const T* q, const T* weights,
-                              std::int64_t count) = nullptr;
-  void (*advance)(T* x, T* p, T alpha, T beta, const T* weights, const T* z,
-                  std::int64_t count) = nullptr;
+  std::array<T, 2> (*update_residual)(T* r, T alpha, const T* q, const T* weights,
+                                      std::int64_t count) = nullptr;
+  void (*update_direction)(T* x, T* p, T alpha, T beta, const T* weights, const T* z,
+                           std::int64_t count) = nullptr;
 };
 
 template <class Half>
@@ -162,8 +155,8 @@ T row_times_vector(std::int64_t begin, std::int64_t end, const std::int32_t* col
 }
 
 template <class T>
-void multiply(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
-              std::int64_t width, Traffic /*traffic*/) {
+void spmm(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x, std::int64_t width,
+          Traffic /*traffic*/) {
   for (std::int64_t r = 0; r < block.count; ++r) {
     T* out = y[r];
     if (width == 1) {
@@ -180,8 +173,8 @@ void multiply(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x
 }
 
 template <class T>
-void sample(T* out, const RowBlock& block, const std::uint8_t* entry_rows, Rows<const T> u,
-            Rows<const T> v, std::int64_t depth) {
+void sddmm(T* out, const RowBlock& block, const std::uint8_t* entry_rows, Rows<const T> u,
+           Rows<const T> v, std::int64_t depth) {
   for (std::int64_t e = block.offsets[0]; e < block.offsets[block.count]; ++e) {
     const T* left = u[entry_rows[e]];
     const T* right = v[block.columns[e]];
@@ -192,7 +185,7 @@ void sample(T* out, const RowBlock& block, const std::uint8_t* entry_rows, Rows<
 }
 
 template <class T>
-void accumulate(Rows<T> c, Rows<const T> a, const T* panel, std::int64_t rows, std::int64_t depth) {
+void gemm(Rows<T> c, Rows<const T> a, const T* panel, std::int64_t rows, std::int64_t depth) {
   for (std::int64_t r = 0; r < rows; ++r) {
     std::array<T, 2 * lanes> totals{};
     for (std::int64_t k = 0; k < depth; ++k) {
@@ -242,7 +235,7 @@ void finish(Rows<T> y, std::int64_t rows, std::int64_t width, const Finish<T>& h
 }
 
 template <class T>
-void multiply_slices(T* totals, const SliceRun& run, const T* values, const T* x) {
+void spmv(T* totals, const SliceRun& run, const T* values, const T* x) {
   std::int64_t e = 0;
   const auto add_to = [&](T& total) {
     const auto column = run.wide_columns != nullptr ? run.wide_columns[e] : run.narrow_columns[e];
@@ -264,7 +257,7 @@ T dot(const T* x, const T* y, std::int64_t count) {
 }
 
 template <class T>
-std::array<T, 2> descend(T* r, T alpha, const T* q, const T* weights, std::int64_t count) {
+std::array<T, 2> update_residual(T* r, T alpha, const T* q, const T* weights, std::int64_t count) {
   std::array<T, 2> squares{};
   for (std::int64_t i = 0; i < count; ++i) {
     r[i] = r[i] - alpha * q[i];
@@ -275,7 +268,8 @@ std::array<T, 2> descend(T* r, T alpha, const T* q, const T* weights, std::int64
 }
 
 template <class T>
-void advance(T* x, T* p, T alpha, T beta, const T* weights, const T* z, std::int64_t count) {
+void update_direction(T* x, T* p, T alpha, T beta, const T* weights, const T* z,
+                      std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) {
     x[i] = x[i] + alpha * p[i];
     p[i] = (weights != nullptr ? weights[i] * z[i] : z[i]) + beta * p[i];
@@ -295,8 +289,18 @@ constexpr HalfKernels<Half> half_kernels = {convert_rows<float, Half>, convert_r
 template <class T>
 constexpr MicroKernels<T> kernels() {
   if constexpr (!is_half_v<T>) {
-    return {lanes,   multiply<T>, sample<T>,          accumulate<T>, copy<T>,    function<T>,
-            drop<T>, finish<T>,   multiply_slices<T>, dot<T>,        descend<T>, advance<T>};
+    return {lanes,
+            spmm<T>,
+            sddmm<T>,
+            gemm<T>,
+            copy<T>,
+            function<T>,
+            drop<T>,
+            finish<T>,
+            spmv<T>,
+            dot<T>,
+            update_residual<T>,
+            update_direction<T>};
   } else {
     return {lanes,   nullptr,     nullptr, nullptr,
             copy<T>, function<T>, drop<T>};  // half types are widened for products

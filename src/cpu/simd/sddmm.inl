@@ -68,13 +68,13 @@ HWY_INLINE void sample_entries(T* out, const std::uint8_t* rows, const std::int3
 }
 
 template <class T, std::size_t lanes = hn::MaxLanes(hn::ScalableTag<T>())>
-void sample(T* out, const RowBlock& block, const std::uint8_t* entry_rows, Rows<const T> u,
-            Rows<const T> v, std::int64_t depth) {
+void sddmm(T* out, const RowBlock& block, const std::uint8_t* entry_rows, Rows<const T> u,
+           Rows<const T> v, std::int64_t depth) {
   if (depth < static_cast<std::int64_t>(lanes)) {
     if constexpr (lanes * sizeof(T) > 16) {
-      return sample<T, lanes / 2>(out, block, entry_rows, u, v, depth);
+      return sddmm<T, lanes / 2>(out, block, entry_rows, u, v, depth);
     } else {
-      return portable::sample(out, block, entry_rows, u, v, depth);
+      return portable::sddmm(out, block, entry_rows, u, v, depth);
     }
   }
   using D = hn::CappedTag<T, lanes>;

@@ -1,4 +1,5 @@
-// Sparse × dense. A strip of an output row stays in registers across the row's entries.
+// Sparse × dense. A strip of an output row stays in registers across the row's entries. Each entry
+// loads a row of x, so the limit is the cache that holds x and not the arithmetic.
 // Included by dispatch.cpp once for each instruction set.
 
 HWY_BEFORE_NAMESPACE();
@@ -16,8 +17,8 @@ enum class Walk { plain, prefetching, by_length };
 
 // `Stride` is a constant for a plain vector, which saves a multiplication for each entry.
 template <class D, int vectors, bool masked, Walk walk, class T, class Stride>
-HWY_NOINLINE void multiply_strip(Rows<T> y, const RowBlock& block, const T* values, const T* x,
-                                 Stride stride, std::int64_t width, bool stream_y) {
+HWY_NOINLINE void spmm_strip(Rows<T> y, const RowBlock& block, const T* values, const T* x,
+                             Stride stride, std::int64_t width, bool stream_y) {
   // A narrow strip has too few sums to hide the latency of a multiply-add, so it keeps several.
   constexpr int chains = vectors == 1 ? 4 : vectors <= 3 ? 2 : 1;
   constexpr bool by_four = has_line_vectors && vectors <= 4;
@@ -72,39 +73,38 @@ HWY_NOINLINE void multiply_strip(Rows<T> y, const RowBlock& block, const T* valu
 template <class D, int vectors, bool masked, class T, class Stride>
 HWY_INLINE void walk_strip(Rows<T> y, const RowBlock& block, const T* values, const T* x,
                            Stride stride, std::int64_t width, Traffic traffic) {
-  auto* kernel = multiply_strip<D, vectors, masked, Walk::plain, T, Stride>;
-  // A wider strip waits for the cache instead, and loses by jumping about in y.
+  auto* kernel = spmm_strip<D, vectors, masked, Walk::plain, T, Stride>;
+  // A wider strip waits for the cache instead, and from 32 columns loses by jumping about in y.
   if constexpr (vectors * hn::MaxLanes(D()) * sizeof(T) <= cache_line) {
     if (block.by_length != nullptr) {
-      kernel = multiply_strip<D, vectors, masked, Walk::by_length, T, Stride>;
+      kernel = spmm_strip<D, vectors, masked, Walk::by_length, T, Stride>;
     }
   }
   if constexpr (vectors >= min_traffic_vectors) {
-    if (traffic.prefetch_x)
-      kernel = multiply_strip<D, vectors, masked, Walk::prefetching, T, Stride>;
+    if (traffic.prefetch_x) kernel = spmm_strip<D, vectors, masked, Walk::prefetching, T, Stride>;
   }
   kernel(y, block, values, x, stride, width, traffic.stream_y);
 }
 
 // Picks the strip of the fewest vectors, at most `vectors` of `lanes`, that covers `width`.
 template <std::size_t lanes, int vectors, bool masked, class T>
-HWY_INLINE void multiply_fitted(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
-                                std::int64_t width, Traffic traffic) {
+HWY_INLINE void spmm_fitted(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
+                            std::int64_t width, Traffic traffic) {
   using D = hn::CappedTag<T, lanes>;
   if constexpr (vectors > 1) {
     if (width <= static_cast<std::int64_t>(lanes) * (vectors - 1)) {
-      return multiply_fitted<lanes, vectors - 1, masked>(y, block, values, x, width, traffic);
+      return spmm_fitted<lanes, vectors - 1, masked>(y, block, values, x, width, traffic);
     }
   } else if constexpr (lanes > 1) {
     if (!masked && width < static_cast<std::int64_t>(lanes)) {
-      return multiply_fitted<lanes / 2, (lanes > 2 ? 2 : 1), false>(y, block, values, x, width,
-                                                                    traffic);
+      return spmm_fitted<lanes / 2, (lanes > 2 ? 2 : 1), false>(y, block, values, x, width,
+                                                                traffic);
     }
   }
   // Three rows' sums need AVX-512's 32 registers.
   if constexpr (has_line_vectors) {
-    if (block.twins != nullptr) {
-      return multiply_strip_of_twins<D, vectors, masked>(y, block, values, x, width);
+    if (block.supernodes != nullptr) {
+      return spmm_strip_of_supernodes<D, vectors, masked>(y, block, values, x, width);
     }
   }
   if constexpr (vectors == 1 && lanes == 1) {
@@ -115,14 +115,14 @@ HWY_INLINE void multiply_fitted(Rows<T> y, const RowBlock& block, const T* value
 }
 
 template <std::int64_t lanes, bool masked, class T>
-HWY_INLINE void multiply_strips(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
-                                std::int64_t width, Traffic traffic) {
+HWY_INLINE void spmm_strips(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
+                            std::int64_t width, Traffic traffic) {
   constexpr std::int64_t widest = max_strip_vectors * lanes;
   while (width > 0) {
     // The last two strips share what is left, so that neither is thin.
     std::int64_t strip = std::min(width, widest);
     if (width > widest && width < 2 * widest) strip = (width / lanes + 1) / 2 * lanes;
-    multiply_fitted<lanes, max_strip_vectors, masked>(y, block, values, x, strip, traffic);
+    spmm_fitted<lanes, max_strip_vectors, masked>(y, block, values, x, strip, traffic);
     y.data += strip;
     x.data += strip;
     width -= strip;
@@ -130,19 +130,20 @@ HWY_INLINE void multiply_strips(Rows<T> y, const RowBlock& block, const T* value
 }
 
 template <class T>
-void multiply(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
-              std::int64_t width, Traffic traffic) {
+void spmm(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x, std::int64_t width,
+          Traffic traffic) {
   constexpr std::int64_t lanes = hn::MaxLanes(hn::ScalableTag<T>());
   if constexpr (has_line_vectors) {
     if (x.stride % lanes == 0 && width % lanes != 0 && width < max_padded_lines * lanes) {
-      return multiply_fitted<lanes, max_padded_lines, true>(y, block, values, x, width, traffic);
+      return spmm_fitted<lanes, max_padded_lines, true>(y, block, values, x, width, traffic);
     }
-    const bool is_ragged = width < lanes
-                               ? (width & (width - 1)) != 0
-                               : (width < 4 * lanes ? width | x.stride : x.stride) % lanes != 0;
-    if (is_ragged) return multiply_strips<lanes / 2, true>(y, block, values, x, width, traffic);
+    // Loads that straddle cache lines cost more than half-width vectors do.
+    const bool has_odd_width = width < 4 * lanes && width % lanes != 0;
+    const bool is_ragged = width < lanes ? !std::has_single_bit(static_cast<std::uint64_t>(width))
+                                         : has_odd_width || x.stride % lanes != 0;
+    if (is_ragged) return spmm_strips<lanes / 2, true>(y, block, values, x, width, traffic);
   }
-  multiply_strips<lanes, false>(y, block, values, x, width, traffic);
+  spmm_strips<lanes, false>(y, block, values, x, width, traffic);
 }
 
 }  // namespace spgrad::detail::cpu::HWY_NAMESPACE

@@ -16,7 +16,7 @@ HWY_INLINE void keep_in_register([[maybe_unused]] Vector& vector) {
 
 // Each load of x serves all of the group's rows.
 template <int height, class D, int vectors, bool masked, class T>
-HWY_INLINE void multiply_twins(Rows<T> y, const Strip<D, vectors, masked>& strip,
+HWY_INLINE void supernode_spmm(Rows<T> y, const Strip<D, vectors, masked>& strip,
                                Rows<const T> values, const std::int32_t* columns, Rows<const T> x) {
   constexpr int chains = height * vectors <= 3 ? 2 : 1;
   const D d;
@@ -57,8 +57,8 @@ HWY_INLINE void multiply_twins(Rows<T> y, const Strip<D, vectors, masked>& strip
 
 // With one vector the lanes run along the rows instead, and each gather of x serves them all.
 template <int height, class T>
-HWY_INLINE void multiply_twins_by_vector(Rows<T> y, Rows<const T> values,
-                                         const std::int32_t* columns, const T* x) {
+HWY_INLINE void supernode_spmv(Rows<T> y, Rows<const T> values, const std::int32_t* columns,
+                               const T* x) {
   using Lanes = Quad<T>;
   const auto* unsigned_columns = reinterpret_cast<const std::uint32_t*>(columns);
   typename Lanes::Vector sums[height] = {};
@@ -80,26 +80,26 @@ HWY_INLINE void multiply_twins_by_vector(Rows<T> y, Rows<const T> values,
 }
 
 template <class D, int vectors, bool masked, class T>
-HWY_NOINLINE HWY_FLATTEN void multiply_strip_of_twins(Rows<T> y, const RowBlock& block,
-                                                      const T* values, Rows<const T> x,
-                                                      std::int64_t width) {
+HWY_NOINLINE HWY_FLATTEN void spmm_strip_of_supernodes(Rows<T> y, const RowBlock& block,
+                                                       const T* values, Rows<const T> x,
+                                                       std::int64_t width) {
   const Strip<D, vectors, masked> strip(width);
-  for (std::int64_t r = 0; r < block.count; r += block.twins[r]) {
+  for (std::int64_t r = 0; r < block.count; r += block.supernodes[r]) {
     const std::int64_t first = block.offsets[r];
     const Rows<T> out{y[r], y.stride};
     const Rows<const T> entries{values + first, block.offsets[r + 1] - first};
     const std::int32_t* columns = block.columns + first;
     const auto multiply_group = [&]<int height>(std::integral_constant<int, height>) HWY_ATTR {
       if (hn::MaxLanes(D()) == 1 && x.stride == 1) {
-        multiply_twins_by_vector<height>(out, entries, columns, x.data);
+        supernode_spmv<height>(out, entries, columns, x.data);
       } else {
-        multiply_twins<height>(out, strip, entries, columns, x);
+        supernode_spmm<height>(out, strip, entries, columns, x);
       }
     };
-    static_assert(RowBlock::max_twins == 3);
-    if (block.twins[r] == 1) multiply_group(std::integral_constant<int, 1>());
-    if (block.twins[r] == 2) multiply_group(std::integral_constant<int, 2>());
-    if (block.twins[r] == 3) multiply_group(std::integral_constant<int, 3>());
+    static_assert(RowBlock::max_supernode == 3);
+    if (block.supernodes[r] == 1) multiply_group(std::integral_constant<int, 1>());
+    if (block.supernodes[r] == 2) multiply_group(std::integral_constant<int, 2>());
+    if (block.supernodes[r] == 3) multiply_group(std::integral_constant<int, 3>());
   }
 }
 

@@ -1,4 +1,5 @@
-// Products with one vector. Included by dispatch.cpp once for each instruction set.
+// Products with one vector. They load x element by element: gather instructions ran at half the
+// speed on Ice Lake. Included by dispatch.cpp once for each instruction set.
 //
 // x is gathered by plain loads into 128-bit vectors, which is about twice as fast as a gather
 // instruction, and several times where microcode has slowed those. Highway can't say that, so these
@@ -55,8 +56,7 @@ HWY_INLINE void add_stencil(T* totals, std::int64_t length, const T* values, con
 }
 
 template <class T, class Column>
-void multiply_slices_with(T* totals, const SliceRun& run, const T* values, const Column* columns,
-                          const T* x) {
+void spmv_with(T* totals, const SliceRun& run, const T* values, const Column* columns, const T* x) {
   constexpr int lanes = Quad<T>::lanes;
   for (const RowSlice& slice : run.slices) {
     if (slice.is_stencil) {
@@ -83,11 +83,11 @@ void multiply_slices_with(T* totals, const SliceRun& run, const T* values, const
 }
 
 template <class T>
-void multiply_slices(T* totals, const SliceRun& run, const T* values, const T* x) {
+void spmv(T* totals, const SliceRun& run, const T* values, const T* x) {
   if (run.narrow_columns != nullptr) {
-    multiply_slices_with(totals, run, values, run.narrow_columns, x);
+    spmv_with(totals, run, values, run.narrow_columns, x);
   } else {
-    multiply_slices_with(totals, run, values, run.wide_columns, x);
+    spmv_with(totals, run, values, run.wide_columns, x);
   }
 }
 

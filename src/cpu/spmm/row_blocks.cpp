@@ -59,7 +59,7 @@ RowBlocks::RowBlocks(const CsrView& pattern)
     while (count < most && !is_full(count)) ++count;
     first += count;
   }
-  if (is_local_) find_twins(pattern);
+  if (is_local_) find_supernodes(pattern);
   if (!is_local_ && has_erratic_short_rows(pattern)) sort_by_length(pattern);
 }
 
@@ -82,8 +82,8 @@ void RowBlocks::sort_by_length(const CsrView& pattern) {
 
 // The unknowns of one node of a mesh have the same columns. They are kept track of only where that
 // saves a third of the loads.
-void RowBlocks::find_twins(const CsrView& pattern) {
-  HostVector<std::uint8_t> twins(pattern.rows, 1);
+void RowBlocks::find_supernodes(const CsrView& pattern) {
+  HostVector<std::uint8_t> supernodes(pattern.rows, 1);
   const auto columns_of = [&](std::int64_t row) {
     return std::span(pattern.columns + pattern.offsets[row],
                      pattern.columns + pattern.offsets[row + 1]);
@@ -91,15 +91,15 @@ void RowBlocks::find_twins(const CsrView& pattern) {
   std::int64_t loads = 0;
   for (std::int64_t index = 0; index < size(); ++index) {
     const std::int64_t end = first_row_[index + 1];
-    for (std::int64_t row = first_row_[index]; row < end; row += twins[row]) {
-      while (twins[row] < RowBlock::max_twins && row + twins[row] < end &&
-             std::ranges::equal(columns_of(row), columns_of(row + twins[row]))) {
-        ++twins[row];
+    for (std::int64_t row = first_row_[index]; row < end; row += supernodes[row]) {
+      while (supernodes[row] < RowBlock::max_supernode && row + supernodes[row] < end &&
+             std::ranges::equal(columns_of(row), columns_of(row + supernodes[row]))) {
+        ++supernodes[row];
       }
       loads += std::ssize(columns_of(row));
     }
   }
-  if (3 * loads <= 2 * pattern.nnz) twins_ = std::move(twins);
+  if (3 * loads <= 2 * pattern.nnz) supernodes_ = std::move(supernodes);
 }
 
 const RowBlocks& RowBlocks::of(const CsrView& pattern) {

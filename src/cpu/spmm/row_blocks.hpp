@@ -29,7 +29,7 @@ class RowBlocks final : public Plan {
             pattern.offsets + first,
             pattern.columns,
             pattern.nnz - 1,
-            twins_.empty() ? nullptr : twins_.data() + first,
+            supernodes_.empty() ? nullptr : supernodes_.data() + first,
             by_length_.empty() ? nullptr : by_length_.data() + first};
   }
 
@@ -83,12 +83,12 @@ class RowBlocks final : public Plan {
   // The boundary between blocks that is nearest to this much work.
   std::int64_t block_at(std::int64_t work) const;
 
-  void find_twins(const CsrView& pattern);
+  void find_supernodes(const CsrView& pattern);
   void sort_by_length(const CsrView& pattern);
 
   HostVector<std::int32_t> first_row_;
   HostVector<std::int64_t> work_before_;
-  HostVector<std::uint8_t> twins_, by_length_;  // see RowBlock
+  HostVector<std::uint8_t> supernodes_, by_length_;  // see RowBlock
   bool is_local_;
   bool has_long_rows_;
   Lazy<HostVector<std::uint8_t>> entry_rows_;

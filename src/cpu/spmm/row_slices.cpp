@@ -123,7 +123,7 @@ void RowSlices<T>::add_window(const CsrView& pattern, const T* values, Column* c
 }
 
 template <class T>
-void RowSlices<T>::multiply(const T* x, FunctionRef<void(const Result&)> receive) const {
+void RowSlices<T>::spmv(const T* x, FunctionRef<void(const Result&)> receive) const {
   const MicroKernels<T>& kernels = micro_kernels<T>();
   const std::int64_t work = windows_.back().work_before();
   const int threads = threads_for(static_cast<double>(work));
@@ -143,12 +143,11 @@ void RowSlices<T>::multiply(const T* x, FunctionRef<void(const Result&)> receive
                           leftover_rows_.data() + at[1].first_leftover},
                          wide_columns_.empty() ? narrow_columns_.data() + at->first_entry : nullptr,
                          wide_columns_.empty() ? nullptr : wide_columns_.data() + at->first_entry};
-      kernels.multiply_slices(totals.data(), run, values_.data() + at->first_entry, x);
+      kernels.spmv(totals.data(), run, values_.data() + at->first_entry, x);
       for (auto row = std::ranges::lower_bound(long_rows_, at->first_row);
            row != long_rows_.end() && *row < at[1].first_row; ++row) {
-        multiply_long_row<T>(&totals[*row - at->first_row], pattern_.offsets[*row],
-                             pattern_.offsets[*row + 1], pattern_.columns, source_values_, {x, 1},
-                             1);
+        spmm_long_row<T>(&totals[*row - at->first_row], pattern_.offsets[*row],
+                         pattern_.offsets[*row + 1], pattern_.columns, source_values_, {x, 1}, 1);
       }
       receive({at - windows_.begin(), at->first_row, rows, totals.data()});
     }

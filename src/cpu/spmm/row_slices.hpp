@@ -27,7 +27,7 @@ class RowSlices {
 
   std::int64_t windows() const { return std::ssize(windows_) - 1; }
   // Hands over A @ x a window at a time, on any thread.
-  void multiply(const T* x, FunctionRef<void(const Result&)> receive) const;
+  void spmv(const T* x, FunctionRef<void(const Result&)> receive) const;
 
  private:
   // Consecutive rows, within which pieces are sorted by length.

@@ -7,16 +7,15 @@ namespace spgrad::detail::cpu {
 namespace {
 
 template <class T>
-void sample_rows(const Matrices& out, const CsrView& pattern, const Matrices& u,
-                 const Matrices& v) {
+void sddmm_rows(const Matrices& out, const CsrView& pattern, const Matrices& u, const Matrices& v) {
   const MicroKernels<T>& kernels = micro_kernels<T>();
   const RowBlocks& blocks = RowBlocks::of(pattern);
   const std::uint8_t* entry_rows = blocks.entry_rows(pattern);
   const auto cost = static_cast<double>(2 + ceil_div(u.cols, kernels.lanes));
   blocks.for_each_block(pattern, out.batch, cost, [&](std::int64_t item, const RowBlock& block) {
-    kernels.sample(&out.at<T>(item, 0, 0), block, entry_rows,
-                   {&u.at<T>(item, block.first_row, 0), u.row_stride},
-                   {&v.at<T>(item, 0, 0), v.row_stride}, u.cols);
+    kernels.sddmm(&out.at<T>(item, 0, 0), block, entry_rows,
+                  {&u.at<T>(item, block.first_row, 0), u.row_stride},
+                  {&v.at<T>(item, 0, 0), v.row_stride}, u.cols);
   });
 }
 
@@ -29,7 +28,7 @@ void sddmm(const Matrices& out, const CsrView& pattern, const Matrices& u, const
   const Staged rows_of_u(u, u.dtype, !u.has_contiguous_rows());
   const Staged rows_of_v(v.transposed(), v.dtype, !v.transposed().has_contiguous_rows());
   visit_dtype_where<is_full_width>(out.dtype, [&]<class T>(T) {
-    sample_rows<T>(out, pattern, rows_of_u.load(), rows_of_v.load());
+    sddmm_rows<T>(out, pattern, rows_of_u.load(), rows_of_v.load());
   });
 }
 

@@ -10,8 +10,8 @@ namespace {
 
 // Only the places of c's row are touched, so `dense` needs no clearing. Sums are taken in S.
 template <class S, class T>
-void multiply_row(T* out, const SparseProduct<CsrView>& product, const T* u, const T* w, S* dense,
-                  std::int64_t row) {
+void spgemm_row(T* out, const SparseProduct<CsrView>& product, const T* u, const T* w, S* dense,
+                std::int64_t row) {
   const auto [a, b, c, adjoint] = product;
   const std::int64_t begin = c.offsets[row];
   const std::int64_t end = c.offsets[row + 1];
@@ -42,8 +42,8 @@ bool has_long_sums(const SparseProduct<CsrView>& product, std::int64_t row) {
 }
 
 template <class T>
-void multiply_all(const Matrices& out, const SparseProduct<CsrView>& product, const Matrices& u,
-                  const Matrices& w) {
+void spgemm_rows(const Matrices& out, const SparseProduct<CsrView>& product, const Matrices& u,
+                 const Matrices& w) {
   const CsrView& c = product.c;
   const double terms = static_cast<double>(product.a.nnz) * static_cast<double>(product.b.nnz) /
                        static_cast<double>(product.b.rows);
@@ -68,8 +68,8 @@ void multiply_all(const Matrices& out, const SparseProduct<CsrView>& product, co
     for (std::int64_t item = 0; item < out.batch; ++item) {
       for (std::int64_t row = begin; row < end; ++row) {
         const auto multiply = [&](auto* sums) {
-          multiply_row(&out.at<T>(item, 0, 0), product, &u.at<T>(item, 0, 0), &w.at<T>(item, 0, 0),
-                       sums + thread * stride, row);
+          spgemm_row(&out.at<T>(item, 0, 0), product, &u.at<T>(item, 0, 0), &w.at<T>(item, 0, 0),
+                     sums + thread * stride, row);
         };
         widens&& has_long_sums(product, row) ? multiply(wide_dense.data<Total<T>>())
                                              : multiply(dense.data<T>());
@@ -86,7 +86,7 @@ void spgemm(const Matrices& out, const SparseProduct<CsrView>& product, const Ma
   const Staged left(u, u.dtype, !u.has_contiguous_rows());
   const Staged right(w, w.dtype, !w.has_contiguous_rows());
   visit_dtype_where<is_full_width>(
-      out.dtype, [&]<class T>(T) { multiply_all<T>(out, product, left.load(), right.load()); });
+      out.dtype, [&]<class T>(T) { spgemm_rows<T>(out, product, left.load(), right.load()); });
 }
 
 }  // namespace spgrad::detail::cpu

@@ -1,31 +1,27 @@
 // Krylov arithmetic in as few passes over memory as it can take. A sum is taken over pieces that
 // don't depend on the threads, and the pieces' sums are added in order.
-#include "src/backend/krylov_space.hpp"
-
 #include <numeric>
-#include <optional>
 
+#include "src/core/host_memory.hpp"
 #include "src/core/parallel.hpp"
-#include "src/cpu/spmm/row_slices.hpp"
+#include "src/cpu/cpu_kernels.hpp"
 
 namespace spgrad::detail::cpu {
 namespace {
 
 constexpr std::int64_t piece_length = 1024;
-// About as many products as it takes to repay the packing of the matrix.
-constexpr std::int64_t products_before_packing = 16;
 
 // T is the real type. CG's factors are real, so it takes a complex vector as twice as many reals.
 template <class T>
-class FusedVectors final : public Vectors {
+class FusedVectorOps final : public VectorOps {
  public:
-  FusedVectors(const Matrix& a, const View& spare, const View& scalar)
-      : Vectors(cpu_backend(), a, spare, scalar),
+  FusedVectorOps(const View& spare, const View& scalar)
+      : VectorOps(cpu_backend(), spare, scalar),
         is_complex_(is_complex(spare.dtype)),
         length_(spare.shape[0] * (is_complex_ ? 2 : 1)) {}
 
-  Factor dot(const View& x, const View& y) override {
-    return is_complex_ ? Vectors::dot(x, y) : real_dot(x, y);
+  Coefficient dot(const View& x, const View& y) override {
+    return is_complex_ ? VectorOps::dot(x, y) : real_dot(x, y);
   }
 
   double real_dot(const View& x, const View& y) override {
@@ -35,53 +31,28 @@ class FusedVectors final : public Vectors {
     return over_pieces(part).plain;
   }
 
-  void multiply(const View& out, const View& x) override {
-    if (!is_packed()) return Vectors::multiply(out, x);
-    slices_->multiply(at(x, 0), [&](const Result& part) {
-      std::copy_n(part.totals, part.rows, at(out, part.first_row));
-    });
-  }
-
-  double multiply_and_dot(const View& q, const View& p) override {
-    if (!slices_) return Vectors::multiply_and_dot(q, p);
-    sums_.resize(slices_->windows());
-    slices_->multiply(at(p, 0), [&](const Result& part) {
-      std::copy_n(part.totals, part.rows, at(q, part.first_row));
-      sums_[part.window] = {kernels_.dot(at(p, part.first_row), part.totals, part.rows), 0};
-    });
-    return total().plain;
-  }
-
-  Squares descend(const View& r, double alpha, const View& q, const View* d) override {
+  Squares update_residual(const View& r, double alpha, const View& q, const View* d) override {
     const T* weights = weights_of(d);
     return over_pieces([&](std::int64_t first, std::int64_t count) {
-      const auto sums = kernels_.descend(at(r, first), static_cast<T>(alpha), at(q, first),
-                                         d != nullptr ? weights + first : nullptr, count);
+      const auto sums = kernels_.update_residual(at(r, first), static_cast<T>(alpha), at(q, first),
+                                                 d != nullptr ? weights + first : nullptr, count);
       return Squares{sums[0], sums[1]};
     });
   }
 
-  void advance(const View& x, const View& p, double alpha, double beta, const View* d,
-               const View& z) override {
+  void update_direction(const View& x, const View& p, double alpha, double beta, const View* d,
+                        const View& z) override {
     const T* weights = weights_of(d);
     over_pieces([&](std::int64_t first, std::int64_t count) {
-      kernels_.advance(at(x, first), at(p, first), static_cast<T>(alpha), static_cast<T>(beta),
-                       d != nullptr ? weights + first : nullptr, at(z, first), count);
+      kernels_.update_direction(at(x, first), at(p, first), static_cast<T>(alpha),
+                                static_cast<T>(beta), d != nullptr ? weights + first : nullptr,
+                                at(z, first), count);
       return Squares{};
     });
   }
 
  private:
-  using Result = typename RowSlices<T>::Result;
-
   static T* at(const View& x, std::int64_t i) { return reinterpret_cast<T*>(x.data) + i; }
-
-  bool is_packed() {
-    if (!is_complex_ && ++products_ == products_before_packing) {
-      slices_.emplace(matrix().pattern, at(matrix().values, 0));
-    }
-    return slices_.has_value();
-  }
 
   // One for each real.
   const T* weights_of(const View* d) {
@@ -102,10 +73,6 @@ class FusedVectors final : public Vectors {
         sums_[piece] = body(first, std::min(piece_length, length_ - first));
       }
     });
-    return total();
-  }
-
-  Squares total() const {
     return std::accumulate(sums_.begin(), sums_.end(), Squares{}, [](Squares a, Squares b) {
       return Squares{a.plain + b.plain, a.weighted + b.weighted};
     });
@@ -114,20 +81,17 @@ class FusedVectors final : public Vectors {
   const MicroKernels<T>& kernels_ = micro_kernels<T>();
   bool is_complex_;
   std::int64_t length_;
-  std::int64_t products_ = 0;
-  std::optional<RowSlices<T>> slices_;
   HostVector<T> doubled_weights_;
   HostVector<Squares> sums_;
 };
 
 }  // namespace
 
-std::unique_ptr<Vectors> fused_vectors(const Vectors::Matrix& a, const View& spare,
-                                       const View& scalar) {
+std::unique_ptr<VectorOps> fused_vector_ops(const View& spare, const View& scalar) {
   if (real_dtype(spare.dtype) == DType::float32) {
-    return std::make_unique<FusedVectors<float>>(a, spare, scalar);
+    return std::make_unique<FusedVectorOps<float>>(spare, scalar);
   }
-  return std::make_unique<FusedVectors<double>>(a, spare, scalar);
+  return std::make_unique<FusedVectorOps<double>>(spare, scalar);
 }
 
 }  // namespace spgrad::detail::cpu

@@ -1,0 +1,47 @@
+#include "src/backend/operators.hpp"
+
+#include "src/backend/temporary.hpp"
+
+namespace spgrad::detail {
+namespace {
+
+Matrices laid_out_like(const Matrices& like, const View& memory) {
+  return Lines{memory.data, memory.dtype, like.batch, like.rows, like.cols}.as_matrices();
+}
+
+}  // namespace
+
+void run_epilogue(const Backend& backend, const Matrices& y, const Epilogue& epilogue) {
+  const View out = as_view(y);
+  const View bias{const_cast<std::byte*>(epilogue.bias), out.dtype, out.shape, {0, 1, 0}};
+  if (bias.data != nullptr) backend.elementwise({Op::add}, out, out, bias);
+  if (epilogue.relu) backend.elementwise({Op::relu}, out, out, out);
+}
+
+void FrozenOperator::apply(const Matrices& out, const Matrices& x, const Epilogue& epilogue) const {
+  const Backend& backend = backend_for(a_.device);
+  const auto run = [&](const Matrices& y, const Matrices& dense) {
+    backend.spmm(y, a_.pattern, a_.values_for(y.batch), dense);
+    run_epilogue(backend, y, epilogue);
+  };
+  if (out.dtype == a_.values.dtype) return run(out, x);
+  const Temporary wide_out(as_view(out).shape, a_.values.dtype, a_.device);
+  const Temporary wide_x(as_view(x), a_.values.dtype, a_.device);
+  run(laid_out_like(out, wide_out.view()), laid_out_like(x, wide_x.view()));
+  backend.copy(as_view(out), wide_out.view());
+}
+
+void CsrOperator::apply(const View& out, const View& x) {
+  const auto column = [](const View& v) { return lines_along(v, 0).as_matrices(); };
+  backend_for(a_.device).spmm(column(out), a_.pattern, a_.values_for(1), column(x));
+}
+
+std::unique_ptr<const FrozenOperator> Backend::frozen_operator(const MatrixView& a) const {
+  return std::make_unique<FrozenOperator>(a);
+}
+
+std::unique_ptr<KrylovOperator> Backend::krylov_operator(const MatrixView& a) const {
+  return std::make_unique<CsrOperator>(a);
+}
+
+}  // namespace spgrad::detail

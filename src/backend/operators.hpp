@@ -1,0 +1,79 @@
+// A matrix whose values stay fixed, in whatever format its back end multiplies fastest. These
+// classes work through the back end's plain kernels, and a back end overrides what it can do
+// better.
+#pragma once
+
+#include "src/backend/vector_ops.hpp"
+
+namespace spgrad::detail {
+
+// One matrix on a device. Its memory must outlive any operator that is made from it.
+struct MatrixView {
+  Device device;
+  CsrView pattern;
+  View values;  // [nnz], contiguous, and float32 in place of a half type
+
+  Matrices values_for(std::int64_t batch) const {
+    return {values.data, values.dtype, batch, 1, pattern.nnz, 0, 0, 1};
+  }
+};
+
+// What follows a product: y = relu(y + bias), or a part of that.
+struct Epilogue {
+  const std::byte* bias = nullptr;  // one for each row, contiguous and of the values' dtype
+  bool relu = false;
+
+  explicit operator bool() const { return bias != nullptr || relu; }
+};
+
+// The epilogue as passes of its own.
+void run_epilogue(const Backend& backend, const Matrices& y, const Epilogue& epilogue);
+
+// For serving. Any number of threads may apply one.
+class FrozenOperator {
+ public:
+  explicit FrozenOperator(MatrixView a) : a_(std::move(a)) {}
+  FrozenOperator(const FrozenOperator&) = delete;
+  FrozenOperator& operator=(const FrozenOperator&) = delete;
+  virtual ~FrozenOperator() = default;
+
+  // out = epilogue(A @ x). Operands of a half type are rounded once, at the end.
+  virtual void apply(const Matrices& out, const Matrices& x, const Epilogue& epilogue) const;
+
+ protected:
+  const MatrixView& matrix() const { return a_; }
+
+ private:
+  MatrixView a_;
+};
+
+// All that a Krylov method knows of its matrix. One serves one solve, on contiguous vectors.
+class KrylovOperator {
+ public:
+  KrylovOperator() = default;
+  KrylovOperator(const KrylovOperator&) = delete;
+  KrylovOperator& operator=(const KrylovOperator&) = delete;
+  virtual ~KrylovOperator() = default;
+
+  // out = A x.
+  virtual void apply(const View& out, const View& x) = 0;
+  // The same, and returns the real part of xᴴ out.
+  virtual double apply_and_dot(const View& out, const View& x, VectorOps& vectors) {
+    apply(out, x);
+    return vectors.real_dot(x, out);
+  }
+};
+
+class CsrOperator : public KrylovOperator {
+ public:
+  explicit CsrOperator(MatrixView a) : a_(std::move(a)) {}
+  void apply(const View& out, const View& x) override;
+
+ protected:
+  const MatrixView& matrix() const { return a_; }
+
+ private:
+  MatrixView a_;
+};
+
+}  // namespace spgrad::detail

@@ -1,0 +1,223 @@
+// The thresholds come from spgrad-bench on an Ice Lake Xeon and a Zen EPYC; see CacheSizes.
+#include "src/cpu/spmm/strategy.hpp"
+
+#include <bit>
+
+#include "src/core/parallel.hpp"
+#include "src/cpu/spmm/columns.hpp"
+
+namespace spgrad::detail::cpu {
+namespace {
+
+constexpr std::int64_t max_tiny_work = 1024;  // rows and entries
+constexpr std::int64_t max_tiny_width = 32;
+
+// A row of a panel is summed in registers, and should repay the load of each entry.
+constexpr std::int64_t min_panel_vectors = 2;
+constexpr std::int64_t max_panel_vectors = 8;
+
+// The bytes of x that a pass can go on rereading cheaply: most of a large L2, or some of a near L3.
+constexpr std::int64_t large_l2_tenths = 6;
+constexpr std::int64_t near_l3_budget = 2 << 20;
+
+// Folding copies x and y. Wider items gain less, so they need longer rows to repay that.
+constexpr std::int64_t entries_to_fold_half_lines = 12;
+constexpr std::int64_t entries_to_fold_whole_lines = 40;
+
+// How often each row of x must be read, on average, to repay a copy that has a certain benefit.
+constexpr std::int64_t reads_to_pad = 12;      // no load straddles two lines
+constexpr std::int64_t reads_to_fit_l2 = 20;   // x moves from a distant L3 into L2
+constexpr std::int64_t reads_to_align = 32;    // rows start on a line
+constexpr std::int64_t reads_to_compact = 48;  // x takes less of a near L3
+
+// A long row is a loop so tight that the CPU doesn't look past L2's latency by itself.
+constexpr std::int64_t long_row_entries = 32;
+
+// A thread packs panels for itself, in its own cache, unless that repeats too much work or memory.
+constexpr std::int64_t min_shared_panel_bytes = 128 << 10;
+constexpr std::int64_t max_private_panels_bytes = 16 << 20;
+
+// An operand's strides, without its elements.
+using ColumnLayout = Columns<const std::byte>;
+
+// The problem with its batch folded or not.
+class Planner {
+ public:
+  Planner(const SpmmProblem& problem, const SpmmTraits& traits, bool folds)
+      : problem_(problem),
+        a_(problem.pattern),
+        traits_(traits),
+        folds_(folds),
+        converts_(is_half(problem.x.dtype)),
+        element_(static_cast<std::int64_t>(element_size(math_dtype(problem.x.dtype)))),
+        x_(problem.x, folds),
+        y_(problem.out, folds) {}
+
+  bool must_pack() const { return converts_ || !x_.has_contiguous_rows(); }
+
+  // Asked of the unfolded problem.
+  bool folding_pays() const {
+    if (!problem_.x.has_contiguous_rows() || !problem_.out.has_contiguous_rows()) return true;
+    const std::int64_t item = bytes(x_.count);
+    if (x_.count >= widest_panel() / 2 || item >= 2 * cache_line) return false;
+    if (item < cache_line / 2) return true;
+    const std::int64_t row_length =
+        item < cache_line ? entries_to_fold_half_lines : entries_to_fold_whole_lines;
+    return 2 * a_.nnz >= row_length * (a_.rows + a_.cols);
+  }
+
+  bool packing_pays() const {
+    if (!traits_.caches.leans_on_second_level()) {
+      return x_.count > widest_panel() && is_read(reads_to_compact) && !traits_.is_local &&
+             bytes(a_.cols * widest_panel()) <= panel_budget();
+    }
+    if (bytes(x_.count) <= cache_line / 2) return false;
+    if (bytes(x_.first.row_stride) % cache_line != 0 && is_read(reads_to_align)) return true;
+    if (bytes(x_.count) <= 2 * cache_line) return false;
+    const bool only_a_panel_fits =
+        bytes(a_.cols * x_.count) > panel_budget() && a_.cols * 2 * cache_line <= panel_budget();
+    return only_a_panel_fits && is_read(reads_to_fit_l2) && !traits_.is_local;
+  }
+
+  // The items in an interleaved panel, or 0 if the strides don't allow one.
+  std::int64_t items_to_interleave() const {
+    if (converts_ || bytes(x_.item_width) >= cache_line / 2 || !x_.has_contiguous_items() ||
+        !y_.has_contiguous_items()) {
+      return 0;
+    }
+    // A power of two transposes in whole vectors, and is worth a panel that is a quarter wider.
+    const std::int64_t fit = std::min(fitting_width() * 5 / 4, widest_panel()) / x_.item_width;
+    return static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::min(batch(), fit)));
+  }
+
+  // Narrower vectors pack an item well enough. Items that fill no panel are packed the slow way.
+  bool interleaving_pays() const {
+    const std::int64_t items = has_line_vectors() ? items_to_interleave() : 0;
+    return items > 0 && (batch() % items == 0 || batch() > 4 * items);
+  }
+
+  Strategy plan(Route route) const {
+    Strategy s{};
+    s.route = route;
+    s.folds = folds_;
+    s.packs_x = route != Route::in_place && route != Route::folded_in_place;
+    s.stages_y = converts_ || !y_.has_contiguous_rows();
+    if (route == Route::interleaved) {
+      s.interleaved_items = items_to_interleave();
+      s.panel_width = s.tile_stride = s.interleaved_items * x_.item_width;
+    } else {
+      s.panel_width = s.packs_x || s.stages_y ? fitting_width() : x_.count;
+      s.tile_stride = tile_stride(s.panel_width);
+    }
+    s.panel_stride = padding_pays(s.panel_width) ? round_up(s.panel_width, lanes()) : s.tile_stride;
+    s.threads_to_share = threads_to_share(s);
+    s.traffic = traffic(s);
+    return s;
+  }
+
+ private:
+  std::int64_t lanes() const { return traits_.lanes; }
+  std::int64_t bytes(std::int64_t count) const { return count * element_; }
+  std::int64_t batch() const { return problem_.out.batch; }
+  std::int64_t widest_panel() const { return max_panel_vectors * lanes(); }
+  bool has_line_vectors() const { return bytes(lanes()) == cache_line; }
+  bool is_read(std::int64_t times) const { return a_.nnz >= times * a_.cols; }
+
+  std::int64_t panel_budget() const {
+    const CacheSizes& cache = traits_.caches;
+    return cache.leans_on_second_level() ? cache.second_level * large_l2_tenths / 10
+                                         : near_l3_budget;
+  }
+
+  // Panels of equal width within the budget. One that is a vector over beats two thin ones.
+  std::int64_t fitting_width() const {
+    const std::int64_t fit = panel_budget() / bytes(a_.cols * lanes());
+    const std::int64_t widest = std::clamp(fit, min_panel_vectors, max_panel_vectors) * lanes();
+    if (x_.count <= std::min(widest + lanes(), widest_panel())) return x_.count;
+    return round_up(ceil_div(x_.count, ceil_div(x_.count, widest)), lanes());
+  }
+
+  // Whole vectors, unless they are cache lines and the padding would be much of the row.
+  std::int64_t tile_stride(std::int64_t width) const {
+    if (width < lanes()) return width;
+    const bool is_tight = has_line_vectors() && width < 2 * lanes();
+    return round_up(width, is_tight ? lanes() / 4 : lanes());
+  }
+
+  bool padding_pays(std::int64_t width) const {
+    return has_line_vectors() && is_read(reads_to_pad) && bytes(width) > cache_line / 2 &&
+           bytes(width) < max_padded_lines * cache_line;
+  }
+
+  std::int64_t threads_to_share(const Strategy& s) const {
+    constexpr std::int64_t never = INT64_MAX;
+    if (!s.packs_x) return never;
+    const std::int64_t panel = bytes(a_.cols * s.panel_stride);
+    const bool is_one_pass = (folds_ || batch() == 1) && s.panel_width >= x_.count;
+    if (is_one_pass) return panel >= min_shared_panel_bytes ? 2 : never;
+    return std::max<std::int64_t>(2, max_private_panels_bytes / panel + 1);
+  }
+
+  // The size of x from which the CPU's own prefetching falls behind.
+  std::int64_t prefetch_threshold() const {
+    const std::int64_t l2 = traits_.caches.second_level;
+    if (traits_.caches.leans_on_second_level()) return 6 * l2;  // these look further ahead
+    return a_.nnz >= long_row_entries * a_.rows ? l2 / 4 : l2 * 3 / 2;
+  }
+
+  Traffic traffic(const Strategy& s) const {
+    // Half, because the matrix and other cores have their share of it.
+    const bool from_memory =
+        bytes(batch() * problem_.x.cols * (a_.rows + a_.cols)) > traits_.caches.last_level / 2;
+    const bool x_misses =
+        bytes(a_.cols * s.panel_width) >= prefetch_threshold() || (from_memory && !s.packs_x);
+    return {.prefetch_x = x_misses && !traits_.is_local,
+            .stream_y = from_memory && !s.stages_y && !problem_.epilogue};
+  }
+
+  const SpmmProblem& problem_;
+  const CsrView& a_;
+  const SpmmTraits& traits_;
+  bool folds_;
+  bool converts_;
+  std::int64_t element_;
+  ColumnLayout x_, y_;
+};
+
+bool can_fold(const SpmmProblem& problem) {
+  return problem.out.batch > 1 && problem.values.is_shared();
+}
+
+bool folds(Route route) { return route != Route::in_place && route != Route::packed; }
+
+}  // namespace
+
+bool is_tiny(const SpmmProblem& problem) {
+  const auto& [out, pattern, values, x, epilogue] = problem;
+  return pattern.rows + pattern.nnz <= max_tiny_work && x.cols <= max_tiny_width &&
+         out.batch == 1 && !epilogue && !is_half(values.dtype) && !is_half(out.dtype) &&
+         out.has_contiguous_rows() && x.has_contiguous_rows() && values.has_contiguous_rows();
+}
+
+bool admits(Route route, const SpmmProblem& problem, const SpmmTraits& traits) {
+  if (folds(route) && !can_fold(problem)) return false;
+  const Planner planner(problem, traits, folds(route));
+  if (route == Route::interleaved) return planner.items_to_interleave() > 0;
+  return route == Route::packed || route == Route::folded || !planner.must_pack();
+}
+
+Route choose_route(const SpmmProblem& problem, const SpmmTraits& traits) {
+  const Planner items(problem, traits, false);
+  if (!can_fold(problem) || !items.folding_pays()) {
+    return items.must_pack() || items.packing_pays() ? Route::packed : Route::in_place;
+  }
+  const Planner batch(problem, traits, true);
+  if (batch.interleaving_pays()) return Route::interleaved;
+  return batch.must_pack() || batch.packing_pays() ? Route::folded : Route::folded_in_place;
+}
+
+Strategy plan_route(Route route, const SpmmProblem& problem, const SpmmTraits& traits) {
+  return Planner(problem, traits, folds(route)).plan(route);
+}
+
+}  // namespace spgrad::detail::cpu

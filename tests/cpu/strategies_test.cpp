@@ -1,0 +1,139 @@
+// Every strategy of the sparse × dense product, whichever this machine would choose.
+#include "tests/cpu/targets_and_operands.hpp"
+// Highway's targets come first.
+#include <boost/test/unit_test.hpp>
+#include <set>
+
+#include "sparse/pattern/pattern.hpp"
+#include "src/cpu/spmm/strategy.hpp"
+#include "src/tensor/tensor_impl.hpp"
+#include "tests/backend/reference.hpp"
+
+namespace spgrad::test {
+namespace {
+
+using detail::cpu::Route;
+using detail::cpu::SpmmProblem;
+using detail::cpu::SpmmTraits;
+
+constexpr std::array routes{Route::in_place, Route::packed, Route::folded_in_place, Route::folded,
+                            Route::interleaved};
+
+SpmmTraits zen(std::int64_t element) { return {false, 32 / element, {512 << 10, 32 << 20}}; }
+SpmmTraits ice_lake(std::int64_t element) { return {false, 64 / element, {1280 << 10, 32 << 20}}; }
+
+detail::Matrices matrices_of(const Tensor& x) {
+  const auto& [data, dtype, shape, strides] = detail::view_of(x);
+  return {data, dtype, shape[0], shape[1], shape[2], strides[0], strides[1], strides[2]};
+}
+
+// a @ x for x [batch, rows, columns], into a result that is laid out as `like`.
+struct RawProduct {
+  RawProduct(const CsrTensor& a, const Tensor& dense, const Tensor& like)
+      : entries(a.values().to(detail::math_dtype(a.dtype()))),
+        pattern(parts_of(a).pattern->view()),
+        values(matrices_of(entries.expand({dense.shape()[0], 1, a.nnz()}))),
+        x(matrices_of(dense)),
+        out(matrices_of(like)) {}
+
+  SpmmProblem problem() const { return {out, pattern, values, x, none}; }
+
+  Tensor entries;
+  detail::CsrView pattern;
+  detail::Matrices values, x, out;
+  detail::Epilogue none;
+};
+
+// Runs each route that the operands admit, with each hint on and off, and adds it to `seen`.
+void check_routes(const CsrTensor& a, const Tensor& x, Tensor out, std::set<Route>& seen) {
+  const RawProduct product(a, x, out);
+  const SpmmProblem problem = product.problem();
+  const Tensor expected = empty(out.shape(), {out.dtype()});
+  detail::reference_backend().spmm(matrices_of(expected), product.pattern,
+                                   matrices_of(a.values().expand({x.shape()[0], 1, a.nnz()})),
+                                   product.x);
+
+  const auto element = static_cast<std::int64_t>(element_size(product.values.dtype));
+  for (const SpmmTraits& traits : {zen(element), ice_lake(element)}) {
+    for (const Route route : routes) {
+      if (!admits(route, problem, traits)) continue;
+      seen.insert(route);
+      for (const bool hints : {false, true}) {
+        auto strategy = plan_route(route, problem, traits);
+        strategy.traffic = {.prefetch_x = hints, .stream_y = hints && !strategy.stages_y};
+        if (hints && strategy.packs_x) strategy.threads_to_share = 1;
+        subcase(text(x.shape(), " by route ", static_cast<int>(route), " in ", traits.lanes,
+                     " lanes, hints ", hints),
+                [&] {
+                  out.fill_(99);
+                  run_strategy(strategy, problem);
+                  expect_equal(out, expected);
+                });
+      }
+    }
+  }
+}
+
+template <class T>
+std::set<Route> check_all_routes(DType dtype) {
+  const RestoreRuntime restore;
+  set_num_threads(3);
+  Operands<T> make;
+  const CsrTensor a = make.matrix(150, 70).to(dtype);
+  std::set<Route> seen;
+  for (const Shape& size : std::vector<Shape>{{1, 1}, {1, 150}, {4, 3}, {9, 5}, {37, 2}, {3, 24}}) {
+    const std::int64_t batch = size[0];
+    const std::int64_t n = size[1];
+    const auto stacked = [&](std::int64_t rows) { return make.dense({batch, rows, n}).to(dtype); };
+    const auto side_by_side = [&](std::int64_t rows) {
+      return make.dense({rows, batch, n}).to(dtype).permute({1, 0, 2});
+    };
+    const auto by_column = [&](std::int64_t rows) {
+      return make.dense({batch, n, rows}).to(dtype).transpose();
+    };
+    on_every_target([&] {
+      check_routes(a, stacked(70), stacked(150), seen);
+      check_routes(a, side_by_side(70), side_by_side(150), seen);
+      check_routes(a, by_column(70), stacked(150), seen);
+      check_routes(a, stacked(70), by_column(150), seen);
+    });
+  }
+  return seen;
+}
+
+// The choice for a square float32 matrix, which reads no data.
+Route route_for(const SpmmTraits& traits, std::int64_t size, std::int64_t row_length,
+                std::int64_t batch, std::int64_t n) {
+  const detail::CsrView pattern{size, size, size * row_length, nullptr, nullptr, nullptr};
+  const detail::Matrices values{nullptr, DType::float32, batch, 1, pattern.nnz, 0, 0, 1};
+  const detail::Matrices x{nullptr, DType::float32, batch, size, n, size * n, n, 1};
+  return choose_route({x, pattern, values, x, {}}, traits);
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(spmm_strategies)
+
+BOOST_AUTO_TEST_CASE(every_route_matches_the_reference) {
+  BOOST_TEST(check_all_routes<float>(DType::float32).size() == routes.size());
+  BOOST_TEST(check_all_routes<double>(DType::float64).size() == routes.size());
+}
+
+BOOST_AUTO_TEST_CASE(half_types_take_the_routes_that_convert) {
+  BOOST_TEST((check_all_routes<float>(DType::float16) == std::set{Route::packed, Route::folded}));
+}
+
+BOOST_AUTO_TEST_CASE(the_choice_follows_the_shapes_and_the_processor) {
+  BOOST_TEST((route_for(zen(4), 4045, 24, 1, 32) == Route::in_place));
+  BOOST_TEST((route_for(zen(4), 4045, 24, 4, 64) == Route::in_place));
+  BOOST_TEST((route_for(zen(4), 4045, 24, 4, 5) == Route::folded));
+  BOOST_TEST((route_for(ice_lake(4), 4045, 24, 4, 5) == Route::interleaved));
+  // Only Ice Lake's L3 is so distant that 24 reads repay a copy.
+  BOOST_TEST((route_for(zen(4), 4045, 24, 1, 256) == Route::in_place));
+  BOOST_TEST((route_for(ice_lake(4), 4045, 24, 1, 256) == Route::packed));
+  BOOST_TEST((route_for(zen(4), 4045, 100, 1, 256) == Route::packed));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace spgrad::test
