@@ -1,4 +1,5 @@
-/* spgrad's C API, in C99. Unless a function says otherwise:
+/** @file
+ * spgrad's C API, in C99. Unless a function says otherwise:
  *
  * - It returns a status, and no exception leaves it. A call that fails has written to none of its
  *   outputs and taken ownership of nothing; spgrad_last_error() says why it failed.
@@ -342,8 +343,9 @@ spgrad_status spgrad_num_threads(int32_t* count);
 spgrad_status spgrad_set_allocation_limit(size_t bytes);
 /** That limit, in bytes. */
 spgrad_status spgrad_allocation_limit(size_t* bytes);
-/** Frees the working memory that threads keep between calls, and writes its size to `bytes` unless
- * that is NULL. It may be called at any time. */
+/** Frees the working memory that threads keep between calls, and drops the cached patterns of
+ * sparse sums and products. Writes about how much those held to `bytes`, unless that is NULL. It
+ * may be called at any time. */
 spgrad_status spgrad_release_scratch(size_t* bytes);
 
 /** 1 if device 1, the first GPU, can be used; else 0. */
