@@ -4,7 +4,7 @@ find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS unit_test_framework)
 find_package(Eigen3 REQUIRED NO_MODULE)
 
 file(GLOB inputs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md *.in)
-add_custom_command(OUTPUT pages.c pages.cpp pages.sh
+add_custom_command(OUTPUT pages.c pages.cpp README.sh tutorial.sh
   COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}
     -P ${CMAKE_CURRENT_SOURCE_DIR}/Extract.cmake
   DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${inputs} Extract.cmake Markdown.cmake
@@ -30,13 +30,24 @@ endif()
 spgrad_register_suites(spgrad_docs_tests PREFIX docs/ LABEL docs)
 
 if(BUILD_SHARED_LIBS AND NOT SPGRAD_SANITIZE)
-  add_test(NAME docs/readme COMMAND bash pages.sh
+  add_test(NAME docs/readme COMMAND bash README.sh
     ${CMAKE_CXX_COMPILER} ${PROJECT_SOURCE_DIR} $<TARGET_FILE_DIR:spgrad>)
 else()
   add_test(NAME docs/readme COMMAND ${CMAKE_COMMAND} -E echo
     "Skipped: its commands are for a shared library without sanitizers")
 endif()
+# SPGRAD_INSTALL is declared after this folder, so a first configuration lacks it.
+if(NOT DEFINED SPGRAD_INSTALL)
+  set(SPGRAD_INSTALL ${PROJECT_IS_TOP_LEVEL})
+endif()
+if(SPGRAD_INSTALL AND BUILD_SHARED_LIBS AND NOT SPGRAD_SANITIZE)
+  add_test(NAME docs/tutorial COMMAND bash tutorial.sh
+    ${CMAKE_CXX_COMPILER} ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR})
+else()
+  add_test(NAME docs/tutorial COMMAND ${CMAKE_COMMAND} -E echo
+    "Skipped: it installs a shared library without sanitizers")
+endif()
 add_test(NAME docs/links COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/CheckLinks.cmake)
-set_tests_properties(docs/readme docs/links PROPERTIES
+set_tests_properties(docs/readme docs/tutorial docs/links PROPERTIES
   LABELS docs SKIP_REGULAR_EXPRESSION "Skipped: ")

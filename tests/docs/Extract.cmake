@@ -1,8 +1,9 @@
 # Puts each page's blocks into its settings: cmake -DSOURCE=<root> -DOUTPUT=<folder> -P Extract.cmake
 #
 # A setting, tests/docs/<page>.<kind>.in, is a program in which @<name>@ stands for the page's block
-# of that name. The settings of one kind become one file, pages.<kind>, so that headers are compiled
-# once. A block that no setting takes is an error, unless it is shell or CMake.
+# of that name. The C and the C++ settings each become one file, pages.<kind>, so that headers are
+# compiled once. A shell setting becomes <page>.sh. A block that no setting takes is an error, unless
+# it is shell or CMake.
 include(${CMAKE_CURRENT_LIST_DIR}/Markdown.cmake)
 
 # Appends to pages.<kind>, and adds the blocks that it took to `taken`.
@@ -41,14 +42,17 @@ function(fill setting page kind)
   set(taken "${taken}" PARENT_SCOPE)
 endfunction()
 
-set(kinds c cpp sh)
 foreach(page IN LISTS pages)
   get_filename_component(stem ${page} NAME_WE)
-  foreach(kind IN LISTS kinds)
+  foreach(kind c cpp sh)
     if(EXISTS "${SOURCE}/tests/docs/${stem}.${kind}.in")
       fill(tests/docs/${stem}.${kind}.in ${page} ${kind})
     endif()
   endforeach()
+  if(DEFINED pages.sh)
+    file(WRITE "${OUTPUT}/${stem}.sh" "${pages.sh}")
+    unset(pages.sh)
+  endif()
   foreach(name IN LISTS ${page}/blocks)
     if(NOT ${page}/${name} IN_LIST taken AND NOT name MATCHES "[.](sh|cmake)$")
       message(FATAL_ERROR "${page}:${${page}/${name}/line}: no test has this block; "
@@ -57,6 +61,6 @@ foreach(page IN LISTS pages)
   endforeach()
 endforeach()
 
-foreach(kind IN LISTS kinds)
+foreach(kind c cpp)
   file(WRITE "${OUTPUT}/pages.${kind}" "${pages.${kind}}")
 endforeach()
