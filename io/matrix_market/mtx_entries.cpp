@@ -1,6 +1,5 @@
 #include "io/matrix_market/mtx_entries.hpp"
 
-#include <array>
 #include <complex>
 #include <optional>
 #include <string>
@@ -40,90 +39,121 @@ std::optional<std::string_view> field_of_entries(const LineBlock& block, const M
   if (numbers == 0 || values < 0 || values > 2) return std::nullopt;
   // Two columns that are typed row by row look like complex numbers.
   if (header.format == Format::array && values == 2 && header.cols == 2) return std::nullopt;
-  constexpr std::array<std::string_view, 3> fields{"pattern", "real", "complex"};
-  return fields[values];
+  if (values == 0) return "pattern";
+  return values == 1 ? "real" : "complex";
 }
 
-// All that is not the usual case: odd spellings, and errors. It is kept out of the loop below, and
-// given no scanner, so that the scanner can live in registers.
-struct Unusual {
-  const LineBlock& block;
-  const MtxHeader& header;
-  DType dtype;
+std::string_view keyword_of(Field field) {
+  if (field == Field::pattern) return "pattern";
+  if (field == Field::complex) return "complex";
+  return field == Field::integer ? "integer" : "real";
+}
 
-  [[gnu::noinline]] std::int64_t index(std::string_view word, std::string_view axis,
-                                       std::int64_t line) const {
-    if (word.empty()) reject_layout("ends early", line);
-    const auto position = parse_integer(word, line);
-    if (!position) reject_layout(fmt::format("has {} for its {} index", excerpt(word), axis), line);
+// Takes the words of an entry from a scanner, and rejects what is wrong with them.
+class EntryParser {
+ public:
+  EntryParser(Scanner& scanner, const LineBlock& block, const MtxHeader& header, DType dtype)
+      : scanner_(scanner), block_(block), header_(header), dtype_(dtype) {}
+
+  // The file counts from 1, and the result from 0.
+  std::int32_t index(std::string_view axis, std::int64_t extent) {
+    std::int64_t position = 0;
+    if (!scanner_.plain_number(position)) position = unusual_index(axis);
+    if (position < 1 || position > extent) reject_index(position, axis, extent);
+    return static_cast<std::int32_t>(position - 1);
+  }
+
+  template <class V>
+  V value() {
+    using Part = std::conditional_t<std::is_integral_v<V>, V, double>;
+    if (header_.field == Field::pattern) return V{1};
+    const auto real = number<Part>();
+    if (header_.field != Field::complex) return real;
+    const auto imaginary = number<Part>();
+    if constexpr (std::is_same_v<V, Part>) {
+      if (imaginary == 0) return real;
+      reject(line(), "{} can't hold the imaginary part {}; ask for a complex dtype", name(dtype_),
+             static_cast<double>(imaginary));
+    } else {
+      return {real, imaginary};
+    }
+  }
+
+  void end_line() {
+    if (scanner_.has_word()) reject_count("goes on with " + excerpt(scanner_.word()));
+    scanner_.next_line();
+  }
+
+ private:
+  std::int64_t line() const { return scanner_.line(); }
+
+  template <class Number>
+  Number number() {
+    Number parsed = 0;
+    if (!scanner_.plain_number(parsed)) parsed = unusual_number<Number>();
+    if (!holds(dtype_, parsed)) reject_value(fmt::format("'{}'", parsed), true);
+    return parsed;
+  }
+
+  std::int64_t unusual_index(std::string_view axis) {
+    const std::string_view word = scanner_.word();
+    if (word.empty()) reject_layout("ends early");
+    const auto position = parse_integer(word, line());
+    if (!position) reject_layout(fmt::format("has {} for its {} index", excerpt(word), axis));
     return *position;
   }
 
   template <class Number>
-  [[gnu::noinline]] Number number(std::string_view word, std::int64_t line) const {
-    if (word.empty()) reject_count("ends early", line);
+  Number unusual_number() {
+    const std::string_view word = scanner_.word();
+    if (word.empty()) reject_count("ends early");
     std::optional<Number> parsed;
     if constexpr (std::is_integral_v<Number>) {
-      parsed = parse_integer(word, line);
+      parsed = parse_integer(word, line());
     } else {
-      parsed = parse_real(word, line);
+      parsed = parse_real(word, line());
     }
-    if (!parsed) reject_value(excerpt(word), parse_real(word, line).has_value(), line);
+    if (!parsed) reject_value(excerpt(word), parse_real(word, line()).has_value());
     return *parsed;
   }
 
-  [[noreturn, gnu::noinline]] void reject_index(std::int64_t position, std::string_view axis,
-                                                std::int64_t extent, std::int64_t line) const {
+  [[noreturn]] void reject_index(std::int64_t position, std::string_view axis,
+                                 std::int64_t extent) const {
     if (position == 0) {
-      reject(line,
+      reject(line(),
              "the {} index is 0, but Matrix Market counts from 1; if the file is 0-based, add 1 "
              "to every index",
              axis);
     }
-    reject(line,
+    reject(line(),
            "the {0} index {1} is outside the {2} {0}s that line {3} declares; correct one of the "
            "two lines, and check that rows come before columns",
-           axis, position, extent, header.size_line);
+           axis, position, extent, header_.size_line);
   }
 
-  [[noreturn, gnu::noinline]] void reject_extra(std::string_view word, std::int64_t line) const {
-    reject_count("goes on with " + excerpt(word), line);
-  }
-
-  [[noreturn, gnu::noinline]] void reject_imaginary(double part, std::int64_t line) const {
-    reject(line, "{} can't hold the imaginary part {}; ask for a complex dtype", name(dtype), part);
-  }
-
-  template <class Number>
-  [[noreturn, gnu::noinline]] void reject_number(Number value, std::int64_t line) const {
-    reject_value(fmt::format("'{}'", value), true, line);
-  }
-
-  [[noreturn]] void reject_value(const std::string& shown, bool fits_float64,
-                                 std::int64_t line) const {
+  [[noreturn]] void reject_value(const std::string& shown, bool fits_float64) const {
     std::string_view remedy = "ask for float64";
-    if (header.field == Field::complex || is_complex(dtype)) remedy = "ask for complex128";
-    if (dtype == DType::int32) remedy = "ask for int64 or a floating dtype";
-    if (dtype == DType::int64 && header.field == Field::integer) {
+    if (header_.field == Field::complex || is_complex(dtype_)) remedy = "ask for complex128";
+    if (dtype_ == DType::int32) remedy = "ask for int64 or a floating dtype";
+    if (dtype_ == DType::int64 && header_.field == Field::integer) {
       remedy = "write 'real' for 'integer' in the banner, or ask for float64";
     }
     if (!fits_float64) remedy = "no dtype can, so scale the matrix";
-    reject(line, "{} can't hold the value {}; {}", name(dtype), shown, remedy);
+    reject(line(), "{} can't hold the value {}; {}", name(dtype_), shown, remedy);
   }
 
   // For an entry with too few values or too many.
-  [[noreturn]] void reject_count(const std::string& problem, std::int64_t line) const {
-    const auto field = field_of_entries(block, header);
-    if (!field) reject_layout(problem, line);
-    constexpr std::array<std::string_view, 4> names{"real", "integer", "complex", "pattern"};
-    reject(line,
+  [[noreturn]] void reject_count(const std::string& problem) const {
+    const auto field = field_of_entries(block_, header_);
+    if (!field) reject_layout(problem);
+    reject(line(),
            "the banner is wrong: its field '{}' calls for '{}' on each line, but this entry {}, "
            "and any that follow are like it; write '{}' in the banner",
-           names[static_cast<std::size_t>(header.field)], layout(), problem, *field);
+           keyword_of(header_.field), layout(), problem, *field);
   }
 
-  [[noreturn]] void reject_layout(const std::string& problem, std::int64_t line) const {
-    reject(line,
+  [[noreturn]] void reject_layout(const std::string& problem) const {
+    reject(line(),
            "the entry {}, but the banner calls for '{}' on each line; correct the line, or the "
            "banner's format and field",
            problem, layout());
@@ -131,53 +161,20 @@ struct Unusual {
 
   std::string layout() const {
     std::string words;
-    if (header.format == Format::coordinate) {
-      words = header.object == Object::matrix ? " row column" : " row";
+    if (header_.format == Format::coordinate) {
+      words = header_.object == Object::matrix ? " row column" : " row";
     }
-    if (header.field != Field::pattern) {
-      words += header.field == Field::complex ? " real imaginary" : " value";
+    if (header_.field != Field::pattern) {
+      words += header_.field == Field::complex ? " real imaginary" : " value";
     }
     return words.substr(1);
   }
+
+  Scanner& scanner_;
+  const LineBlock& block_;
+  const MtxHeader& header_;
+  DType dtype_;
 };
-
-// The file counts from 1, and the result from 0.
-std::int32_t take_index(Scanner& scanner, std::string_view axis, std::int64_t extent,
-                        const Unusual& unusual) {
-  std::int64_t position = 0;
-  if (!scanner.plain_index(position)) {
-    position = unusual.index(scanner.word(), axis, scanner.line());
-  }
-  if (position < 1 || position > extent) {
-    unusual.reject_index(position, axis, extent, scanner.line());
-  }
-  return static_cast<std::int32_t>(position - 1);
-}
-
-template <class Number>
-Number take_number(Scanner& scanner, const Unusual& unusual) {
-  Number number = 0;
-  if (!scanner.plain_number(number)) {
-    number = unusual.number<Number>(scanner.word(), scanner.line());
-  }
-  if (!holds(unusual.dtype, number)) unusual.reject_number(number, scanner.line());
-  return number;
-}
-
-template <class V>
-V take_value(Scanner& scanner, Field field, const Unusual& unusual) {
-  using Part = std::conditional_t<std::is_integral_v<V>, V, double>;
-  if (field == Field::pattern) return V{1};
-  const auto real = take_number<Part>(scanner, unusual);
-  if (field != Field::complex) return real;
-  const auto imaginary = take_number<Part>(scanner, unusual);
-  if constexpr (std::is_same_v<V, Part>) {
-    if (imaginary != 0) unusual.reject_imaginary(static_cast<double>(imaginary), scanner.line());
-    return real;
-  } else {
-    return {real, imaginary};
-  }
-}
 
 // Moves past comments and blank lines, and returns their size.
 std::size_t skip_comments(Scanner& scanner) {
@@ -192,9 +189,8 @@ std::size_t skip_comments(Scanner& scanner) {
 }  // namespace
 
 template <class V>
-[[gnu::flatten]] void parse_mtx_entries(const LineBlock& block, const MtxHeader& header,
-                                        DType dtype, const FileLimits& limits,
-                                        BlockEntries<V>& entries) {
+void parse_mtx_entries(const LineBlock& block, const MtxHeader& header, DType dtype,
+                       const FileLimits& limits, BlockEntries<V>& entries) {
   Scanner scanner(block);
   entries.count = 0;
   entries.leading_comment_bytes = skip_comments(scanner);
@@ -205,17 +201,15 @@ template <class V>
   entries.cols.resize(block.line_count);
   entries.values.resize(block.line_count);
 
-  const Unusual unusual{block, header, dtype};
+  EntryParser parser(scanner, block, header, dtype);
   for (std::size_t e = 0; !scanner.done();) {
     if (header.format == Format::coordinate) {
-      entries.rows[e] = take_index(scanner, "row", header.rows, unusual);
-      entries.cols[e] =
-          header.object == Object::matrix ? take_index(scanner, "column", header.cols, unusual) : 0;
+      entries.rows[e] = parser.index("row", header.rows);
+      entries.cols[e] = header.object == Object::matrix ? parser.index("column", header.cols) : 0;
     }
-    entries.values[e] = take_value<V>(scanner, header.field, unusual);
-    if (scanner.has_word()) unusual.reject_extra(scanner.word(), scanner.line());
+    entries.values[e] = parser.value<V>();
+    parser.end_line();
     entries.count = ++e;
-    scanner.next_line();
 
     if (const std::size_t bytes = skip_comments(scanner); bytes > 0) {
       check_comments(bytes, scanner.line() - 1, limits);
