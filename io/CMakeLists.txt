@@ -15,7 +15,6 @@ target_sources(spgrad_objects PRIVATE
   matrix_market/mtx_symmetry.cpp
   matrix_market/mtx_writer.cpp
   matrix_market/numbers.cpp
-  matrix_market/pipeline.cpp
   matrix_market/tar_matrices.cpp
   numpy/npy.cpp
   numpy/npy_header.cpp

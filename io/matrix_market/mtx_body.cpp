@@ -4,6 +4,7 @@
 #include <complex>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <spgrad/runtime.hpp>
 #include <utility>
 #include <vector>
@@ -11,9 +12,10 @@
 #include "io/elements.hpp"
 #include "io/limits.hpp"
 #include "io/matrix_market/mtx_entries.hpp"
-#include "io/matrix_market/pipeline.hpp"
 #include "io/streams/bad_input.hpp"
+#include "src/core/parallel.hpp"
 #include "src/tensor/raw.hpp"
+#include "src/tensor/thread_mode.hpp"
 
 namespace spgrad::detail::io {
 namespace {
@@ -83,27 +85,80 @@ class Collector {
   std::size_t comment_bytes_ = 0;  // since the last entry
 };
 
-// One thread's block, on its way from text to entries. Aligned, as its neighbours are others'.
+// A block on its way from text to entries. A fault waits here until the lines before it have been
+// collected, so that the first one is reported. Aligned, as other threads write to its neighbours.
 template <class V>
 struct alignas(128) Job {
   LineBlock block;
   BlockEntries<V> entries;
+  bool has_text = false;
+  std::exception_ptr failure;
 };
+
+// Fills the jobs of a round while the text lasts. False once it has ended, or can't be read.
+template <class V>
+bool read_round(LineReader& lines, std::vector<Job<V>>& round) {
+  for (Job<V>& job : round) {
+    try {
+      job.has_text = lines.read(job.block);
+    } catch (...) {
+      job.failure = std::current_exception();
+    }
+    if (!job.has_text) return false;
+  }
+  return true;
+}
+
+template <class V>
+void parse_job(Job<V>& job, const MtxHeader& header, DType dtype, const FileLimits& limits) try {
+  if (job.has_text) parse_mtx_entries(job.block, header, dtype, limits, job.entries);
+} catch (...) {
+  job.failure = std::current_exception();
+}
+
+template <class V>
+void collect_round(const std::vector<Job<V>>& round, Collector<V>& collector) {
+  for (const Job<V>& job : round) {
+    if (job.has_text) collector.add(job.entries, job.block.first_line);
+    if (job.failure) std::rethrow_exception(job.failure);
+  }
+}
 
 }  // namespace
 
+// Reading (which may be inflating) and collecting are serial. So each step reads one round of
+// blocks and collects another while the other threads parse the round between them.
 template <class V>
 MtxBody read_mtx_body(LineReader& lines, const MtxHeader& header, DType dtype,
                       const FileLimits& limits) {
   constexpr std::int64_t entries_per_thread = 4096;  // about a block
   const auto threads = static_cast<int>(
       std::clamp<std::int64_t>(header.entries / entries_per_thread, 1, num_threads()));
-  std::vector<Job<V>> jobs(threads);
+  constexpr int tasks_per_thread = 3;  // enough to even out, and few enough to stay in the cache
+  constexpr int read_task = 0, collect_task = 1, first_parse_task = 2;
+  const int blocks = threads * tasks_per_thread - first_parse_task;
+  std::vector<Job<V>> to_read(blocks), to_parse(blocks), to_collect(blocks);
   Collector<V> collector(header, limits);
-  run_pipeline(
-      threads, [&](int i) { return lines.read(jobs[i].block); },
-      [&](int i) { parse_mtx_entries(jobs[i].block, header, dtype, limits, jobs[i].entries); },
-      [&](int i) { collector.add(jobs[i].entries, jobs[i].block.first_line); });
+  const Mode callers_mode = thread_mode;  // the collector makes tensors, on any thread
+
+  bool has_more = true;
+  const auto is_pending = [](const Job<V>& job) { return job.has_text || job.failure; };
+  while (has_more || is_pending(to_parse.front()) || is_pending(to_collect.front())) {
+    parallel_balanced(threads, tasks_per_thread, [&](int /*thread*/, int task) {
+      const ForcedMode mode(callers_mode);
+      if (task == read_task) {
+        has_more = has_more && read_round(lines, to_read);
+      } else if (task == collect_task) {
+        collect_round(to_collect, collector);
+      } else {
+        parse_job(to_parse[task - first_parse_task], header, dtype, limits);
+      }
+    });
+    for (Job<V>& job : to_collect) job.has_text = false;
+    // Each round moves on a stage, and the one that was collected is read into again.
+    to_collect.swap(to_parse);
+    to_parse.swap(to_read);
+  }
   return collector.finish(lines.line());
 }
 
