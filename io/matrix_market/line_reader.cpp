@@ -1,11 +1,15 @@
 #include "io/matrix_market/line_reader.hpp"
 
-#include <algorithm>
+#include <iconv.h>
+
 #include <array>
+#include <cerrno>
+#include <new>
 #include <span>
 
 #include "io/streams/bad_input.hpp"
 #include "io/streams/content.hpp"
+#include "src/core/fork.hpp"
 
 namespace spgrad::detail::io {
 namespace {
@@ -15,18 +19,37 @@ using namespace std::string_view_literals;
 // With its entries, it fits the L2 cache.
 constexpr std::size_t chunk_bytes = std::size_t{1} << 17;
 
-struct Encoding {
-  std::string_view mark;
-  std::size_t unit_bytes;
-  bool big_endian;
-};
+// UTF-32 comes first, as its little-endian mark starts with that of UTF-16. The UCS names convert
+// unit by unit, so a chunk may end anywhere, and glibc needs no module for them.
+constexpr std::array<Encoding, 5> encodings{{{"\xff\xfe\0\0"sv, "UCS-4LE", 4},
+                                             {"\0\0\xfe\xff"sv, "UCS-4BE", 4},
+                                             {"\xff\xfe"sv, "UCS-2LE", 2},
+                                             {"\xfe\xff"sv, "UCS-2BE", 2},
+                                             {"\xef\xbb\xbf"sv, "UTF-8", 1}}};
 
-// UTF-32 comes first, as its little-endian mark starts with that of UTF-16.
-constexpr std::array<Encoding, 5> encodings{{{"\xff\xfe\0\0"sv, 4, false},
-                                             {"\0\0\xfe\xff"sv, 4, true},
-                                             {"\xff\xfe"sv, 2, false},
-                                             {"\xfe\xff"sv, 2, true},
-                                             {"\xef\xbb\xbf"sv, 1, false}}};
+// One character for each code unit, and '?' for a unit that is none, such as a surrogate.
+std::wstring decode(std::span<char> bytes, const Encoding& encoding) {
+  std::wstring characters(bytes.size() / encoding.unit_bytes, L'?');
+  char* in = bytes.data();
+  char* out = reinterpret_cast<char*>(characters.data());
+  std::size_t in_left = bytes.size();
+  std::size_t out_left = characters.size() * sizeof(wchar_t);
+
+  const ForkDelay delay;  // iconv takes a lock
+  iconv_t converter = iconv_open("WCHAR_T", encoding.name);
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
+    if (errno == ENOMEM) throw std::bad_alloc();
+    reject(whole_file, "this system can't convert its {} text; save it as UTF-8", encoding.name);
+  }
+  while (iconv(converter, &in, &in_left, &out, &out_left) == SIZE_MAX && in_left > 0) {
+    in += encoding.unit_bytes;
+    in_left -= encoding.unit_bytes;
+    out += sizeof(wchar_t);
+    out_left -= sizeof(wchar_t);
+  }
+  iconv_close(converter);
+  return characters;
+}
 
 // A CR before an LF becomes a blank, and any other an LF. One at the very end has to wait for
 // the byte after it.
@@ -58,10 +81,9 @@ LineReader::LineReader(ByteSource& source, std::size_t max_line_bytes)
   append_bytes(pending_);
   reject_other_formats(pending_);
   for (const Encoding& encoding : encodings) {
-    if (pending_.starts_with(encoding.mark)) {
-      pending_.erase(0, encoding.mark.size());
-      unit_bytes_ = encoding.unit_bytes;
-      big_endian_ = encoding.big_endian;
+    if (pending_.starts_with(encoding.byte_order_mark)) {
+      pending_.erase(0, encoding.byte_order_mark.size());
+      encoding_ = encoding;
       break;
     }
   }
@@ -129,21 +151,14 @@ bool LineReader::append_bytes(std::string& text) {
 
 // Turns each code unit from `from` on into one char. Only comments have a use for more than ASCII.
 void LineReader::narrow(std::string& text, std::size_t from) const {
-  if (unit_bytes_ == 1) return;
-  if ((text.size() - from) % unit_bytes_ != 0) {
+  if (encoding_.unit_bytes == 1) return;
+  if ((text.size() - from) % encoding_.unit_bytes != 0) {
     reject(whole_file, "its UTF-{} text ends inside a character; copy or download the file again",
-           8 * unit_bytes_);
+           8 * encoding_.unit_bytes);
   }
-  std::size_t end = from;
-  for (std::size_t unit = from; unit < text.size(); unit += unit_bytes_) {
-    std::uint32_t code = 0;
-    for (std::size_t i = 0; i < unit_bytes_; ++i) {
-      const char byte = text[unit + (big_endian_ ? i : unit_bytes_ - 1 - i)];
-      code = code << 8 | static_cast<unsigned char>(byte);
-    }
-    text[end++] = code < 0x80 ? static_cast<char>(code) : '?';
-  }
-  text.resize(end);
+  const std::wstring characters = decode(std::span(text).subspan(from), encoding_);
+  text.resize(from);
+  for (const char32_t c : characters) text += c < 0x80 ? static_cast<char>(c) : '?';
 }
 
 }  // namespace spgrad::detail::io

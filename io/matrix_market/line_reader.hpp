@@ -16,6 +16,12 @@ struct LineBlock {
   std::int64_t line_count = 0;
 };
 
+struct Encoding {
+  std::string_view byte_order_mark;
+  const char* name = "UTF-8";  // to iconv
+  std::size_t unit_bytes = 1;
+};
+
 // Cuts bytes into blocks of lines. It hides how the text was saved: LF, CRLF or CR, a missing last
 // line end, a byte-order mark, and UTF-16 or UTF-32, of which only the ASCII characters survive.
 class LineReader {
@@ -38,8 +44,7 @@ class LineReader {
   std::size_t max_line_bytes_;
   std::string pending_;  // decoded, and not yet handed out
   std::int64_t lines_read_ = 0;
-  std::size_t unit_bytes_ = 1;  // the size of a code unit
-  bool big_endian_ = false;
+  Encoding encoding_;
 };
 
 }  // namespace spgrad::detail::io
