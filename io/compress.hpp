@@ -7,7 +7,7 @@
 namespace spgrad::detail::io {
 
 // Sorts the entries, and sums duplicates in their order. Unlike CooTensor::to_csr it rejects a sum
-// that overflows, and as no gradient has to find its way back, it moves the values without a map.
+// that overflows, and keeps no map for a gradient to find its way back by.
 CsrTensor compress(Entries entries);
 
 }  // namespace spgrad::detail::io

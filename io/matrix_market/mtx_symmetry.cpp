@@ -1,58 +1,36 @@
 #include "io/matrix_market/mtx_symmetry.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
-#include <utility>
 
 #include "io/elements.hpp"
 #include "io/streams/bad_input.hpp"
-#include "src/core/host_memory.hpp"
 #include "src/tensor/raw.hpp"
 
 namespace spgrad::detail::io {
 namespace {
 
-// The entries whose mirror image may be in the file too, sorted, each after its position in the
-// lower triangle. A table of hashes clears most entries, which spares sorting them.
-HostVector<std::pair<std::uint64_t, std::size_t>> suspects(const Entries& entries) {
-  const auto& [shape, rows, cols, values] = entries;
-  const auto position = [&entries](std::size_t i) {
-    const auto [col, row] = std::minmax(entries.rows[i], entries.cols[i]);
-    return static_cast<std::uint64_t>(row) << 32 | static_cast<std::uint64_t>(col);
-  };
-  const auto bits = static_cast<int>(std::bit_width(4 * rows.size()));
-  constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
-  const auto slot = [&](std::size_t i) { return position(i) * golden_ratio >> (64 - bits); };
-
-  constexpr std::uint8_t above = 1, below = 2;
-  HostVector<std::uint8_t> sides(std::size_t{1} << bits, 0);
-  for (std::size_t i = 0; i < rows.size(); ++i) sides[slot(i)] |= rows[i] < cols[i] ? above : below;
-  HostVector<std::pair<std::uint64_t, std::size_t>> found;
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    if (sides[slot(i)] == (above | below)) found.emplace_back(position(i), i);
-  }
-  std::sort(found.begin(), found.end());
-  return found;
-}
-
 // Mirroring a file that holds both triangles would double it, and not mirroring would be a guess.
 void reject_mirrored_pairs(const MtxBody& body) {
   const auto& [shape, rows, cols, values] = body.entries;
-  const auto found = suspects(body.entries);
-  std::size_t earlier = 0;
-  std::size_t later = rows.size();
-  for (std::size_t k = 1; k < found.size(); ++k) {
-    const auto [position, i] = found[k];
-    const auto [previous_position, previous] = found[k - 1];
-    if (position != previous_position || rows[i] == rows[previous] || i > later) continue;
+  Pattern::Coordinates lower_rows(rows.size()), lower_cols(rows.size());
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    lower_rows[i] = std::max(rows[i], cols[i]);
+    lower_cols[i] = std::min(rows[i], cols[i]);
+  }
+  const SortedEntries sorted = sort_entries(shape[0], shape[1], lower_rows, lower_cols);
+  std::int64_t earlier = 0;
+  std::int64_t later = std::ssize(rows);
+  for (std::int64_t k = 1; k < std::ssize(sorted.repeats); ++k) {
+    const std::int64_t previous = (*sorted.order)[k - 1], i = (*sorted.order)[k];
+    if (sorted.repeats[k] == 0 || rows[i] == rows[previous] || i > later) continue;
     earlier = previous;
     later = i;
   }
-  if (later == rows.size()) return;
+  if (later == std::ssize(rows)) return;
   reject(body.lines.line_of(later),
          "the entry ({}, {}) is the mirror image of the one on line {}, so the file holds both "
          "triangles; write 'general' in the banner, or keep one triangle",

@@ -216,15 +216,15 @@ Entries read_arrays(Parts& parts, std::int64_t height, std::int64_t width) {
 // Booleans add up to no more than true. With only the first 1 at each position left, every later
 // sum of duplicates is right, in any layout and dtype.
 void clear_repeated_ones(Entries& entries) {
+  if (is_canonical_list(entries.rows, entries.cols)) return;
+  const auto sorted = sort_entries(entries.shape[0], entries.shape[1], entries.rows, entries.cols);
   auto* const values = elements_of<std::int32_t>(entries.values);
-  HostVector<std::pair<std::int64_t, std::size_t>> ones;  // each after its position
-  ones.reserve(entries.rows.size());
-  for (std::size_t e = 0; e < entries.rows.size(); ++e) {
-    if (values[e] != 0) ones.emplace_back(entries.rows[e] * entries.shape[1] + entries.cols[e], e);
-  }
-  if (!std::is_sorted(ones.begin(), ones.end())) std::sort(ones.begin(), ones.end());
-  for (std::size_t i = 1; i < ones.size(); ++i) {
-    if (ones[i].first == ones[i - 1].first) values[ones[i].second] = 0;
+  bool has_one = false;  // at the current position
+  for (std::int64_t i = 0; i < std::ssize(sorted.repeats); ++i) {
+    std::int32_t& value = values[(*sorted.order)[i]];
+    if (sorted.repeats[i] == 0) has_one = false;
+    if (has_one) value = 0;
+    if (value != 0) has_one = true;
   }
 }
 

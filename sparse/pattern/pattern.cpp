@@ -1,8 +1,12 @@
 #include "sparse/pattern/pattern.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <functional>
 #include <numeric>
 #include <tuple>
+#include <utility>
+#include <vector>
 
 #include "src/core/parallel.hpp"
 
@@ -11,43 +15,78 @@ namespace {
 
 using Span = std::span<const std::int32_t>;
 
-// Where each key's entries would start if they were sorted by key.
-Pattern::Offsets count_offsets(Span keys, std::int64_t extent) {
-  Pattern::Offsets offsets(extent + 1, 0);
-  for (const std::int32_t key : keys) ++offsets[key + 1];
-  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
-  return offsets;
-}
+constexpr double cycles_per_sorted_entry = 10;
 
-// Fills `order` with the entries sorted by (major, minor); duplicates keep their order.
+// A stable counting sort by row, into `order` and `sorted_columns`. Returns the row offsets. Each
+// thread moves one share of the entries, with its own cursor in each row. Threads are added only
+// while there are fewer cursors than entries.
 template <class I>
-void sort_order(std::span<I> order, Span major, Span minor, std::int64_t extent) {
-  if (is_hypersparse(extent, std::ssize(order))) {
-    std::iota(order.begin(), order.end(), I{0});
-    std::sort(order.begin(), order.end(), [&](I a, I b) {
-      return std::tie(major[a], minor[a], a) < std::tie(major[b], minor[b], b);
-    });
-    return;
-  }
-  Pattern::Offsets next = count_offsets(major, extent);
-  for (std::size_t e = 0; e < order.size(); ++e) order[next[major[e]]++] = static_cast<I>(e);
-  const double cost = 50.0 * static_cast<double>(order.size()) / static_cast<double>(extent + 1);
-  parallel_for(extent, cost, [&](std::int64_t first, std::int64_t last) {
-    HostVector<std::pair<std::int32_t, I>> line;  // sorted with its keys, to miss the cache once
-    for (std::int64_t key = first; key < last; ++key) {
-      const std::int64_t begin = key == 0 ? 0 : next[key - 1];
-      line.clear();
-      for (std::int64_t i = begin; i < next[key]; ++i) line.emplace_back(minor[order[i]], order[i]);
-      std::sort(line.begin(), line.end());
-      for (std::int64_t i = begin; i < next[key]; ++i) order[i] = line[i - begin].second;
+Pattern::Offsets group_by_row(std::int64_t height, Span rows, Span columns, std::span<I> order,
+                              Pattern::Coordinates& sorted_columns) {
+  const std::int64_t nnz = std::ssize(rows);
+  const int worth = threads_for(cycles_per_sorted_entry * static_cast<double>(nnz));
+  const auto parts = static_cast<int>(std::clamp<std::int64_t>(nnz / (height + 1), 1, worth));
+  const auto start_of = [&](int part) { return share_begin(nnz, part, parts); };
+
+  std::vector<Pattern::Offsets> cursors(parts);  // that of row r is at r + 1
+  parallel(parts, [&](int part) {
+    cursors[part].assign(height + 1, 0);
+    for (std::int64_t e = start_of(part), end = start_of(part + 1); e < end; ++e) {
+      ++cursors[part][rows[e] + 1];
     }
   });
+  for (std::int64_t row = 0, start = 0; row < height; ++row) {
+    for (Pattern::Offsets& counts : cursors) start += std::exchange(counts[row + 1], start);
+  }
+  parallel(parts, [&](int part) {
+    for (std::int64_t e = start_of(part), end = start_of(part + 1); e < end; ++e) {
+      const std::int64_t place = cursors[part][rows[e] + 1]++;
+      sorted_columns[place] = columns[e];
+      order[place] = static_cast<I>(e);
+    }
+  });
+  return std::move(cursors.back());  // which have stopped at the ends of the rows
 }
 
-std::shared_ptr<IndexMap> sorted_order(Span major, Span minor, std::int64_t extent) {
-  const std::int64_t nnz = std::ssize(major);
-  return std::make_shared<IndexMap>(nnz, nnz, true,
-                                    [&](auto order) { sort_order(order, major, minor, extent); });
+// Sorts the columns of each row, and `order` with them. Returns whether any row has duplicates.
+template <class I>
+bool sort_rows(const Pattern::Offsets& offsets, Pattern::Coordinates& columns, std::span<I> order) {
+  std::atomic<bool> has_duplicates = false;
+  // A row goes to the share that has its first entry.
+  const auto row_from = [&](std::int64_t entry) {
+    return std::ranges::lower_bound(offsets, entry) - offsets.begin();
+  };
+  parallel_for(offsets.back(), cycles_per_sorted_entry, [&](std::int64_t first, std::int64_t last) {
+    HostVector<std::pair<std::int32_t, I>> line;
+    for (std::int64_t row = row_from(first), end_row = row_from(last); row < end_row; ++row) {
+      const std::int64_t begin = offsets[row], end = offsets[row + 1];
+      const std::span keys(columns.data() + begin, columns.data() + end);
+      if (std::ranges::adjacent_find(keys, std::greater_equal()) == keys.end()) continue;
+      line.clear();
+      for (std::int64_t i = begin; i < end; ++i) line.emplace_back(columns[i], order[i]);
+      std::sort(line.begin(), line.end());
+      for (std::int64_t i = begin; i < end; ++i) std::tie(columns[i], order[i]) = line[i - begin];
+      if (!has_duplicates && std::ranges::adjacent_find(keys) != keys.end()) has_duplicates = true;
+    }
+  });
+  return has_duplicates;
+}
+
+// Keeps the first entry at each position of a sorted list. Returns SortedEntries::repeats.
+HostVector<std::uint8_t> remove_duplicates(Pattern::Coordinates& rows, Pattern::Coordinates& cols) {
+  HostVector<std::uint8_t> repeats(rows.size(), 0);
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    repeats[i] = i > 0 && rows[i] == rows[kept - 1] && cols[i] == cols[kept - 1] ? 1 : 0;
+    if (repeats[i] != 0) continue;
+    rows[kept] = rows[i];
+    cols[kept++] = cols[i];
+  }
+  if (kept == rows.size()) return {};
+  rows.resize(kept);
+  cols.resize(kept);
+  cols.shrink_to_fit();
+  return repeats;
 }
 
 Pattern::Coordinates permuted(Span coordinates, const IndexMap& order) {
@@ -64,6 +103,59 @@ void preset(const Lazy<T>& lazy, T& value) {
 }
 
 }  // namespace
+
+Pattern::Offsets count_offsets(Span keys, std::int64_t extent) {
+  Pattern::Offsets offsets(extent + 1, 0);
+  for (const std::int32_t key : keys) ++offsets[key + 1];
+  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+  return offsets;
+}
+
+bool is_canonical_list(Span row_indices, Span columns) {
+  for (std::size_t e = 1; e < columns.size(); ++e) {
+    if (std::tie(row_indices[e - 1], columns[e - 1]) >= std::tie(row_indices[e], columns[e])) {
+      return false;
+    }
+  }
+  return true;
+}
+
+SortedEntries sort_entries(std::int64_t rows, std::int64_t cols, Span row_indices, Span columns) {
+  const std::int64_t nnz = std::ssize(columns);
+  SortedEntries sorted;
+  Pattern::Coordinates sorted_rows, sorted_columns;
+  if (is_hypersparse(rows, nnz)) {  // where counting would cost O(rows)
+    sorted.order = std::make_shared<IndexMap>(nnz, nnz, true, [&]<class I>(std::span<I> order) {
+      std::iota(order.begin(), order.end(), I{0});
+      std::sort(order.begin(), order.end(), [&](I a, I b) {
+        return std::tie(row_indices[a], columns[a], a) < std::tie(row_indices[b], columns[b], b);
+      });
+    });
+    sorted_rows = permuted(row_indices, *sorted.order);
+    sorted_columns = permuted(columns, *sorted.order);
+  } else {
+    Pattern::Offsets offsets;
+    bool has_duplicates = false;
+    sorted_columns.resize(nnz);
+    sorted.order = std::make_shared<IndexMap>(nnz, nnz, true, [&](auto order) {
+      offsets = group_by_row(rows, row_indices, columns, order, sorted_columns);
+      has_duplicates = sort_rows(offsets, sorted_columns, order);
+    });
+    if (!has_duplicates) {
+      sorted.pattern =
+          Pattern::compressed(rows, cols, std::move(offsets), std::move(sorted_columns));
+      return sorted;
+    }
+    sorted_rows = expand_offsets(offsets);
+  }
+  sorted.repeats = remove_duplicates(sorted_rows, sorted_columns);
+  sorted.pattern =
+      is_hypersparse(rows, std::ssize(sorted_rows))
+          ? Pattern::listed(rows, cols, std::move(sorted_rows), std::move(sorted_columns))
+          : Pattern::compressed(rows, cols, count_offsets(sorted_rows, rows),
+                                std::move(sorted_columns));
+  return sorted;
+}
 
 Pattern::Coordinates expand_offsets(std::span<const std::int64_t> offsets) {
   Pattern::Coordinates rows(offsets.back());
@@ -94,12 +186,8 @@ std::shared_ptr<Pattern> Pattern::listed(std::int64_t rows, std::int64_t cols,
                                          Coordinates row_indices, Coordinates columns) {
   row_indices.shrink_to_fit();
   columns.shrink_to_fit();
-  bool ascending = true;
-  for (std::size_t e = 1; e < columns.size() && ascending; ++e) {
-    ascending = std::tie(row_indices[e - 1], columns[e - 1]) < std::tie(row_indices[e], columns[e]);
-  }
   auto pattern = std::make_shared<Pattern>(Key{}, rows, cols, std::move(columns));
-  pattern->is_canonical_ = ascending;
+  pattern->is_canonical_ = is_canonical_list(row_indices, pattern->columns_);
   preset(pattern->row_indices_, row_indices);
   return pattern;
 }
@@ -167,7 +255,7 @@ const Pattern::Compact* Pattern::compact_columns() const {
 
 const Pattern::Derived& Pattern::merged() const {
   return merged_.get([&] {
-    if (swap_of_ == nullptr) return std::make_shared<Derived>(sort_entries());
+    if (swap_of_ == nullptr) return std::make_shared<Derived>(merge_entries());
     const Pattern& source = *swap_of_;
     const Pattern& target = source.canonical().transposed();
     const IndexMap& place = target.transpose_map();
@@ -178,33 +266,17 @@ const Pattern::Derived& Pattern::merged() const {
   });
 }
 
-Pattern::Derived Pattern::sort_entries() const {
-  const auto order = sorted_order(row_indices(), columns_, rows_);
-  Coordinates rows = permuted(row_indices(), *order);
-  Coordinates cols = permuted(columns_, *order);
-  const auto is_new = [&](std::int64_t i, std::int64_t previous) {
-    return i == 0 || rows[i] != rows[previous] || cols[i] != cols[previous];
-  };
-  std::int64_t count = 0;
-  for (std::int64_t i = 0; i < nnz(); ++i) count += is_new(i, i - 1) ? 1 : 0;
-
-  auto map =
-      std::make_shared<IndexMap>(nnz(), count, count == nnz(), [&]<class I>(std::span<I> out) {
-        for (std::int64_t i = 0, slot = -1; i < nnz(); ++i) {
-          if (is_new(i, slot)) ++slot;
-          rows[slot] = rows[i];
-          cols[slot] = cols[i];
-          out[(*order)[i]] = static_cast<I>(slot);
-        }
-      });
-  for (Coordinates* coordinates : {&rows, &cols}) {
-    coordinates->resize(count);
-    coordinates->shrink_to_fit();
-  }
-  const Ptr pattern = is_hypersparse(rows_, count)
-                          ? listed(rows_, cols_, std::move(rows), std::move(cols))
-                          : compressed(rows_, cols_, count_offsets(rows, rows_), std::move(cols));
-  return {pattern.get(), std::move(map), pattern};
+Pattern::Derived Pattern::merge_entries() const {
+  const SortedEntries sorted = sort_entries(rows_, cols_, row_indices(), columns_);
+  const bool is_unique = sorted.repeats.empty();
+  auto map = std::make_shared<IndexMap>(nnz(), sorted.pattern->nnz(), is_unique,
+                                        [&]<class I>(std::span<I> out) {
+                                          for (std::int64_t i = 0, slot = -1; i < nnz(); ++i) {
+                                            if (is_unique || sorted.repeats[i] == 0) ++slot;
+                                            out[(*sorted.order)[i]] = static_cast<I>(slot);
+                                          }
+                                        });
+  return {sorted.pattern.get(), std::move(map), sorted.pattern};
 }
 
 const Pattern::Derived& Pattern::transposition() const {
@@ -222,8 +294,9 @@ Pattern::Derived Pattern::sort_by_column() const {
   std::shared_ptr<Pattern> pattern;
   std::shared_ptr<const IndexMap> map;
   if (is_hypersparse(std::max(rows_, cols_), nnz())) {
-    map = sorted_order(columns_, row_indices(), cols_);
-    pattern = listed(cols_, rows_, permuted(columns_, *map), permuted(row_indices(), *map));
+    const SortedEntries sorted = sort_entries(cols_, rows_, columns_, row_indices());
+    pattern = sorted.pattern;
+    map = sorted.order;
   } else {
     // A counting sort. Rows come in order, so each column ends up sorted.
     Offsets offsets = count_offsets(columns_, cols_);

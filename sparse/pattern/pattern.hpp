@@ -97,7 +97,7 @@ class Pattern : public std::enable_shared_from_this<Pattern> {
 
   const Derived& merged() const;
   const Derived& transposition() const;
-  Derived sort_entries() const;
+  Derived merge_entries() const;
   Derived sort_by_column() const;
 
   std::int64_t rows_, cols_;
@@ -122,6 +122,24 @@ class Pattern : public std::enable_shared_from_this<Pattern> {
   Analyses analyses_;
   PairCache pairs_;
 };
+
+// COO to CSR: what becomes of a list of entries once it is sorted by row and column.
+struct SortedEntries {
+  std::shared_ptr<Pattern> pattern;       // canonical
+  std::shared_ptr<const IndexMap> order;  // the list's entries, sorted; duplicates keep their order
+  // Whether each of `order` has the position of the one before it. Empty if none has.
+  HostVector<std::uint8_t> repeats;
+};
+SortedEntries sort_entries(std::int64_t rows, std::int64_t cols,
+                           std::span<const std::int32_t> row_indices,
+                           std::span<const std::int32_t> columns);
+
+// Whether a list of entries is sorted by row and column, and has no duplicates.
+bool is_canonical_list(std::span<const std::int32_t> row_indices,
+                       std::span<const std::int32_t> columns);
+
+// Where each key's entries would start if they were sorted by key.
+Pattern::Offsets count_offsets(std::span<const std::int32_t> keys, std::int64_t extent);
 
 // A copy of part of a list of rows or columns.
 Pattern::Coordinates coordinates_of(const IndexMap& map, std::int64_t begin, std::int64_t end);
