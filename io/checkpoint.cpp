@@ -34,13 +34,17 @@ Tensor read_pruned(Checkpoint& checkpoint, const std::string& weights_name,
 
 Tensor read_tensor(Checkpoint& checkpoint, std::optional<std::string_view> name) {
   const std::vector<std::string> names = checkpoint.names();
-  const auto has = [&](std::string_view one) { return std::ranges::binary_search(names, one); };
-  if (name && !has(*name)) {
-    const std::string weights = fmt::format("{}_orig", *name);
-    const std::string mask = fmt::format("{}_mask", *name);
-    if (has(weights) && has(mask)) return read_pruned(checkpoint, weights, mask);
+  if (names.empty()) reject(whole_file, "it holds no tensors; check that it is the right file");
+  if (!name) {
+    if (names.size() == 1) return checkpoint.read(names).front();
+    reject(whole_file, "it holds {} tensors; name one of {}", names.size(), some_of(names));
   }
-  return checkpoint.read({choose_name(names, name)}).front();
+  const auto has = [&](std::string_view one) { return std::ranges::binary_search(names, one); };
+  if (has(*name)) return checkpoint.read({std::string(*name)}).front();
+  const std::string weights = fmt::format("{}_orig", *name);
+  const std::string mask = fmt::format("{}_mask", *name);
+  if (!has(weights) || !has(mask)) reject_name(names, *name);
+  return read_pruned(checkpoint, weights, mask);
 }
 
 }  // namespace spgrad::detail::io

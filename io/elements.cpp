@@ -13,38 +13,6 @@
 namespace spgrad::detail::io {
 namespace {
 
-using Kind = ElementType::Kind;
-
-constexpr std::array<ElementType, 15> types{
-    {{"f2", "F16", DType::float16, 2},
-     {"", "BF16", DType::bfloat16, 2},
-     {"f4", "F32", DType::float32, 4},
-     {"f8", "F64", DType::float64, 8},
-     {"c8", "C64", DType::complex64, 8},
-     {"c16", "", DType::complex128, 16},
-     {"i4", "I32", DType::int32, 4},
-     {"i8", "I64", DType::int64, 8},
-     {"b1", "BOOL", DType::int32, 1, Kind::boolean},
-     {"i1", "I8", DType::int32, 1, Kind::small_signed},
-     {"i2", "I16", DType::int32, 2, Kind::small_signed},
-     {"u1", "U8", DType::int32, 1, Kind::unsigned_integer},
-     {"u2", "U16", DType::int32, 2, Kind::unsigned_integer},
-     {"u4", "U32", DType::int64, 4, Kind::unsigned_integer},
-     {"u8", "U64", DType::int64, 8, Kind::unsigned_integer}}};
-
-const ElementType* find_type(std::string_view ElementType::*spelling, std::string_view code) {
-  for (const ElementType& type : types) {
-    if (!code.empty() && type.*spelling == code) return &type;
-  }
-  return nullptr;
-}
-
-void reverse_each(std::span<char> bytes, std::size_t width) {
-  for (std::size_t at = 0; at < bytes.size(); at += width) {
-    std::reverse(bytes.data() + at, bytes.data() + at + width);
-  }
-}
-
 // In place, from the last element back, so that none is overwritten before it is read.
 template <class From, class To>
 void widen_each(char* data, std::size_t count) {
@@ -56,7 +24,7 @@ void widen_each(char* data, std::size_t count) {
   }
 }
 
-void check_uint64(const char* data, std::size_t count) {
+void check_uint64(char* data, std::size_t count) {
   for (std::size_t i = 0; i < count; ++i) {
     std::uint64_t value = 0;
     std::memcpy(&value, data + i * sizeof value, sizeof value);
@@ -65,24 +33,39 @@ void check_uint64(const char* data, std::size_t count) {
   }
 }
 
-// Turns `count` stored elements at `data` into those of the type's dtype, which have room there.
-void decode(char* data, std::size_t count, const ElementType& type, std::endian order) {
-  if (order != std::endian::native) {
-    reverse_each({data, count * type.bytes}, is_complex(type.dtype) ? type.bytes / 2 : type.bytes);
+void widen_booleans(char* data, std::size_t count) {
+  for (char& byte : std::span(data, count)) byte = byte != 0 ? 1 : 0;
+  widen_each<std::uint8_t, std::int32_t>(data, count);
+}
+
+constexpr std::array<ElementType, 15> types{
+    {{"f2", "F16", DType::float16, 2},
+     {"", "BF16", DType::bfloat16, 2},
+     {"f4", "F32", DType::float32, 4},
+     {"f8", "F64", DType::float64, 8},
+     {"c8", "C64", DType::complex64, 8},
+     {"c16", "", DType::complex128, 16},
+     {"i4", "I32", DType::int32, 4},
+     {"i8", "I64", DType::int64, 8},
+     {"b1", "BOOL", DType::int32, 1, widen_booleans},
+     {"i1", "I8", DType::int32, 1, widen_each<std::int8_t, std::int32_t>},
+     {"i2", "I16", DType::int32, 2, widen_each<std::int16_t, std::int32_t>},
+     {"u1", "U8", DType::int32, 1, widen_each<std::uint8_t, std::int32_t>},
+     {"u2", "U16", DType::int32, 2, widen_each<std::uint16_t, std::int32_t>},
+     {"u4", "U32", DType::int64, 4, widen_each<std::uint32_t, std::int64_t>},
+     {"u8", "U64", DType::int64, 8, check_uint64}}};
+
+const ElementType* find_type(std::string_view ElementType::*spelling, std::string_view code) {
+  const auto* found = std::ranges::find(types, code, spelling);
+  return code.empty() || found == types.end() ? nullptr : found;
+}
+
+// The two parts of a complex number keep their places.
+void swap_byte_order(char* data, std::size_t count, const ElementType& type) {
+  const std::size_t width = is_complex(type.dtype) ? type.bytes / 2 : type.bytes;
+  for (std::size_t at = 0; at < count * type.bytes; at += width) {
+    std::reverse(data + at, data + at + width);
   }
-  if (type.kind == Kind::exact) return;
-  if (type.kind == Kind::boolean) {
-    std::replace_if(
-        data, data + count, [](char byte) { return byte != 0; }, char{1});
-  }
-  if (type.kind == Kind::small_signed) {
-    if (type.bytes == 1) return widen_each<std::int8_t, std::int32_t>(data, count);
-    return widen_each<std::int16_t, std::int32_t>(data, count);
-  }
-  if (type.bytes == 1) return widen_each<std::uint8_t, std::int32_t>(data, count);
-  if (type.bytes == 2) return widen_each<std::uint16_t, std::int32_t>(data, count);
-  if (type.bytes == 4) return widen_each<std::uint32_t, std::int64_t>(data, count);
-  check_uint64(data, count);
 }
 
 }  // namespace
@@ -96,9 +79,10 @@ const ElementType* safetensors_type(std::string_view code) {
 }
 
 const ElementType& element_type(DType dtype) {
-  return *std::find_if(types.begin(), types.end(), [&](const ElementType& type) {
-    return type.dtype == dtype && type.kind == Kind::exact;
-  });
+  for (const ElementType& type : types) {
+    if (type.dtype == dtype && type.convert == nullptr) return type;
+  }
+  reject(whole_file, "no file format has {}; convert to another dtype first", name(dtype));
 }
 
 std::int64_t checked_count(const Shape& shape) {
@@ -129,7 +113,8 @@ Tensor read_elements(Stream& stream, const ElementType& type, std::endian order,
     char* next = std::ranges::copy(bytes_of(elements), elements_of<char>(larger)).out;
     elements = larger;
     stream.read_exactly({next, (capacity - done) * type.bytes}, "its data");
-    decode(next, capacity - done, type, order);
+    if (order != std::endian::native) swap_byte_order(next, capacity - done, type);
+    if (type.convert != nullptr) type.convert(next, capacity - done);
     done = capacity;
   }
   return elements;

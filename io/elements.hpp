@@ -15,13 +15,12 @@ namespace spgrad::detail::io {
 
 // How a file stores one element.
 struct ElementType {
-  enum class Kind { exact, boolean, small_signed, unsigned_integer };
-
   std::string_view numpy;        // the descr without its byte order; empty if NumPy has none
   std::string_view safetensors;  // likewise
   DType dtype;                   // what it loads as: the narrowest that holds it
   std::size_t bytes;
-  Kind kind = Kind::exact;  // exact if it is the dtype's own representation
+  // Turns `count` stored elements into the dtype's, which have room at `data`. Null if they are so.
+  void (*convert)(char* data, std::size_t count) = nullptr;
 };
 
 // Each is null for a type that no dtype holds.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <utility>
 
 namespace spgrad::detail::io {
 namespace {
@@ -15,16 +14,6 @@ std::ptrdiff_t likeness(std::string_view a, std::string_view b) {
 }
 
 }  // namespace
-
-std::string choose_name(std::vector<std::string> names, std::optional<std::string_view> wanted) {
-  if (names.empty()) reject(whole_file, "it holds no tensors; check that it is the right file");
-  if (!wanted) {
-    if (names.size() == 1) return names.front();
-    reject(whole_file, "it holds {} tensors; name one of {}", names.size(), some_of(names));
-  }
-  if (std::ranges::find(names, *wanted) == names.end()) reject_name(std::move(names), *wanted);
-  return std::string(*wanted);
-}
 
 void reject_name(std::vector<std::string> names, std::string_view wanted) {
   std::stable_sort(names.begin(), names.end(), [&](const std::string& a, const std::string& b) {

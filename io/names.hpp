@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,9 +7,6 @@
 #include "io/streams/bad_input.hpp"
 
 namespace spgrad::detail::io {
-
-// Which of a file's tensors to load: `wanted`, or without that the only one.
-std::string choose_name(std::vector<std::string> names, std::optional<std::string_view> wanted);
 
 // Rejects a name that is none of `names`, and lists the nearest of those.
 [[noreturn]] void reject_name(std::vector<std::string> names, std::string_view wanted);

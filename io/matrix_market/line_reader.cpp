@@ -78,7 +78,7 @@ std::int64_t count_lines(std::string_view text) {
 
 LineReader::LineReader(ByteSource& source, std::size_t max_line_bytes)
     : source_(&source), max_line_bytes_(max_line_bytes) {
-  append_bytes(pending_);
+  source_->append_to(pending_, chunk_bytes);
   reject_other_formats(pending_);
   for (const Encoding& encoding : encodings) {
     if (pending_.starts_with(encoding.byte_order_mark)) {
@@ -96,7 +96,7 @@ bool LineReader::read(LineBlock& block) {
   // A long line takes many chunks, and each is searched once, but for a CR that ended it.
   for (std::size_t searched = 0;; searched = text.size() - 1) {
     const std::size_t decoded = text.size();
-    if (append_bytes(text)) {
+    if (source_->append_to(text, chunk_bytes) > 0) {
       narrow(text, decoded);
     } else if (text.empty()) {
       return false;
@@ -140,13 +140,6 @@ void LineReader::check_lengths(std::string_view text) const {
     }
     text.remove_prefix(end + 1);
   }
-}
-
-bool LineReader::append_bytes(std::string& text) {
-  const std::size_t before = text.size();
-  text.resize(before + chunk_bytes);
-  text.resize(before + source_->read(std::span(text).subspan(before)));
-  return text.size() > before;
 }
 
 // Turns each code unit from `from` on into one char. Only comments have a use for more than ASCII.

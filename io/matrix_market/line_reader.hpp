@@ -37,7 +37,6 @@ class LineReader {
 
  private:
   void check_lengths(std::string_view text) const;
-  bool append_bytes(std::string& text);
   void narrow(std::string& text, std::size_t from) const;
 
   ByteSource* source_;

@@ -56,7 +56,7 @@ NpyArray read_npy(Stream& stream, const FileLimits& limits) {
   const Tensor array = header.fortran_order ? read_column_major(stream, *type, order, header.shape)
                                             : read_elements(stream, *type, order, header.shape);
   stream.expect_end();
-  return {array, type->kind == ElementType::Kind::boolean};
+  return {array, code == "b1"};
 }
 
 std::string read_npy_word(Stream& stream, const FileLimits& limits) {

@@ -8,6 +8,7 @@
 
 #include "io/elements.hpp"
 #include "io/streams/bad_input.hpp"
+#include "io/streams/content.hpp"
 
 namespace spgrad::detail::io {
 namespace {

@@ -9,8 +9,6 @@
 
 namespace spgrad::detail::io {
 
-inline constexpr std::string_view npy_magic = "\x93NUMPY";
-
 struct NpyHeader {
   std::string descr;  // such as "<f4"
   bool fortran_order = false;

@@ -39,7 +39,8 @@ class HeaderEvents {
   }
 
   bool key(std::string& text) {
-    if (depth_ == 1 || depth_ == 2) (depth_ == 1 ? name_ : field_) = std::move(text);
+    if (depth_ == 1) name_ = text;
+    if (depth_ == 2) field_ = text;
     return true;
   }
 

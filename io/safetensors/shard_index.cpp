@@ -100,26 +100,17 @@ class IndexEvents {
   ShardIndex index_;
 };
 
-std::string read_json_text(Stream& bytes, const FileLimits& limits) {
+}  // namespace
+
+ShardIndex read_shard_index(Stream& bytes, const FileLimits& limits) {
   std::string text;
-  for (std::size_t count = stream_buffer_bytes; count == stream_buffer_bytes;) {
-    const std::size_t before = text.size();
-    text.resize(before + stream_buffer_bytes);
-    count = bytes.read(std::span(text).subspan(before));
-    text.resize(before + count);
+  while (bytes.append_to(text, stream_buffer_bytes) > 0) {
     if (text.size() <= limits.header_bytes) continue;
     reject(whole_file,
            "its JSON is above the limit of {} bytes; if it is a sound safetensors index, raise "
            "FileLimits::header_bytes",
            limits.header_bytes);
   }
-  return text;
-}
-
-}  // namespace
-
-ShardIndex read_shard_index(Stream& bytes, const FileLimits& limits) {
-  const std::string text = read_json_text(bytes, limits);
   IndexEvents events(limits);
   nlohmann::json::sax_parse(std::string_view(text), &events);
   return events.take_index();

@@ -16,8 +16,8 @@ namespace {
 void check_shard_content(ByteSource& bytes) {
   if (bytes.content() == Content::safetensors) return;
   if (bytes.content() == Content::pickle) reject_pickle();
-  std::string start(telling_bytes, '\0');
-  start.resize(bytes.read(start));
+  std::string start;
+  bytes.append_to(start, telling_bytes);
   reject_other_formats(start);
   reject(whole_file,
          "the data is not safetensors; if torch.save wrote it, save the checkpoint again as "

@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "io/numpy/npy_header.hpp"
 #include "io/streams/bad_input.hpp"
 
 namespace spgrad::detail::io {

@@ -8,6 +8,8 @@ namespace spgrad::detail::io {
 
 enum class Content { gzip, zip, tar, npy, safetensors, json, pickle, text };
 
+inline constexpr std::string_view npy_magic = "\x93NUMPY";
+
 // How many of a file's first bytes tell its content: the header of a tar archive.
 inline constexpr std::size_t telling_bytes = 512;
 

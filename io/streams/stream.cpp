@@ -18,6 +18,13 @@ void Stream::skip(std::uint64_t count) {
   }
 }
 
+std::size_t Stream::append_to(std::string& text, std::size_t count) {
+  const std::size_t before = text.size();
+  text.resize(before + count);
+  text.resize(before + read(std::span(text).subspan(before)));
+  return text.size() - before;
+}
+
 void Stream::read_exactly(std::span<char> out, std::string_view part) {
   if (read(out) < out.size()) reject_truncated(part);
 }
@@ -36,9 +43,8 @@ std::string Stream::read_header(std::size_t width, const FileLimits& limits) {
 
   std::string header;
   while (header.size() < length) {
-    const std::size_t before = header.size();
-    header.resize(std::min<std::size_t>(length, before + stream_buffer_bytes));
-    read_exactly(std::span(header).subspan(before), "its header");
+    const std::size_t step = std::min<std::size_t>(length - header.size(), stream_buffer_bytes);
+    if (append_to(header, step) < step) reject_truncated("its header");
   }
   return header;
 }

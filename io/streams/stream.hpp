@@ -28,6 +28,8 @@ class Stream {
   // Moves past `count` bytes of data, by seeking where it can.
   virtual void skip(std::uint64_t count);
 
+  // Reads up to `count` bytes onto the end of `text`, and returns how many came.
+  std::size_t append_to(std::string& text, std::size_t count);
   // Rejects data that ends inside `part`, such as "its header".
   void read_exactly(std::span<char> out, std::string_view part);
   // Reads an unsigned little-endian length of `width` bytes, then a header of that length.
