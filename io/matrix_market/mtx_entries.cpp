@@ -58,7 +58,7 @@ class EntryParser {
   // The file counts from 1, and the result from 0.
   std::int32_t index(std::string_view axis, std::int64_t extent) {
     std::int64_t position = 0;
-    if (!scanner_.plain_number(position)) position = unusual_index(axis);
+    if (!scanner_.plain_index(position)) position = unusual_index(axis);
     if (position < 1 || position > extent) reject_index(position, axis, extent);
     return static_cast<std::int32_t>(position - 1);
   }
@@ -95,7 +95,7 @@ class EntryParser {
     return parsed;
   }
 
-  std::int64_t unusual_index(std::string_view axis) {
+  [[gnu::noinline]] std::int64_t unusual_index(std::string_view axis) {
     const std::string_view word = scanner_.word();
     if (word.empty()) reject_layout("ends early");
     const auto position = parse_integer(word, line());
@@ -104,7 +104,7 @@ class EntryParser {
   }
 
   template <class Number>
-  Number unusual_number() {
+  [[gnu::noinline]] Number unusual_number() {
     const std::string_view word = scanner_.word();
     if (word.empty()) reject_count("ends early");
     std::optional<Number> parsed;
@@ -117,8 +117,8 @@ class EntryParser {
     return *parsed;
   }
 
-  [[noreturn]] void reject_index(std::int64_t position, std::string_view axis,
-                                 std::int64_t extent) const {
+  [[noreturn, gnu::noinline]] void reject_index(std::int64_t position, std::string_view axis,
+                                                std::int64_t extent) const {
     if (position == 0) {
       reject(line(),
              "the {} index is 0, but Matrix Market counts from 1; if the file is 0-based, add 1 "
@@ -131,7 +131,7 @@ class EntryParser {
            axis, position, extent, header_.size_line);
   }
 
-  [[noreturn]] void reject_value(const std::string& shown, bool fits_float64) const {
+  [[noreturn, gnu::noinline]] void reject_value(const std::string& shown, bool fits_float64) const {
     std::string_view remedy = "ask for float64";
     if (header_.field == Field::complex || is_complex(dtype_)) remedy = "ask for complex128";
     if (dtype_ == DType::int32) remedy = "ask for int64 or a floating dtype";
@@ -143,7 +143,7 @@ class EntryParser {
   }
 
   // For an entry with too few values or too many.
-  [[noreturn]] void reject_count(const std::string& problem) const {
+  [[noreturn, gnu::noinline]] void reject_count(const std::string& problem) const {
     const auto field = field_of_entries(block_, header_);
     if (!field) reject_layout(problem);
     reject(line(),
@@ -188,9 +188,11 @@ std::size_t skip_comments(Scanner& scanner) {
 
 }  // namespace
 
+// The usual case is inlined whole, and what is marked noinline stays out of its way.
 template <class V>
-void parse_mtx_entries(const LineBlock& block, const MtxHeader& header, DType dtype,
-                       const FileLimits& limits, BlockEntries<V>& entries) {
+[[gnu::flatten]] void parse_mtx_entries(const LineBlock& block, const MtxHeader& header,
+                                        DType dtype, const FileLimits& limits,
+                                        BlockEntries<V>& entries) {
   Scanner scanner(block);
   entries.count = 0;
   entries.leading_comment_bytes = skip_comments(scanner);

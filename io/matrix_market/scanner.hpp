@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <string_view>
 #include <system_error>
 
@@ -47,6 +48,20 @@ class Scanner {
     skip_blanks();
     const auto [stop, error] = std::from_chars(at_, end_, value);
     if (error != std::errc{} || !ends_word(*stop)) return false;
+    at_ = stop;
+    return true;
+  }
+
+  // The same for digits alone. Indices are most of a file's words, and std::from_chars, which tests
+  // for overflow at every digit, would make loading slower than SciPy's.
+  bool plain_index(std::int64_t& value) {
+    constexpr std::ptrdiff_t most_digits = std::numeric_limits<std::int64_t>::digits10;
+    skip_blanks();
+    const char* stop = at_;
+    std::uint64_t digits = 0;
+    for (; *stop >= '0' && *stop <= '9'; ++stop) digits = 10 * digits + (*stop - '0');
+    if (stop == at_ || stop - at_ > most_digits || !ends_word(*stop)) return false;
+    value = static_cast<std::int64_t>(digits);
     at_ = stop;
     return true;
   }
