@@ -8,7 +8,6 @@ target_sources(spgrad_objects PRIVATE
   names.cpp
   save.cpp
   matrix_market/line_reader.cpp
-  matrix_market/mtx_body.cpp
   matrix_market/mtx_entries.cpp
   matrix_market/mtx_header.cpp
   matrix_market/mtx_reader.cpp
@@ -17,13 +16,10 @@ target_sources(spgrad_objects PRIVATE
   matrix_market/numbers.cpp
   matrix_market/tar_matrices.cpp
   numpy/npy.cpp
-  numpy/npy_header.cpp
   numpy/npz_archive.cpp
   numpy/npz_writer.cpp
   numpy/scipy_matrix.cpp
   safetensors/safetensors.cpp
-  safetensors/safetensors_header.cpp
-  safetensors/shard_index.cpp
   safetensors/shards.cpp
   streams/atomic_file.cpp
   streams/bad_input.cpp

@@ -18,7 +18,6 @@
 #include "io/numpy/npz_archive.hpp"
 #include "io/numpy/scipy_matrix.hpp"
 #include "io/safetensors/safetensors.hpp"
-#include "io/safetensors/shard_index.hpp"
 #include "io/safetensors/shards.hpp"
 #include "io/streams/bad_input.hpp"
 #include "io/streams/byte_source.hpp"
@@ -99,7 +98,7 @@ Stored read_file(const Request& request, Target target) {
       return as_asked(read_tensor(tensors, request.name), request);
     }
     case Content::json: {
-      Shards shards(request.path, read_shard_index(bytes, limits), limits, input.budget);
+      Shards shards(request.path, bytes, limits, input.budget);
       return as_asked(read_tensor(shards, request.name), request);
     }
     case Content::tar:
@@ -180,7 +179,7 @@ std::vector<std::string> names_in(const std::filesystem::path& path, const FileL
       return tensors.names();
     }
     case Content::json:
-      return keys_of(read_shard_index(input.bytes, limits));
+      return Shards(path, input.bytes, limits, input.budget).names();
     case Content::tar:
       return tar_matrix_names(input.bytes, limits);
     default:

@@ -1,15 +1,25 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <spgrad/io.hpp>
 #include <string>
 #include <vector>
 
 #include "io/checkpoint.hpp"
-#include "io/safetensors/safetensors_header.hpp"
 #include "io/streams/stream.hpp"
 
 namespace spgrad::detail::io {
+
+// What a safetensors header says of one tensor. Only its form has been checked.
+struct TensorRecord {
+  std::string dtype;
+  Shape shape;
+  std::uint64_t begin = 0;  // in bytes, from the end of the header
+  std::uint64_t end = 0;
+};
+
+using TensorRecords = std::map<std::string, TensorRecord>;
 
 // A safetensors file: the length of a JSON header, the header, then the tensors' bytes end to end.
 class Safetensors final : public Checkpoint {
