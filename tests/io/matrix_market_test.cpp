@@ -223,6 +223,25 @@ BOOST_AUTO_TEST_CASE(how_the_text_was_saved_makes_no_difference) {
   reads("\n% MatrixMarket file\n%matrixmarket MATRIX Array REAL General\n#\n\n1 1\n%\n\n5\n%", {5});
 }
 
+BOOST_AUTO_TEST_CASE(wide_comments_may_hold_any_code_unit) {
+  for (const std::size_t width : {2, 4}) {
+    for (const bool big_endian : {false, true}) {
+      // A letter, a surrogate pair, each surrogate alone, and no character at all. The period is
+      // odd, so that some chunk ends after each.
+      std::string units;
+      for (const std::uint32_t unit : {0xe9U, 0xd83dU, 0xde00U, 0xde00U, 0xd83dU, 0x20U, ~0U}) {
+        std::string spelling = u32(unit).substr(0, width);
+        if (big_endian) std::ranges::reverse(spelling);
+        units += spelling;
+      }
+      std::string text = widened(single("7 %"), width, big_endian);
+      for (int i = 0; i < 100'000; ++i) text += units;  // within line_bytes, which counts units
+      reads(text, {7});
+      refuses(widened(single("7"), width, big_endian) + units, 3, "is not a number");
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(numbers_are_read_as_programs_write_them) {
   for (const char* spelling : {"1.5D2", "+.15d+3", "1500Q-1", "150.", "00150", "0.15+003"}) {
     reads(single(spelling), {150});
