@@ -1,6 +1,7 @@
 #include "io/matrix_market/numbers.hpp"
 
 #include <algorithm>
+#include <cfenv>
 #include <charconv>
 #include <cstddef>
 #include <limits>
@@ -110,8 +111,11 @@ double parse_non_finite(std::string_view word, std::int64_t line) {
 std::optional<double> parse_real(std::string_view word, std::int64_t line) {
   const auto number = parse_decimal(word);
   if (!number) return parse_non_finite(word, line);
-  const auto value =
-      from_all_chars<double>(number->signed_digits() + 'e' + std::to_string(number->exponent));
+  const std::string text = number->signed_digits() + 'e' + std::to_string(number->exponent);
+  const int hosts_rounding = std::fegetround();  // which std::from_chars would follow
+  std::fesetround(FE_TONEAREST);
+  const auto value = from_all_chars<double>(text);
+  std::fesetround(hosts_rounding);
   if (value || number->whole_digits() > 0) return value;
   return number->negative ? -0.0 : 0.0;
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <boost/test/unit_test.hpp>
+#include <cfenv>
 #include <clocale>
 #include <cmath>
 #include <complex>
@@ -278,6 +279,18 @@ BOOST_AUTO_TEST_CASE(reals_round_to_the_nearest_double) {
     }
   }
   BOOST_TEST(values.size() == words.size());
+}
+
+BOOST_AUTO_TEST_CASE(the_hosts_rounding_mode_plays_no_part) {
+  const fs::path path = file(mtx("array real general", "2 1\n0.1\n3D-1\n"));
+  for (const int mode : {FE_DOWNWARD, FE_UPWARD}) {
+    std::fesetround(mode);
+    const Tensor loaded = load_dense(path);
+    const int mode_after = std::fegetround();
+    std::fesetround(FE_TONEAREST);
+    BOOST_TEST(mode_after == mode);
+    BOOST_CHECK(loaded.to_vector<double>() == std::vector({0.1, 0.3}));
+  }
 }
 
 BOOST_AUTO_TEST_CASE(the_hosts_locale_plays_no_part) {
