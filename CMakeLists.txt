@@ -33,15 +33,17 @@ include(cmake/Targets.cmake)
 include(cmake/Cuda.cmake)
 
 list(PREPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+find_package(FastFloat REQUIRED)
 find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
+find_package(Iconv REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(LibZip REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 set(SPGRAD_DEPENDENCIES
-  fmt::fmt hwy::hwy LibArchive::LibArchive LibZip::LibZip Threads::Threads ZLIB::ZLIB)
+  fmt::fmt hwy::hwy Iconv::Iconv LibArchive::LibArchive LibZip::LibZip Threads::Threads ZLIB::ZLIB)
 
 spgrad_add_objects(spgrad_objects)
 add_subdirectory(src)

@@ -15,9 +15,11 @@ dependencies:
   # The library
   - dlpack
   - eigen
+  - fast_float
   - fmt
   - libarchive
   - libhwy
+  - libiconv
   - libzip
   - nlohmann_json
   - zlib

@@ -31,5 +31,5 @@ target_sources(spgrad_objects PRIVATE
   streams/text_sink.cpp
   streams/zip_reader.cpp
   streams/zip_source.cpp)
-# Header-only, so no installed package needs it.
-target_link_libraries(spgrad_objects PRIVATE nlohmann_json::nlohmann_json)
+# Header-only, so no installed package needs them.
+target_link_libraries(spgrad_objects PRIVATE FastFloat::fast_float nlohmann_json::nlohmann_json)

@@ -83,7 +83,7 @@ CsrTensor compress(Entries entries) {
   if (is_canonical_list(entries.rows, entries.cols)) {
     const auto pattern = Pattern::compressed(height, width, count_offsets(entries.rows, height),
                                              std::move(entries.cols));
-    return from_parts<CsrTensor>(make_parts(Layout::csr, *pattern, entries.values));
+    return from_parts<CsrTensor>(make_parts(SparseLayout::csr, *pattern, entries.values));
   }
   const SortedEntries sorted = sort_entries(height, width, entries.rows, entries.cols);
   sorted.pattern->row_offsets();  // so that a lack of memory for them shows in the loader
@@ -96,7 +96,7 @@ CsrTensor compress(Entries entries) {
     values =
         visit_dtype(values.dtype(), [&]<class T>(T) { return sum_duplicates<T>(sorted, values); });
   }
-  return from_parts<CsrTensor>(make_parts(Layout::csr, *sorted.pattern, values));
+  return from_parts<CsrTensor>(make_parts(SparseLayout::csr, *sorted.pattern, values));
 }
 
 }  // namespace spgrad::detail::io

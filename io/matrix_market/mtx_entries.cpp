@@ -1,6 +1,5 @@
 #include "io/matrix_market/mtx_entries.hpp"
 
-#include <cfenv>
 #include <complex>
 #include <optional>
 #include <string>
@@ -91,7 +90,7 @@ class EntryParser {
   template <class Number>
   Number number() {
     Number parsed = 0;
-    if (!rounds_to_nearest_ || !scanner_.plain_number(parsed)) parsed = unusual_number<Number>();
+    if (!scanner_.plain_number(parsed)) parsed = unusual_number<Number>();
     if (!holds(dtype_, parsed)) reject_value(fmt::format("'{}'", parsed), true);
     return parsed;
   }
@@ -175,7 +174,6 @@ class EntryParser {
   const LineBlock& block_;
   const MtxHeader& header_;
   DType dtype_;
-  bool rounds_to_nearest_ = std::fegetround() == FE_TONEAREST;  // as plain_number needs
 };
 
 // Moves past comments and blank lines, and returns their size.

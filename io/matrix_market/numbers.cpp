@@ -1,8 +1,10 @@
 #include "io/matrix_market/numbers.hpp"
 
+#include <fast_float/fast_float.h>
+
 #include <algorithm>
-#include <cfenv>
 #include <charconv>
+#include <cmath>
 #include <cstddef>
 #include <limits>
 #include <string>
@@ -20,7 +22,7 @@ struct Decimal {
   std::int64_t exponent = 0;
 
   std::int64_t whole_digits() const { return std::ssize(digits) + exponent; }
-  std::string signed_digits() const { return negative ? '-' + digits : digits; }
+  std::string signed_digits() const { return (negative ? "-0" : "0") + digits; }
 };
 
 bool take_one_of(std::string_view& text, std::string_view choices) {
@@ -112,12 +114,9 @@ std::optional<double> parse_real(std::string_view word, std::int64_t line) {
   const auto number = parse_decimal(word);
   if (!number) return parse_non_finite(word, line);
   const std::string text = number->signed_digits() + 'e' + std::to_string(number->exponent);
-  const int hosts_rounding = std::fegetround();  // which std::from_chars would follow
-  std::fesetround(FE_TONEAREST);
-  const auto value = from_all_chars<double>(text);
-  std::fesetround(hosts_rounding);
-  if (value || number->whole_digits() > 0) return value;
-  return number->negative ? -0.0 : 0.0;
+  double value = 0;  // out of range, it becomes an infinity or a zero
+  fast_float::from_chars(text.data(), text.data() + text.size(), value);
+  return std::isfinite(value) ? std::optional(value) : std::nullopt;
 }
 
 std::optional<std::int64_t> parse_integer(std::string_view word, std::int64_t line) {

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <fast_float/fast_float.h>
+
 #include <charconv>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -42,14 +45,17 @@ class Scanner {
     return {begin, static_cast<std::size_t>(at_ - begin)};
   }
 
-  // Takes the next word only if all of it is a number that std::from_chars reads and Number holds.
-  template <class Number>
-  bool plain_number(Number& value) {
+  // Takes the next word only if all of it is a finite number in C's spelling that `value` holds.
+  bool plain_number(double& value) {
+    skip_blanks();
+    const auto [stop, error] = fast_float::from_chars(at_, end_, value);
+    return error == std::errc{} && std::isfinite(value) && end_word_at(stop);
+  }
+
+  bool plain_number(std::int64_t& value) {
     skip_blanks();
     const auto [stop, error] = std::from_chars(at_, end_, value);
-    if (error != std::errc{} || !ends_word(*stop)) return false;
-    at_ = stop;
-    return true;
+    return error == std::errc{} && end_word_at(stop);
   }
 
   // The same for digits alone. Indices are most of a file's words, and std::from_chars, which tests
@@ -60,10 +66,9 @@ class Scanner {
     const char* stop = at_;
     std::uint64_t digits = 0;
     for (; *stop >= '0' && *stop <= '9'; ++stop) digits = 10 * digits + (*stop - '0');
-    if (stop == at_ || stop - at_ > most_digits || !ends_word(*stop)) return false;
+    if (stop == at_ || stop - at_ > most_digits) return false;
     value = static_cast<std::int64_t>(digits);
-    at_ = stop;
-    return true;
+    return end_word_at(stop);
   }
 
   // Moves past the '%' signs that come next, so that the words of a comment can be read.
@@ -77,6 +82,12 @@ class Scanner {
     return c == ' ' || c == '\t' || c == '\v' || c == '\f' || c == '\x1a';
   }
   static bool ends_word(char c) { return c == '\n' || is_blank(c); }
+
+  bool end_word_at(const char* stop) {
+    if (!ends_word(*stop)) return false;
+    at_ = stop;
+    return true;
+  }
 
   void skip_blanks() {
     while (is_blank(*at_)) ++at_;
