@@ -92,8 +92,8 @@ BOOST_AUTO_TEST_CASE(cached_patterns_have_a_budget_and_can_be_released) {
 
   // Results that are asked for again stay, though together they are above that budget.
   const auto add_some = [&] {
-    std::vector<const void*> patterns;
-    for (int i = 0; i < 8; ++i) patterns.push_back((large + small[i]).col_indices().data());
+    std::vector<const void*> patterns(8);
+    for (int i = 0; i < 8; ++i) patterns[i] = (large + small[i]).col_indices().data();
     return patterns;
   };
   const RestoreRuntime restore;
