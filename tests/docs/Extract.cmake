@@ -54,7 +54,7 @@ foreach(page IN LISTS pages)
     unset(pages.sh)
   endif()
   foreach(name IN LISTS ${page}/blocks)
-    if(NOT ${page}/${name} IN_LIST taken AND NOT name MATCHES "[.](sh|cmake)$")
+    if(NOT ${page}/${name} IN_LIST taken AND NOT name MATCHES "[.](sh|cmake|mermaid)$")
       message(FATAL_ERROR "${page}:${${page}/${name}/line}: no test has this block; "
         "put @${name}@ in tests/docs/${stem}.cpp.in")
     endif()
