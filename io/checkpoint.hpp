@@ -6,16 +6,13 @@
 #include <string_view>
 #include <vector>
 
+#include "src/core/interface.hpp"
+
 namespace spgrad::detail::io {
 
 // Dense tensors by name: a safetensors file, the shards of one, or an .npz archive.
-class Checkpoint {
+class Checkpoint : public Interface {
  public:
-  Checkpoint() = default;
-  Checkpoint(const Checkpoint&) = delete;
-  Checkpoint& operator=(const Checkpoint&) = delete;
-  virtual ~Checkpoint() = default;
-
   // Sorted.
   virtual std::vector<std::string> names() const = 0;
   // Takes distinct names from among those. Call it once, as the file may be a pipe.

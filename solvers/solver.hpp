@@ -22,12 +22,9 @@ struct RightHandSide {
 };
 
 // One matrix, prepared for one method. It knows nothing of batches or gradients.
-class Solver {
+class Solver : public Interface {
  public:
   explicit Solver(SquareMatrix matrix) : matrix_(std::move(matrix)) {}
-  Solver(const Solver&) = delete;
-  Solver& operator=(const Solver&) = delete;
-  virtual ~Solver() = default;
 
   // The threads decide which columns share a block, so no column's bits may depend on the others.
   virtual void solve(std::span<RightHandSide> block, Task task) const = 0;

@@ -15,11 +15,9 @@ target_sources(spgrad_objects PRIVATE
   tensor/borrowed.cpp
   tensor/checks.cpp
   tensor/factories.cpp
-  tensor/gather.cpp
   tensor/index_list.cpp
   tensor/print.cpp
   tensor/raw.cpp
-  tensor/reading.cpp
   tensor/storage.cpp
   tensor/tensor.cpp
   tensor/write_gate.cpp)

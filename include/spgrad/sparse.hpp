@@ -164,11 +164,7 @@ class SPGRAD_API AnySparse : public detail::SparseTensor<AnySparse> {
   explicit AnySparse(const detail::SparseParts& parts) : SparseTensor(parts) {}
 };
 
-/// Prints the dtype and shape, then the entries (the first and last of a large tensor).
-SPGRAD_API std::ostream& operator<<(std::ostream& out, const CsrTensor& tensor);
-/// The same, with the entries in their stored order.
-SPGRAD_API std::ostream& operator<<(std::ostream& out, const CooTensor& tensor);
-/// As the tensor that it holds.
+/// Prints the dtype and shape, then the entries in their stored order (the first and last of many).
 SPGRAD_API std::ostream& operator<<(std::ostream& out, const AnySparse& tensor);
 
 // In the constructors, `size` is {rows, columns}, each below 2³¹, and `values` is [batch..., nnz].

@@ -7,19 +7,16 @@
 #include <string>
 #include <string_view>
 
+#include "src/core/interface.hpp"
+
 namespace spgrad::detail::io {
 
 // The size of a buffer between two streams. It belongs on the heap, as a stack may be small.
 inline constexpr std::size_t stream_buffer_bytes = std::size_t{1} << 16;
 
 // Bytes to be read in order: a file, or a member of an archive.
-class Stream {
+class Stream : public Interface {
  public:
-  Stream() = default;
-  Stream(const Stream&) = delete;
-  Stream& operator=(const Stream&) = delete;
-  virtual ~Stream() = default;
-
   // Fills `out`, and returns less than its size only at the end of the data.
   virtual std::size_t read(std::span<char> out) = 0;
   // Rejects `count` more bytes of data if it is plain already that they won't come, or may not.

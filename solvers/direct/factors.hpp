@@ -8,13 +8,8 @@
 namespace spgrad::detail {
 
 // Of a matrix that isn't empty. Any number of threads may use them.
-class Factors {
+class Factors : public Interface {
  public:
-  Factors() = default;
-  Factors(const Factors&) = delete;
-  Factors& operator=(const Factors&) = delete;
-  virtual ~Factors() = default;
-
   // Replaces each column b by A⁻¹ b, or by A⁻ᴴ b.
   virtual void solve_block(std::span<const Column> block, bool adjoint) const = 0;
   void solve(Column b, bool adjoint) const { solve_block({&b, 1}, adjoint); }

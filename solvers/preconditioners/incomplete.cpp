@@ -24,10 +24,7 @@ class IncompleteCholesky final : public Factors {
   bool succeeded() const { return solver_.info() == Eigen::Success; }
 
   void solve_block(std::span<const Column> block, bool /*adjoint*/) const override {
-    for (const Column b : block) {
-      const DenseVector<W> solution = solver_.solve(DenseVector<W>(as_vector<W>(b)));
-      as_vector<W>(b) = solution;
-    }
+    for (const Column b : block) as_vector<W>(b) = solver_.solve(as_vector<W>(b)).eval();
   }
 
  private:
@@ -46,10 +43,7 @@ class IncompleteLu final : public Factors {
   bool succeeded() const { return solver(false).info() == Eigen::Success; }
 
   void solve_block(std::span<const Column> block, bool adjoint) const override {
-    for (const Column b : block) {
-      const DenseVector<W> solution = solver(adjoint).solve(DenseVector<W>(as_vector<W>(b)));
-      as_vector<W>(b) = solution;
-    }
+    for (const Column b : block) as_vector<W>(b) = solver(adjoint).solve(as_vector<W>(b)).eval();
   }
 
  private:

@@ -19,9 +19,12 @@ std::int64_t row_of(const SparseParts& sparse, std::int64_t entry) {
   return std::upper_bound(offsets.begin(), offsets.end(), entry) - offsets.begin() - 1;
 }
 
+}  // namespace
+
 // A heading, then a line for each entry, with its values across the batch.
-std::ostream& print(std::ostream& out, const SparseParts& sparse) {
+std::ostream& operator<<(std::ostream& out, const AnySparse& tensor) {
   const OpScope scope("print");
+  const SparseParts& sparse = parts_of(tensor);
   const char* type = sparse.layout == SparseLayout::csr ? "CsrTensor" : "CooTensor";
   const std::int64_t nnz = sparse.pattern->nnz();
   std::string text =
@@ -36,20 +39,6 @@ std::ostream& print(std::ostream& out, const SparseParts& sparse) {
     text += "\n" + place + elements_text(sparse.values.detach().select(-1, entry), place.size());
   }
   return out << text;
-}
-
-}  // namespace
-
-std::ostream& operator<<(std::ostream& out, const CsrTensor& tensor) {
-  return print(out, parts_of(tensor));
-}
-
-std::ostream& operator<<(std::ostream& out, const CooTensor& tensor) {
-  return print(out, parts_of(tensor));
-}
-
-std::ostream& operator<<(std::ostream& out, const AnySparse& tensor) {
-  return print(out, parts_of(tensor));
 }
 
 }  // namespace spgrad

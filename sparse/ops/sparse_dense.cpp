@@ -7,7 +7,6 @@
 #include "autograd/ops/ops.hpp"
 #include "src/core/strides.hpp"
 #include "src/tensor/checks.hpp"
-#include "src/tensor/gather.hpp"
 #include "src/tensor/raw.hpp"
 #include "src/tensor/write_gate.hpp"
 
@@ -101,7 +100,7 @@ class KernelMatrix {
 
   void transpose() {
     const View& permuted = allocate(permuted_);
-    gather_into(device_, permuted, *values_, entry_dim(), pattern_->transpose_map());
+    raw::gather_into(device_, permuted, *values_, entry_dim(), pattern_->transpose_map());
     pattern_ = &pattern_->transposed();
     values_ = &permuted;
   }
@@ -147,7 +146,7 @@ Tensor canonical_sddmm(const Pattern& pattern, const Tensor& u, const Tensor& w)
 
 UsedRows::UsedRows(Device device, const Operand& x, const Pattern::Compact& compact)
     : Temporary(with_rows(x, compact.used->size()), x.view.dtype, device) {
-  gather_into(device, view(), x.view, row_dim(x), *compact.used);
+  raw::gather_into(device, view(), x.view, row_dim(x), *compact.used);
 }
 
 void run_spmm(Device device, const Operand& out, const Pattern& pattern, const View& values,

@@ -5,7 +5,6 @@
 #include "autograd/engine/recorder.hpp"
 #include "autograd/ops/ops.hpp"
 #include "sparse/ops/parts.hpp"
-#include "sparse/pattern/product_pattern.hpp"
 #include "src/backend/batch.hpp"
 #include "src/core/strides.hpp"
 #include "src/tensor/checks.hpp"

@@ -147,4 +147,9 @@ Pattern::Coordinates coordinates_of(const IndexMap& map, std::int64_t begin, std
 // The row of each entry, from CSR offsets.
 Pattern::Coordinates expand_offsets(std::span<const std::int64_t> offsets);
 
+// The canonical pattern of a @ b. If its values, at `items` × `value_size` bytes an entry, would be
+// above the allocation limit, that is a MemoryError before any of it is allocated.
+Paired product_pattern(const Pattern& a, const Pattern& b, std::size_t items,
+                       std::size_t value_size);
+
 }  // namespace spgrad::detail

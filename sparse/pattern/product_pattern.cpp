@@ -1,13 +1,12 @@
 // A row of the product is the union of some rows of b. Those are held as 64-column words of bits,
 // so that neighbouring columns merge at once, and only words need sorting.
-#include "sparse/pattern/product_pattern.hpp"
-
 #include <algorithm>
 #include <atomic>
 #include <bit>
 #include <numeric>
 #include <spgrad/runtime.hpp>
 
+#include "sparse/pattern/pattern.hpp"
 #include "src/core/parallel.hpp"
 
 namespace spgrad::detail {

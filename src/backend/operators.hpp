@@ -30,31 +30,20 @@ struct Epilogue {
 void run_epilogue(const Backend& backend, const Matrices& y, const Epilogue& epilogue);
 
 // For serving. Any number of threads may apply one.
-class FrozenOperator {
+class FrozenOperator : public Interface {
  public:
   explicit FrozenOperator(MatrixView a) : a_(std::move(a)) {}
-  FrozenOperator(const FrozenOperator&) = delete;
-  FrozenOperator& operator=(const FrozenOperator&) = delete;
-  virtual ~FrozenOperator() = default;
 
   // out = epilogue(A @ x). Operands of a half type are rounded once, at the end.
   virtual void apply(const Matrices& out, const Matrices& x, const Epilogue& epilogue) const;
 
  protected:
-  const MatrixView& matrix() const { return a_; }
-
- private:
   MatrixView a_;
 };
 
 // All that a Krylov method knows of its matrix. One serves one solve, on contiguous vectors.
-class KrylovOperator {
+class KrylovOperator : public Interface {
  public:
-  KrylovOperator() = default;
-  KrylovOperator(const KrylovOperator&) = delete;
-  KrylovOperator& operator=(const KrylovOperator&) = delete;
-  virtual ~KrylovOperator() = default;
-
   // out = A x.
   virtual void apply(const View& out, const View& x) = 0;
   // The same, and returns the real part of xᴴ out.
@@ -70,9 +59,6 @@ class CsrOperator : public KrylovOperator {
   void apply(const View& out, const View& x) override;
 
  protected:
-  const MatrixView& matrix() const { return a_; }
-
- private:
   MatrixView a_;
 };
 

@@ -8,7 +8,7 @@ namespace spgrad::detail {
 
 // The arithmetic of Krylov methods, on contiguous vectors of one size. This class makes it from a
 // back end's kernels; the CPU overrides it with loops that pass over memory once.
-class VectorOps {
+class VectorOps : public Interface {
  public:
   using Coefficient = std::complex<double>;
 
@@ -19,9 +19,6 @@ class VectorOps {
 
   VectorOps(const Backend& backend, View spare, View scalar)
       : backend_(backend), spare_(std::move(spare)), scalar_(std::move(scalar)) {}
-  VectorOps(const VectorOps&) = delete;
-  VectorOps& operator=(const VectorOps&) = delete;
-  virtual ~VectorOps() = default;
 
   void copy(const View& out, const View& x) const { backend_.copy(out, x); }
   // out = p x + q y, out = p x, and out = d x. An input may be the output.

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "src/core/fork.hpp"
+#include "src/core/interface.hpp"
 
 namespace spgrad::detail {
 
@@ -34,12 +35,7 @@ class Lazy {
 
 // Note [Plans]. A plan is what a back end derives from indices to run faster. It never depends on
 // values, so nothing ever invalidates it, and it holds plain buffers, so it serves every mode.
-struct Plan {
-  Plan() = default;
-  Plan(const Plan&) = delete;
-  Plan& operator=(const Plan&) = delete;
-  virtual ~Plan() = default;
-};
+struct Plan : Interface {};
 
 // A place for each back end's plan, owned by whoever owns the indices.
 struct Plans {

@@ -1,26 +1,18 @@
 // The tuned CPU kernels; Backend has their contracts.
 #pragma once
 
-#include "src/backend/backend.hpp"
+#include "src/backend/host_backend.hpp"
 #include "src/cpu/simd/micro_kernels.hpp"
 
 namespace spgrad::detail::cpu {
 
+// The kernels that others are built from.
 void copy(const View& out, const View& x);
 void elementwise(const Formula& formula, const View& out, const View& x, const View& y);
-void sum(const Lines& out, const Lines& x, double divisor);
-void gather(const Lines& out, const Matrices& x, const IndexMap& map);
-// The first rounds after each addition. The second widens where that would matter.
-void scatter(const Lines& out, const Lines& x, const IndexMap& map, bool accumulate);
-void scatter_add(const Lines& out, const Lines& x, const IndexMap& map);
+// It rounds after each addition.
+void plain_scatter(const Lines& out, const Lines& x, const IndexMap& map, bool accumulate);
 
-void dropout(const Lines& out, const Lines& x, const Dropout& dropout);
-void softmax(const Lines& out, const Lines& x, const CsrView* rows, bool logarithm);
-void argmax(const Lines& out, const Lines& x);
-void spmm_extreme(const Extremes& out, const CsrView& pattern, const Matrices& values,
-                  const Matrices& x);
-
-// Of the products only spmm takes half types, and its values may then be float32 already.
+// Of these only spmm takes half types, and its values may then be float32 already.
 void gemm(const Matrices& out, const Matrices& a, const Matrices& b);
 void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values, const Matrices& x,
           const Epilogue& epilogue = {});
@@ -28,9 +20,30 @@ void sddmm(const Matrices& out, const CsrView& pattern, const Matrices& u, const
 void spgemm(const Matrices& out, const SparseProduct<CsrView>& product, const Matrices& u,
             const Matrices& w);
 
-std::unique_ptr<const FrozenOperator> packed_frozen_operator(const MatrixView& a);
-std::unique_ptr<KrylovOperator> packed_krylov_operator(const MatrixView& a);
-std::unique_ptr<VectorOps> fused_vector_ops(const View& spare, const View& scalar);
+class CpuBackend final : public HostBackend {
+ public:
+  void copy(const View& out, const View& x) const override { cpu::copy(out, x); }
+  void elementwise(const Formula& formula, const View& out, const View& x,
+                   const View& y) const override {
+    cpu::elementwise(formula, out, x, y);
+  }
+  void sum(const Lines&, const Lines&, double) const override;
+  void gather(const Lines&, const Matrices&, const IndexMap&) const override;
+  void scatter(const Lines&, const Lines&, const IndexMap&, bool) const override;
+  void dropout(const Lines&, const Lines&, const Dropout&) const override;
+  void softmax(const Lines&, const Lines&, const CsrView*, bool) const override;
+  void argmax(const Lines&, const Lines&) const override;
+  void gemm(const Matrices&, const Matrices&, const Matrices&) const override;
+  void spmm(const Matrices&, const CsrView&, const Matrices&, const Matrices&) const override;
+  void sddmm(const Matrices&, const CsrView&, const Matrices&, const Matrices&) const override;
+  void spmm_extreme(const Extremes&, const CsrView&, const Matrices&,
+                    const Matrices&) const override;
+  void spgemm(const Matrices&, const SparseProduct<CsrView>&, const Matrices&,
+              const Matrices&) const override;
+  std::unique_ptr<const FrozenOperator> frozen_operator(const MatrixView&) const override;
+  std::unique_ptr<KrylovOperator> krylov_operator(const MatrixView&) const override;
+  std::unique_ptr<VectorOps> vector_ops(const View&, const View&) const override;
+};
 
 inline void fill_with_zeros(const Matrices& out) {
   const View view = as_view(out);

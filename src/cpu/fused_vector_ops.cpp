@@ -87,7 +87,7 @@ class FusedVectorOps final : public VectorOps {
 
 }  // namespace
 
-std::unique_ptr<VectorOps> fused_vector_ops(const View& spare, const View& scalar) {
+std::unique_ptr<VectorOps> CpuBackend::vector_ops(const View& spare, const View& scalar) const {
   if (real_dtype(spare.dtype) == DType::float32) {
     return std::make_unique<FusedVectorOps<float>>(spare, scalar);
   }

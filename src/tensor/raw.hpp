@@ -32,5 +32,8 @@ Tensor lost_in_rounding(const Tensor& exact, const Tensor& current);
 // Along `dim`: result[j] = x[map[j]], and result[map[j]] += x[j] into zeros.
 Tensor gather(const Tensor& x, std::size_t dim, const IndexMap& map);
 Tensor scatter_add(const Tensor& x, std::size_t dim, const IndexMap& map);
+// out[j] = x[map[j]] along `dim`, for a contiguous `out`. Its cost follows `out`, not `x`.
+void gather_into(Device device, const View& out, const View& x, std::size_t dim,
+                 const IndexMap& map);
 
 }  // namespace spgrad::detail::raw

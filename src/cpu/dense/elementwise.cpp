@@ -127,7 +127,7 @@ void elementwise(const Formula& formula, const View& out, const View& x, const V
   });
 }
 
-void dropout(const Lines& out, const Lines& x, const Dropout& dropout) {
+void CpuBackend::dropout(const Lines& out, const Lines& x, const Dropout& dropout) const {
   visit_dtype_where<is_floating>(x.dtype, [&]<class T>(T) {
     parallel_for(x.length, 2, [&](std::int64_t begin, std::int64_t end) {
       micro_kernels<T>().drop(reinterpret_cast<T*>(out.data), reinterpret_cast<const T*>(x.data),

@@ -131,15 +131,15 @@ void scatter_lines(const Lines& out, const Lines& x, const IndexMap& map, bool s
 
 }  // namespace
 
-void sum(const Lines& out, const Lines& x, double divisor) {
+void CpuBackend::sum(const Lines& out, const Lines& x, double divisor) const {
   visit_dtype(x.dtype, [&]<class T>(T) { sum_as(reinterpret_cast<T*>(out.data), x, divisor); });
 }
 
-void gather(const Lines& out, const Matrices& x, const IndexMap& map) {
+void CpuBackend::gather(const Lines& out, const Matrices& x, const IndexMap& map) const {
   visit_dtype(x.dtype, [&]<class T>(T) { gather_lines<T>(out, x, map); });
 }
 
-void scatter(const Lines& out, const Lines& x, const IndexMap& map, bool accumulate) {
+void plain_scatter(const Lines& out, const Lines& x, const IndexMap& map, bool accumulate) {
   visit_dtype(x.dtype, [&]<class T>(T) {
     const auto assign = [](T& target, const T& source) { target = source; };
     const auto add = [](T& target, const T& source) {

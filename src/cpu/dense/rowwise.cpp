@@ -82,7 +82,8 @@ void extreme_row(const Extremes& out, const CsrView& pattern, const Matrices& va
 
 }  // namespace
 
-void softmax(const Lines& out, const Lines& x, const CsrView* rows, bool logarithm) {
+void CpuBackend::softmax(const Lines& out, const Lines& x, const CsrView* rows,
+                         bool logarithm) const {
   constexpr double cost_per_element = 6;
   visit_dtype_where<is_real_floating>(x.dtype, [&]<class T>(T) {
     T* y = reinterpret_cast<T*>(out.data);
@@ -107,7 +108,7 @@ void softmax(const Lines& out, const Lines& x, const CsrView* rows, bool logarit
   });
 }
 
-void argmax(const Lines& out, const Lines& x) {
+void CpuBackend::argmax(const Lines& out, const Lines& x) const {
   visit_dtype_where<is_ordered>(x.dtype, [&]<class T>(T) {
     parallel_for(x.outer * x.inner, 3 * static_cast<double>(x.length),
                  [&](std::int64_t begin, std::int64_t end) {
@@ -119,8 +120,8 @@ void argmax(const Lines& out, const Lines& x) {
   });
 }
 
-void spmm_extreme(const Extremes& out, const CsrView& pattern, const Matrices& values,
-                  const Matrices& x) {
+void CpuBackend::spmm_extreme(const Extremes& out, const CsrView& pattern, const Matrices& values,
+                              const Matrices& x) const {
   visit_dtype_where<is_ordered>(x.dtype, [&]<class T>(T) {
     for_each_block(pattern, x.batch, 2 * static_cast<double>(x.cols),
                    [&](std::int64_t item, std::int64_t first, std::int64_t last) {

@@ -43,18 +43,21 @@ Lines moved_to(Lines lines, const Matrices& memory) {
 void add_in(DType wide, const Lines& out, const Lines& x, const IndexMap& map) {
   const Staged wide_out(as_row(out), wide);
   const Staged wide_x(as_row(x), wide);
-  scatter(moved_to(out, wide_out.load()), moved_to(x, wide_x.load()), map, true);
+  plain_scatter(moved_to(out, wide_out.load()), moved_to(x, wide_x.load()), map, true);
   wide_out.store();
 }
 
 }  // namespace
 
-void scatter_add(const Lines& out, const Lines& x, const IndexMap& map) {
-  if (map.injective() || total_dtype(out.dtype) == out.dtype) return scatter(out, x, map, true);
+void CpuBackend::scatter(const Lines& out, const Lines& x, const IndexMap& map,
+                         bool accumulate) const {
+  if (!accumulate || map.injective() || total_dtype(out.dtype) == out.dtype) {
+    return plain_scatter(out, x, map, accumulate);
+  }
   const auto& repeats = static_cast<const Repeats&>(
       map.plans().cpu.get([&] { return std::make_shared<Repeats>(map); }));
   const DType wide = repeats.are_many ? total_dtype(out.dtype) : math_dtype(out.dtype);
-  if (wide == out.dtype) return scatter(out, x, map, true);
+  if (wide == out.dtype) return plain_scatter(out, x, map, true);
   if (!is_hypersparse(map.range(), map.size())) return add_in(wide, out, x, map);
 
   // Only the lines that are written are converted.
@@ -64,7 +67,7 @@ void scatter_add(const Lines& out, const Lines& x, const IndexMap& map) {
   const Lines written{memory.data(), out.dtype, out.outer, used->size(), out.inner};
   gather(written, out.as_matrices(), *used);
   add_in(wide, written, x, *ranks);
-  scatter(out, written, *used, false);
+  plain_scatter(out, written, *used, false);
 }
 
 }  // namespace spgrad::detail::cpu

@@ -1,10 +1,4 @@
 // Copies of a matrix: row by row, or transposed in registers.
-// Included by dispatch.cpp once for each instruction set.
-
-HWY_BEFORE_NAMESPACE();
-namespace spgrad::detail::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 // See Note [Overlapping tails].
 template <class T, std::size_t lanes = hn::MaxLanes(hn::ScalableTag<T>())>
@@ -173,6 +167,3 @@ void copy(Strided2d<T> out, Strided2d<const T> x, std::int64_t rows, std::int64_
   }
   portable::copy(out, x, rows, cols);
 }
-
-}  // namespace spgrad::detail::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();

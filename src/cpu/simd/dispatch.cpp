@@ -15,6 +15,11 @@
 #if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
 #include <hwy/contrib/math/math-inl.h>
 
+HWY_BEFORE_NAMESPACE();
+namespace spgrad::detail::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
 #include "src/cpu/simd/functions.inl"
 #include "src/cpu/simd/gemm.inl"
 #include "src/cpu/simd/halves.inl"
@@ -27,6 +32,9 @@
 #include "src/cpu/simd/spmm_supernodes.inl"
 // Last, as it chooses among them.
 #include "src/cpu/simd/spmm.inl"
+
+}  // namespace spgrad::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
 #endif
 
 namespace spgrad::detail::cpu::HWY_NAMESPACE {

@@ -1,10 +1,4 @@
 // Elementwise functions. Highway's hold for finite arguments in a range, so the rest is added here.
-// Included by dispatch.cpp once for each instruction set.
-
-HWY_BEFORE_NAMESPACE();
-namespace spgrad::detail::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 template <class D, class V>
 HWY_INLINE V whole_exp(D d, V x) {
@@ -93,6 +87,3 @@ template <class T>
 HWY_FLATTEN void drop(T* out, const T* x, std::int64_t begin, std::int64_t end, Dropout dropout) {
   portable::drop(out, x, begin, end, dropout);
 }
-
-}  // namespace spgrad::detail::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();

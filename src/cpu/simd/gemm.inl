@@ -1,10 +1,4 @@
 // Dense × dense. A tile of six rows by two vectors stays in registers.
-// Included by dispatch.cpp once for each instruction set.
-
-HWY_BEFORE_NAMESPACE();
-namespace spgrad::detail::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 template <int height, class T>
 HWY_INLINE void gemm_tile(Rows<T> c, Rows<const T> a, const T* panel, std::int64_t depth) {
@@ -43,6 +37,3 @@ void gemm(Rows<T> c, Rows<const T> a, const T* panel, std::int64_t rows, std::in
     if (r < rows) gemm<T, shorter>({c[r], c.stride}, {a[r], a.stride}, panel, rows - r, depth);
   }
 }
-
-}  // namespace spgrad::detail::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();

@@ -1,10 +1,4 @@
 // Conversions between float32 and the half types.
-// Included by dispatch.cpp once for each instruction set.
-
-HWY_BEFORE_NAMESPACE();
-namespace spgrad::detail::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 // Highway's emulation, where there is no instruction, mishandles infinities and NaN.
 constexpr bool converts_float16 = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2;
@@ -74,6 +68,3 @@ constexpr HalfKernels<Half> half_table() {
     return portable::half_kernels<Half>;
   }
 }
-
-}  // namespace spgrad::detail::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();

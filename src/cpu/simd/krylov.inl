@@ -1,10 +1,5 @@
 // The passes of Krylov methods over a piece of their vectors; src/backend/vector_ops.hpp says
-// what each does. Included by dispatch.cpp once for each instruction set.
-
-HWY_BEFORE_NAMESPACE();
-namespace spgrad::detail::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
+// what each does.
 
 template <class T>
 T dot(const T* x, const T* y, std::int64_t count) {
@@ -60,6 +55,3 @@ void update_direction(T* x, T* p, T alpha, T beta, const T* weights, const T* z,
   portable::update_direction(x + i, p + i, alpha, beta, weights != nullptr ? weights + i : nullptr,
                              z + i, count - i);
 }
-
-}  // namespace spgrad::detail::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();

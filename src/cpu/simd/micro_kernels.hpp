@@ -77,17 +77,6 @@ struct SliceRun {
 };
 
 template <class T>
-struct Finish {
-  const T* bias;  // one for each row, or null
-  bool relu;
-
-  // For the rows from `row` on.
-  Finish(const Epilogue& epilogue, std::int64_t row)
-      : bias(epilogue.bias != nullptr ? reinterpret_cast<const T*>(epilogue.bias) + row : nullptr),
-        relu(epilogue.relu) {}
-};
-
-template <class T>
 using VectorFunction = void (*)(T* out, const T* x, std::int64_t count);
 
 template <class T>
@@ -108,8 +97,9 @@ struct MicroKernels {
   VectorFunction<T> (*function)(Op op);
   void (*drop)(T* out, const T* x, std::int64_t begin, std::int64_t end, Dropout dropout);
 
-  // y = relu(y + bias), or the part of that which is asked for.
-  void (*finish)(Rows<T> y, std::int64_t rows, std::int64_t width, const Finish<T>& how) = nullptr;
+  // The epilogue, for rows of the product from `first_row` on.
+  void (*finish)(Rows<T> y, std::int64_t rows, std::int64_t width, const Epilogue& how,
+                 std::int64_t first_row) = nullptr;
   // Adds each entry's term to its row of `totals`.
   void (*spmv)(T* totals, const SliceRun& run, const T* values, const T* x) = nullptr;
 
@@ -215,14 +205,16 @@ void drop(T* out, const T* x, std::int64_t begin, std::int64_t end, Dropout drop
 }
 
 template <class T>
-void finish(Rows<T> y, std::int64_t rows, std::int64_t width, const Finish<T>& how) {
+void finish(Rows<T> y, std::int64_t rows, std::int64_t width, const Epilogue& how,
+            std::int64_t first_row) {
+  const auto* biases = reinterpret_cast<const T*>(how.bias);
   // Rows that follow each other make one long loop.
   const bool is_dense = y.stride == width;
-  if (how.bias != nullptr && is_dense && width == 1) {
-    for (std::int64_t r = 0; r < rows; ++r) y.data[r] = y.data[r] + how.bias[r];
-  } else if (how.bias != nullptr) {
+  if (biases != nullptr && is_dense && width == 1) {
+    for (std::int64_t r = 0; r < rows; ++r) y.data[r] = y.data[r] + biases[first_row + r];
+  } else if (biases != nullptr) {
     for (std::int64_t r = 0; r < rows; ++r) {
-      const T bias = how.bias[r];
+      const T bias = biases[first_row + r];
       for (std::int64_t c = 0; c < width; ++c) y[r][c] = y[r][c] + bias;
     }
   }

@@ -1,10 +1,4 @@
 // Dot products at the entries of a pattern, four at a time, whichever rows they are in.
-// Included by dispatch.cpp once for each instruction set.
-
-HWY_BEFORE_NAMESPACE();
-namespace spgrad::detail::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr int sample_group = 4;
 
@@ -104,6 +98,3 @@ void sddmm(T* out, const RowBlock& block, const std::uint8_t* entry_rows, Rows<c
   sample_entries<D, false>(totals, last_rows, last_columns, u, v, depth, counted_twice);
   for (int j = 0; j < sample_group && e + j < end; ++j) out[e + j] = totals[j];
 }
-
-}  // namespace spgrad::detail::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();

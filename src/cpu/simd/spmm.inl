@@ -1,11 +1,5 @@
 // Sparse × dense. A strip of an output row stays in registers across the row's entries. Each entry
 // loads a row of x, so the limit is the cache that holds x and not the arithmetic.
-// Included by dispatch.cpp once for each instruction set.
-
-HWY_BEFORE_NAMESPACE();
-namespace spgrad::detail::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 // The column of an entry far enough on for its row of x to arrive in time.
 HWY_INLINE std::int64_t column_ahead(const RowBlock& block, std::int64_t entry) {
@@ -145,6 +139,3 @@ void spmm(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x, st
   }
   spmm_strips<lanes, false>(y, block, values, x, width, traffic);
 }
-
-}  // namespace spgrad::detail::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();

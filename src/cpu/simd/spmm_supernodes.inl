@@ -1,10 +1,4 @@
 // Sparse × dense for a pattern whose rows come in groups with the same columns.
-// Included by dispatch.cpp once for each instruction set.
-
-HWY_BEFORE_NAMESPACE();
-namespace spgrad::detail::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 // GCC would otherwise repeat the load in each multiply-add.
 template <class Vector>
@@ -102,6 +96,3 @@ HWY_NOINLINE HWY_FLATTEN void spmm_strip_of_supernodes(Rows<T> y, const RowBlock
     if (block.supernodes[r] == 3) multiply_group(std::integral_constant<int, 3>());
   }
 }
-
-}  // namespace spgrad::detail::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();

@@ -1,14 +1,8 @@
-// Products with one vector. They load x element by element: gather instructions ran at half the
-// speed on Ice Lake. Included by dispatch.cpp once for each instruction set.
+// Products with one vector.
 //
 // x is gathered by plain loads into 128-bit vectors, which is about twice as fast as a gather
 // instruction, and several times where microcode has slowed those. Highway can't say that, so these
 // are the compiler's own vector types.
-
-HWY_BEFORE_NAMESPACE();
-namespace spgrad::detail::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 template <class T>
 struct Quad {
@@ -93,9 +87,7 @@ void spmv(T* totals, const SliceRun& run, const T* values, const T* x) {
 
 // The plain loop, for the compiler to vectorise at this instruction set's width.
 template <class T>
-HWY_FLATTEN void finish(Rows<T> y, std::int64_t rows, std::int64_t width, const Finish<T>& how) {
-  portable::finish(y, rows, width, how);
+HWY_FLATTEN void finish(Rows<T> y, std::int64_t rows, std::int64_t width, const Epilogue& how,
+                        std::int64_t first_row) {
+  portable::finish(y, rows, width, how, first_row);
 }
-
-}  // namespace spgrad::detail::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();

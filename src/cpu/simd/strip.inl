@@ -1,10 +1,4 @@
 // The part of a row that sparse × dense keeps in registers.
-// Included by dispatch.cpp once for each instruction set.
-
-HWY_BEFORE_NAMESPACE();
-namespace spgrad::detail::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 // Note [Overlapping tails]. A width that isn't a whole number of vectors ends with a vector that
 // overlaps the one before it, and a width below one vector uses narrower ones. So nothing is
@@ -90,6 +84,3 @@ struct Strip {
            (reinterpret_cast<std::uintptr_t>(y.data) | bytes) % cache_line == 0;
   }
 };
-
-}  // namespace spgrad::detail::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();

@@ -26,7 +26,7 @@ class FusedFrozen : public FrozenOperator {
   }
 
   void apply(const Matrices& out, const Matrices& x, const Epilogue& epilogue) const override {
-    spmm(out, matrix().pattern, matrix().values_for(out.batch), x, epilogue);
+    spmm(out, a_.pattern, a_.values_for(out.batch), x, epilogue);
   }
 };
 
@@ -44,7 +44,7 @@ class SlicedFrozen final : public FusedFrozen {
     const Staged column(x, dtype_of<T>(),
                         is_half(x.dtype) || !x.transposed().has_contiguous_rows());
     slices_.spmv(reinterpret_cast<const T*>(column.load().data), [&](const auto& part) {
-      if (epilogue) kernels.finish({part.totals, 1}, part.rows, 1, {epilogue, part.first_row});
+      if (epilogue) kernels.finish({part.totals, 1}, part.rows, 1, epilogue, part.first_row);
       kernels.copy({&y.at<T>(0, part.first_row, 0), 0, y.row_stride}, {part.totals, 0, 1}, 1,
                    part.rows);
     });
@@ -62,7 +62,7 @@ class SlicedKrylov final : public CsrOperator {
 
   void apply(const View& out, const View& x) override {
     if (++products_ == products_before_packing) {
-      slices_.emplace(matrix().pattern, elements_of<T>(matrix().values));
+      slices_.emplace(a_.pattern, elements_of<T>(a_.values));
       dots_.resize(slices_->windows());
     }
     if (!slices_) return CsrOperator::apply(out, x);
@@ -97,11 +97,11 @@ std::unique_ptr<Base> make_operator(const MatrixView& a) {
 
 }  // namespace
 
-std::unique_ptr<const FrozenOperator> packed_frozen_operator(const MatrixView& a) {
+std::unique_ptr<const FrozenOperator> CpuBackend::frozen_operator(const MatrixView& a) const {
   return make_operator<FrozenOperator, SlicedFrozen, FusedFrozen>(a);
 }
 
-std::unique_ptr<KrylovOperator> packed_krylov_operator(const MatrixView& a) {
+std::unique_ptr<KrylovOperator> CpuBackend::krylov_operator(const MatrixView& a) const {
   return make_operator<KrylovOperator, SlicedKrylov, CsrOperator>(a);
 }
 

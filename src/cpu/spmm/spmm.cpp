@@ -107,7 +107,7 @@ class Product {
         if (!strategy_.stages_y) y = y_.rows_at(at.group, block.first_row, at.col);
       }
       kernel(y, block, values, x, at.width, strategy_.traffic);
-      if (epilogue_) kernels_.finish(y, block.count, at.width, {epilogue_, block.first_row});
+      if (epilogue_) kernels_.finish(y, block.count, at.width, epilogue_, block.first_row);
       if (!strategy_.stages_y) continue;
       staged += block.count;
       if (staged < min_staged_rows && index + 1 < last) continue;

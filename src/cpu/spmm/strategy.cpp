@@ -98,7 +98,6 @@ class Planner {
 
   Strategy plan(Route route) const {
     Strategy s{};
-    s.route = route;
     s.folds = folds_;
     s.packs_x = route != Route::in_place && route != Route::folded_in_place;
     s.stages_y = converts_ || !y_.has_contiguous_rows();

@@ -35,7 +35,6 @@ enum class Route {
 };
 
 struct Strategy {
-  Route route;
   bool folds, packs_x;
   bool stages_y;                   // results pass through a tile in scratch memory
   std::int64_t interleaved_items;  // in a panel; 0 on other routes
