@@ -112,13 +112,11 @@ class Layer {
     if (bias != nullptr && (bias->dtype != dtype || !is_contiguous(*bias))) {
       bias = &plain_bias.emplace(*bias, dtype, device).view();
     }
-    std::optional<UsedRows> used;
-    if (const auto* compact = a.pattern->compact_columns()) {
-      used.emplace(device, Operand{x, form_}, *compact);
-    }
+    const auto* compact = a.pattern->compact_columns();
     const Epilogue epilogue{bias != nullptr ? bias->data : nullptr, relu};
-    for_each_batch({out, form_}, {view_of(a.values), Form::row}, {used ? used->view() : x, form_},
-                   [&](const Matrices& y, const Matrices& /*values*/, const Matrices& dense) {
+    for_each_batch({out, form_}, {view_of(a.values), Form::row},
+                   {compact != nullptr ? UsedRows(device, {x, form_}, *compact).view() : x, form_},
+                   [&](auto&& y, auto&& /*values*/, auto&& dense) {
                      frozen_.prepared->apply(y, dense, epilogue);
                    });
   }

@@ -45,12 +45,6 @@ std::size_t row_dim(const Operand& x) {
   return x.view.shape.size() - (x.form == Form::matrix ? 2 : 1);
 }
 
-Shape with_rows(const Operand& x, std::int64_t rows) {
-  Shape shape = x.view.shape;
-  shape[row_dim(x)] = rows;
-  return shape;
-}
-
 Tensor gather_used_rows(const Tensor& x, const Pattern::Compact& compact) {
   return gather(x, x.shape().size() - 2, *compact.used);
 }
@@ -58,6 +52,13 @@ Tensor gather_used_rows(const Tensor& x, const Pattern::Compact& compact) {
 // Whether every kernel reads x where it lies.
 bool is_read_in_place(const Operand& x, DType dtype) {
   return x.view.dtype == dtype && !is_half(dtype) && row_dim(x) == 0 && is_contiguous(x.view);
+}
+
+void run_kernel(Device device, const Operand& out, const Pattern& pattern, const View& values,
+                const Operand& x) {
+  for_each_batch(out, {values, Form::row}, x, [&](auto&& y, auto&& entries, auto&& dense) {
+    backend_for(device).spmm(y, pattern.view(), entries, dense);
+  });
 }
 
 // A or Aᵀ as the kernels take it: a canonical pattern, and values in its order.
@@ -82,8 +83,7 @@ class KernelMatrix {
   std::size_t entry_dim() const { return values_->shape.size() - 1; }
 
   const View& allocate(std::optional<Temporary>& place) const {
-    const Shape shape =
-        join(without_dim(values_->shape, entry_dim()), {pattern_->canonical().nnz()});
+    const Shape shape = resized(values_->shape, entry_dim(), pattern_->canonical().nnz());
     return place.emplace(shape, values_->dtype, device_).view();
   }
 
@@ -145,12 +145,16 @@ Tensor canonical_sddmm(const Pattern& pattern, const Tensor& u, const Tensor& w)
 }  // namespace
 
 UsedRows::UsedRows(Device device, const Operand& x, const Pattern::Compact& compact)
-    : Temporary(with_rows(x, compact.used->size()), x.view.dtype, device) {
+    : Temporary(resized(x.view.shape, row_dim(x), compact.used->size()), x.view.dtype, device) {
   raw::gather_into(device, view(), x.view, row_dim(x), *compact.used);
 }
 
 void run_spmm(Device device, const Operand& out, const Pattern& pattern, const View& values,
               bool transposed, const Operand& x) {
+  if (pattern.is_canonical() && !transposed && x.view.dtype == values.dtype &&
+      !is_hypersparse(pattern.cols(), pattern.nnz())) {
+    return run_kernel(device, out, pattern, values, x);
+  }
   const KernelMatrix a(device, pattern, values, transposed);
   const DType dtype = a.values().dtype;
   const Pattern* places = &a.pattern();
@@ -165,16 +169,12 @@ void run_spmm(Device device, const Operand& out, const Pattern& pattern, const V
   }
   std::optional<Temporary> wide_x;
   if (dense->dtype != dtype) dense = &wide_x.emplace(*dense, dtype, device).view();
-  std::optional<Temporary> wide_out;
-  if (out.view.dtype != dtype) wide_out.emplace(out.view.shape, dtype, device);
+  if (out.view.dtype == dtype)
+    return run_kernel(device, out, *places, a.values(), {*dense, x.form});
 
-  const Backend& backend = backend_for(device);
-  for_each_batch({wide_out ? wide_out->view() : out.view, out.form}, {a.values(), Form::row},
-                 {*dense, x.form},
-                 [&](const Matrices& y, const Matrices& entries, const Matrices& columns) {
-                   backend.spmm(y, places->view(), entries, columns);
-                 });
-  if (wide_out) backend.copy(out.view, wide_out->view());
+  const Temporary wide_out(out.view.shape, dtype, device);
+  run_kernel(device, {wide_out.view(), out.form}, *places, a.values(), {*dense, x.form});
+  backend_for(device).copy(out.view, wide_out.view());
 }
 
 void check_output(const Tensor& out, const Shape& shape, const Tensor& like) {

@@ -62,4 +62,9 @@ Loop make_loop(const View& first, const View& second, const View& third, std::si
 // A contiguous view as lines along `dim`.
 Lines lines_along(const View& view, std::size_t dim);
 
+inline Shape resized(Shape shape, std::size_t dim, std::int64_t extent) {
+  shape[dim] = extent;
+  return shape;
+}
+
 }  // namespace spgrad::detail

@@ -6,14 +6,6 @@
 #include "src/tensor/thread_mode.hpp"
 
 namespace spgrad::detail::raw {
-namespace {
-
-Shape resized(Shape shape, std::size_t dim, std::int64_t extent) {
-  shape[dim] = extent;
-  return shape;
-}
-
-}  // namespace
 
 Tensor allocate(const Shape& shape, Options options) {
   check_shape(shape);
