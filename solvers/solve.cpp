@@ -32,14 +32,10 @@ bool is_direct(Method method) {
   return method == Method::automatic || method == Method::cholesky || method == Method::lu;
 }
 
-bool is_iterative(Method method) {
-  return method == Method::cg || method == Method::bicgstab || method == Method::gmres;
-}
-
 void check_options(const SolveOptions& options) {
-  if (!is_direct(options.method) && !is_iterative(options.method)) {
-    fail<SolveError>("there is no method {}; choose one of Method's",
-                     static_cast<int>(options.method));
+  const Method m = options.method;
+  if (!is_direct(m) && m != Method::cg && m != Method::bicgstab && m != Method::gmres) {
+    fail<SolveError>("there is no method {}; choose one of Method's", static_cast<int>(m));
   }
   if (options.tolerance && !(*options.tolerance > 0)) {
     fail<SolveError>("the tolerance is {}; make it positive", *options.tolerance);

@@ -2,7 +2,6 @@ target_sources(spgrad_objects PRIVATE
   pattern/pair_cache.cpp
   pattern/pattern.cpp
   pattern/product_pattern.cpp
-  pattern/release_scratch.cpp
   ops/assembly.cpp
   ops/constructors.cpp
   ops/entry_reductions.cpp

@@ -166,6 +166,14 @@ class SPGRAD_API AnySparse : public detail::SparseTensor<AnySparse> {
 
 /// Prints the dtype and shape, then the entries in their stored order (the first and last of many).
 SPGRAD_API std::ostream& operator<<(std::ostream& out, const AnySparse& tensor);
+/// The same for CSR.
+inline std::ostream& operator<<(std::ostream& out, const CsrTensor& a) {
+  return out << AnySparse(a);
+}
+/// The same for COO.
+inline std::ostream& operator<<(std::ostream& out, const CooTensor& a) {
+  return out << AnySparse(a);
+}
 
 // In the constructors, `size` is {rows, columns}, each below 2³¹, and `values` is [batch..., nnz].
 // The indices are checked and copied.

@@ -7,6 +7,11 @@
 
 #include "sparse/pattern/pattern.hpp"
 #include "src/core/fork.hpp"
+#include "src/core/scratch.hpp"
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 namespace spgrad::detail {
 
@@ -185,3 +190,11 @@ std::size_t PairCache::release_all() {
 }
 
 }  // namespace spgrad::detail
+
+std::size_t spgrad::release_scratch() {
+  const std::size_t bytes = detail::PairCache::release_all() + detail::release_all_scratch();
+#ifdef __GLIBC__
+  if (bytes > 0) malloc_trim(0);  // or blocks of a few megabytes stay in the heap
+#endif
+  return bytes;
+}

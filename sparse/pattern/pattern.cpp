@@ -51,21 +51,28 @@ Pattern::Offsets group_by_row(std::int64_t height, Span rows, Span columns, std:
 // Sorts the columns of each row, and `order` with them. Returns whether any row has duplicates.
 template <class I>
 bool sort_rows(const Pattern::Offsets& offsets, Pattern::Coordinates& columns, std::span<I> order) {
+  // A column above its entry's place, as one integer sorts much faster than a pair.
+  using Key = std::conditional_t<sizeof(I) == 4, std::uint64_t, __uint128_t>;
+  constexpr int shift = 8 * sizeof(I);
   std::atomic<bool> has_duplicates = false;
   // A row goes to the share that has its first entry.
   const auto row_from = [&](std::int64_t entry) {
     return std::ranges::lower_bound(offsets, entry) - offsets.begin();
   };
   parallel_for(offsets.back(), cycles_per_sorted_entry, [&](std::int64_t first, std::int64_t last) {
-    HostVector<std::pair<std::int32_t, I>> line;
+    HostVector<Key> line;
     for (std::int64_t row = row_from(first), end_row = row_from(last); row < end_row; ++row) {
       const std::int64_t begin = offsets[row], end = offsets[row + 1];
       const std::span keys(columns.data() + begin, columns.data() + end);
       if (std::ranges::adjacent_find(keys, std::greater_equal()) == keys.end()) continue;
       line.clear();
-      for (std::int64_t i = begin; i < end; ++i) line.emplace_back(columns[i], order[i]);
+      for (std::int64_t i = begin; i < end; ++i)
+        line.push_back(Key(columns[i]) << shift | order[i]);
       std::sort(line.begin(), line.end());
-      for (std::int64_t i = begin; i < end; ++i) std::tie(columns[i], order[i]) = line[i - begin];
+      for (std::int64_t i = begin; i < end; ++i) {
+        columns[i] = static_cast<std::int32_t>(line[i - begin] >> shift);
+        order[i] = static_cast<I>(line[i - begin]);
+      }
       if (!has_duplicates && std::ranges::adjacent_find(keys) != keys.end()) has_duplicates = true;
     }
   });

@@ -3,13 +3,6 @@
 #include "src/backend/temporary.hpp"
 
 namespace spgrad::detail {
-namespace {
-
-Matrices laid_out_like(const Matrices& like, const View& memory) {
-  return Lines{memory.data, memory.dtype, like.batch, like.rows, like.cols}.as_matrices();
-}
-
-}  // namespace
 
 void run_epilogue(const Backend& backend, const Matrices& y, const Epilogue& epilogue) {
   const View out = as_view(y);
@@ -27,7 +20,7 @@ void FrozenOperator::apply(const Matrices& out, const Matrices& x, const Epilogu
   if (out.dtype == a_.values.dtype) return run(out, x);
   const Temporary wide_out(as_view(out).shape, a_.values.dtype, a_.device);
   const Temporary wide_x(as_view(x), a_.values.dtype, a_.device);
-  run(laid_out_like(out, wide_out.view()), laid_out_like(x, wide_x.view()));
+  run(lines_along(wide_out.view(), 1).as_matrices(), lines_along(wide_x.view(), 1).as_matrices());
   backend.copy(as_view(out), wide_out.view());
 }
 

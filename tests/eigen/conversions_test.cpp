@@ -298,6 +298,15 @@ BOOST_AUTO_TEST_CASE(mismatches_are_typed_errors) {
   expect_mentions(EXPECT_ERROR(IndexError, "to_eigen", filled({16, 8})), {"128 entries"});
 }
 
+BOOST_AUTO_TEST_CASE(a_handle_of_either_layout_converts) {
+  const CooTensor listed = coo({1, 0, 1}, {0, 1, 0}, tensor<double>({3, 4, 5}), {2, 2});
+  for (const AnySparse& a : std::vector<AnySparse>{listed, listed.to_csr()}) {
+    const auto converted = to_eigen<Eigen::SparseMatrix<double>>(a);
+    BOOST_TEST(converted.coeff(1, 0) == 8);
+    BOOST_TEST(converted.coeff(0, 1) == 4);
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace spgrad::test

@@ -106,8 +106,9 @@ void check_index_holds(std::int64_t count, const char* what) {
   }
 }
 
-inline CsrTensor as_csr(const CsrTensor& sparse) { return sparse; }
-inline CsrTensor as_csr(const CooTensor& sparse) { return sparse.to_csr(); }
+inline CsrTensor as_csr(const AnySparse& a) {
+  return a.layout() == SparseLayout::csr ? a.as_csr() : a.to_csr();
+}
 
 template <class E, class S>
 E copy_to_sparse(const S& sparse) {

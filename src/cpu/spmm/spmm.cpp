@@ -13,7 +13,6 @@ namespace {
 
 constexpr std::int64_t band = 64;  // rows of a panel that stay in L1 while items fill them
 constexpr std::int64_t min_staged_rows = 32;  // so that they transpose in whole vectors
-constexpr std::int64_t min_converted_width = 4;
 
 // The dense operands hold S, and the values and all arithmetic are T. They differ for half types.
 template <class S, class T = Math<S>>
@@ -196,12 +195,9 @@ void run_strategy(const Strategy& strategy, const SpmmProblem& problem) {
 void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values, const Matrices& x,
           const Epilogue& epilogue) {
   if (out.batch == 0 || out.rows == 0 || out.cols == 0) return;
-  // Half types are converted as they are packed, but that is quick only along contiguous rows.
-  const bool packs_well = pattern.nnz > 0 && x.cols >= min_converted_width &&
-                          x.has_contiguous_rows() && out.has_contiguous_rows();
-  if (!is_half(out.dtype) || packs_well) return choose_and_run({out, pattern, values, x, epilogue});
+  const SpmmProblem problem{out, pattern, values, x, epilogue};
+  if (!widens_operands(problem)) return choose_and_run(problem);
 
-  // Otherwise whole operands are converted, each in its own memory order.
   const auto along_memory = [](const Matrices& m, const Matrices& like) {
     return like.has_contiguous_rows() ? m : m.transposed();
   };

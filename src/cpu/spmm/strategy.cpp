@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::int64_t max_tiny_work = 1024;  // rows and entries
 constexpr std::int64_t max_tiny_width = 32;
+constexpr std::int64_t min_converted_width = 4;  // of rows that convert quickly as they are packed
 
 // A row of a panel is summed in registers, and should repay the load of each entry.
 constexpr std::int64_t min_panel_vectors = 2;
@@ -190,6 +191,11 @@ bool can_fold(const SpmmProblem& problem) {
 bool folds(Route route) { return route != Route::in_place && route != Route::packed; }
 
 }  // namespace
+
+bool widens_operands(const SpmmProblem& p) {
+  return is_half(p.out.dtype) && (p.pattern.nnz == 0 || p.x.cols < min_converted_width ||
+                                  !p.x.has_contiguous_rows() || !p.out.has_contiguous_rows());
+}
 
 bool is_tiny(const SpmmProblem& problem) {
   const auto& [out, pattern, values, x, epilogue] = problem;

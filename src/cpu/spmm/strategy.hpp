@@ -43,6 +43,8 @@ struct Strategy {
   Traffic traffic;
 };
 
+// Whether half operands are converted whole, in their own memory order, before any route is chosen.
+bool widens_operands(const SpmmProblem& problem);
 // Whether the product takes less time than choosing a strategy would.
 bool is_tiny(const SpmmProblem& problem);
 

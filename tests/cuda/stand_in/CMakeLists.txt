@@ -17,3 +17,6 @@ target_link_libraries(spgrad_cuda_stand_in PUBLIC ${CMAKE_DL_LIBS})
 target_compile_options(spgrad_cuda_stand_in PRIVATE -O1)
 set_source_files_properties(descriptors.cpp PROPERTIES
   COMPILE_DEFINITIONS "SPGRAD_CUSPARSE_LIBRARY=\"${CUDA_cusparse_LIBRARY}\"")
+
+# clang-tidy looks for its settings beside the unit that includes these files.
+configure_file(.clang-tidy .clang-tidy COPYONLY)
