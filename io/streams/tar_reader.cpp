@@ -20,8 +20,13 @@ void require_headroom() {
   host_free(host_allocate(headroom));
 }
 
+void close_archive(archive* tar) {
+  const ForkDelay delay;
+  archive_read_free(tar);
+}
+
 // A name that the locale can't spell has only its UTF-8 form.
-std::string path_of(archive_entry* entry) {
+const char* path_of(archive_entry* entry) {
   const char* path = archive_entry_pathname(entry);
   if (path == nullptr) path = archive_entry_pathname_utf8(entry);
   return path != nullptr ? path : "";
@@ -44,7 +49,7 @@ bool is_plain_file(archive_entry* entry) {
 TarReader::TarReader(Stream& bytes)
     : bytes_(&bytes),
       buffer_(stream_buffer_bytes),
-      tar_(archive_read_new(), archive_read_free),
+      tar_(archive_read_new(), close_archive),
       entry_(archive_entry_new(), archive_entry_free) {
   if (!tar_ || !entry_) out_of_memory("read a tar archive");
   require_headroom();
@@ -60,11 +65,14 @@ TarReader::TarReader(Stream& bytes)
 std::optional<TarReader::Member> TarReader::next() {
   if (failure_) rethrow();
   require_headroom();
+  delay_.emplace();
   errno = 0;
   const int status = archive_read_next_header2(tar_.get(), entry_.get());
+  const char* path = path_of(entry_.get());
+  delay_.reset();
   // A warning is about something like an owner's name or an extended attribute.
   if (status == ARCHIVE_OK || status == ARCHIVE_WARN) {
-    return Member{path_of(entry_.get()), is_plain_file(entry_.get())};
+    return Member{path, is_plain_file(entry_.get())};
   }
   if (status != ARCHIVE_EOF || failure_) rethrow();
   finish();
@@ -81,12 +89,16 @@ std::size_t TarReader::read(std::span<char> out) {
 std::ptrdiff_t TarReader::supply(archive* /*tar*/, void* self, const void** data) {
   auto& reader = *static_cast<TarReader*>(self);
   *data = reader.buffer_.data();
+  const bool was_delaying = reader.delay_.has_value();
+  reader.delay_.reset();  // a fork must not wait for a pipe
+  std::ptrdiff_t count = ARCHIVE_FATAL;
   try {
-    return static_cast<std::ptrdiff_t>(reader.bytes_->read(reader.buffer_));
+    count = static_cast<std::ptrdiff_t>(reader.bytes_->read(reader.buffer_));
   } catch (...) {  // kept, as it must not unwind through C
     reader.failure_ = std::current_exception();
-    return ARCHIVE_FATAL;
   }
+  if (was_delaying) reader.delay_.emplace();
+  return count;
 }
 
 void TarReader::finish() {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "io/streams/stream.hpp"
+#include "src/core/fork.hpp"
 
 struct archive;
 struct archive_entry;
@@ -42,7 +43,8 @@ class TarReader final : public Stream {
   Stream* bytes_;
   std::vector<char> buffer_;
   std::exception_ptr failure_;
-  std::unique_ptr<archive, int (*)(archive*)> tar_;
+  std::optional<ForkDelay> delay_;  // while libarchive may call iconv, which takes a lock
+  std::unique_ptr<archive, void (*)(archive*)> tar_;
   std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry_;
 };
 

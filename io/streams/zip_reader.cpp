@@ -8,6 +8,7 @@
 #include "io/names.hpp"
 #include "io/streams/bad_input.hpp"
 #include "io/streams/zip_error.hpp"
+#include "src/core/fork.hpp"
 
 namespace spgrad::detail::io {
 namespace {
@@ -95,6 +96,7 @@ ZipReader::ZipReader(const InputFile& file, const FileLimits& limits)
 std::vector<std::string> ZipReader::names() const { return keys_of(members_); }
 
 std::unique_ptr<Stream> ZipReader::open(const std::string& name) {
+  const ForkDelay delay;  // newer versions of libzip convert the member's date only now
   zip_stat_t entry;
   errno = 0;
   if (zip_stat_index(archive_.get(), members_.at(name), 0, &entry) != 0) {

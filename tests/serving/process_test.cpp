@@ -12,6 +12,7 @@
 #include <functional>
 #include <future>
 
+#include "io/binary_files.hpp"
 #include "io/scratch_folder.hpp"
 #include "support/fixtures.hpp"
 #include "support/linear_systems.hpp"
@@ -116,6 +117,17 @@ BOOST_AUTO_TEST_CASE(or_while_it_saves_and_loads) {
   };
   expect_forks_during(
       300, [&] { return round_trip("parent.npz"); }, [&] { return round_trip("child.npz"); });
+}
+
+// libarchive converts the names in a pax header with iconv, which takes a lock.
+BOOST_AUTO_TEST_CASE(or_while_it_reads_a_tar_archive) {
+  using io_test::tar_member;
+  const io_test::ScratchFolder scratch;
+  const auto path = scratch.folder() / "a.tar";
+  std::ofstream(path) << tar_member("PaxHeader", "14 path=a.mtx\n", 'x') << tar_member("a.mtx", "")
+                      << io_test::tar_end();
+  const auto lists = [&] { return tensor_names(path).size() == 1; };
+  expect_forks_during(10000, lists, lists);
 }
 
 BOOST_AUTO_TEST_CASE(solvers_run_on_a_small_stack) {
