@@ -81,6 +81,7 @@ class BestIterate {
   }
 
   std::int64_t iteration() const { return kept_iteration_; }
+  bool is_worse_than_start() const { return last_residual_ > 1; }
 
   Krylov::Cycle end(Krylov::Ending ending, std::int64_t iterations) const {
     if (!(last_residual_ <= kept_residual_)) vectors_.copy(x_, kept_);
@@ -205,7 +206,9 @@ Krylov::Cycle Krylov::bicgstab(const Tensor& x, const Tensor& r, Goal goal, std:
     v.axpby(p, 1, s, beta, p);
     rho = next;
   }
-  return best.end(Ending::unfinished, goal.max_iterations);
+  // Exact arithmetic ends within n iterations. Past that, a residual that is up counts as lost.
+  const bool is_lost = goal.max_iterations > r.numel() && best.is_worse_than_start();
+  return best.end(is_lost ? Ending::diverged : Ending::unfinished, goal.max_iterations);
 }
 
 // Preconditioned on the right, so that what it minimises is the true residual.

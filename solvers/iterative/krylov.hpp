@@ -24,7 +24,7 @@ class Krylov {
     converged,   // by the recurrence's own residual
     unfinished,  // out of iterations, or of patience
     broke_down,  // on a division by zero, which another start may avoid
-    diverged,    // the residual grew until rounding swamped what had been gained
+    diverged,    // the residual grew until rounding swamped what had been gained, or stayed up
     indefinite,
     indefinite_preconditioner
   };

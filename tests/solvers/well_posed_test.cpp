@@ -198,10 +198,15 @@ BOOST_AUTO_TEST_CASE(an_iteration_that_blows_up_says_so) {
   }
   for (const DType dtype : {DType::float32, DType::float64}) {
     const Tensor b = abs(Random(2).tensor({2 * n + 1}, {dtype}));
-    const std::string message = EXPECT_ERROR(
-        SolveError, "solve", solve(stokes.matrix(dtype), b, {.method = Method::bicgstab}));
+    const auto failure = [&](const SolveOptions& options) {
+      return EXPECT_ERROR(SolveError, "solve", solve(stokes.matrix(dtype), b, options));
+    };
+    const std::string message = failure({.method = Method::bicgstab});
     expect_mentions(message, {"diverged", "GMRES"});
     expect(message.find("nan") == std::string::npos, message);
+    // An early rise is ordinary. One that outlasts n iterations is not, however slow it is.
+    expect_mentions(failure({.method = Method::bicgstab, .max_iterations = 3}), {"max_iterations"});
+    expect_mentions(failure({.method = Method::bicgstab, .max_iterations = 3 * n}), {"diverged"});
   }
 }
 
