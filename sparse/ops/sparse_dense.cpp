@@ -61,54 +61,18 @@ void run_kernel(Device device, const Operand& out, const Pattern& pattern, const
   });
 }
 
-// A or Aᵀ as the kernels take it: a canonical pattern, and values in its order.
-class KernelMatrix {
+// The values of a pattern that isn't canonical, in the order of the one that is.
+class MergedValues : public Temporary {
  public:
-  KernelMatrix(Device device, const Pattern& pattern, const View& values, bool transposed)
-      : device_(device), pattern_(&pattern), values_(&values) {
-    if (pattern.is_canonical() && !transposed) return;
-    // The sums of duplicates are terms of the product, so they must not be rounded.
-    const DType dtype = pattern.has_duplicates() ? math_dtype(values.dtype) : values.dtype;
-    if (dtype != values.dtype || !is_contiguous(values)) {
-      values_ = &copied_.emplace(values, dtype, device).view();
-    }
-    if (!pattern.is_canonical()) merge();
-    if (transposed) transpose();
+  MergedValues(Device device, const Pattern& pattern, const View& values)
+      : Temporary(resized(values.shape, values.shape.size() - 1, pattern.canonical().nnz()),
+                  values.dtype, device) {
+    const Backend& backend = backend_for(device);
+    const std::size_t dim = values.shape.size() - 1;
+    const bool adds = pattern.has_duplicates();
+    if (adds) backend.elementwise({Op::constant}, view(), view(), view());
+    backend.scatter(lines_along(view(), dim), lines_along(values, dim), pattern.merge_map(), adds);
   }
-
-  const Pattern& pattern() const { return *pattern_; }
-  const View& values() const { return *values_; }
-
- private:
-  std::size_t entry_dim() const { return values_->shape.size() - 1; }
-
-  const View& allocate(std::optional<Temporary>& place) const {
-    const Shape shape = resized(values_->shape, entry_dim(), pattern_->canonical().nnz());
-    return place.emplace(shape, values_->dtype, device_).view();
-  }
-
-  void merge() {
-    const Backend& backend = backend_for(device_);
-    const View& merged = allocate(merged_);
-    const bool adds = pattern_->has_duplicates();
-    if (adds) backend.elementwise({Op::constant}, merged, merged, merged);
-    backend.scatter(lines_along(merged, entry_dim()), lines_along(*values_, entry_dim()),
-                    pattern_->merge_map(), adds);
-    pattern_ = &pattern_->canonical();
-    values_ = &merged;
-  }
-
-  void transpose() {
-    const View& permuted = allocate(permuted_);
-    raw::gather_into(device_, permuted, *values_, entry_dim(), pattern_->transpose_map());
-    pattern_ = &pattern_->transposed();
-    values_ = &permuted;
-  }
-
-  Device device_;
-  const Pattern* pattern_;
-  const View* values_;
-  std::optional<Temporary> copied_, merged_, permuted_;
 };
 
 // The gradient of the values in A @ x or Aᵀ @ x, given that of the product.
@@ -155,9 +119,21 @@ void run_spmm(Device device, const Operand& out, const Pattern& pattern, const V
       !is_hypersparse(pattern.cols(), pattern.nnz())) {
     return run_kernel(device, out, pattern, values, x);
   }
-  const KernelMatrix a(device, pattern, values, transposed);
-  const DType dtype = a.values().dtype;
-  const Pattern* places = &a.pattern();
+  if (device == Device::meta() || element_count(out.view.shape) == 0) return;
+
+  // The sums of duplicates are terms of the product, so they must not be rounded.
+  const DType dtype = pattern.has_duplicates() ? math_dtype(values.dtype) : values.dtype;
+  const bool reorders = transposed || !pattern.is_canonical();
+  const View* entries = &values;
+  std::optional<Temporary> copied;
+  if (reorders && (dtype != values.dtype || !is_contiguous(values))) {
+    entries = &copied.emplace(values, dtype, device).view();
+  }
+  std::optional<MergedValues> merged;
+  if (!pattern.is_canonical()) entries = &merged.emplace(device, pattern, *entries).view();
+
+  const Pattern& a = pattern.canonical();
+  const Pattern* places = transposed ? &a.transposed() : &a;
   const View* dense = &x.view;
 
   // A copy of x mustn't cost more than the product, so it leaves out the rows that no entry reads.
@@ -169,12 +145,18 @@ void run_spmm(Device device, const Operand& out, const Pattern& pattern, const V
   }
   std::optional<Temporary> wide_x;
   if (dense->dtype != dtype) dense = &wide_x.emplace(*dense, dtype, device).view();
-  if (out.view.dtype == dtype)
-    return run_kernel(device, out, *places, a.values(), {*dense, x.form});
+  std::optional<Temporary> wide_out;
+  if (out.view.dtype != dtype) wide_out.emplace(out.view.shape, dtype, device);
 
-  const Temporary wide_out(out.view.shape, dtype, device);
-  run_kernel(device, {wide_out.view(), out.form}, *places, a.values(), {*dense, x.form});
-  backend_for(device).copy(out.view, wide_out.view());
+  const Backend& backend = backend_for(device);
+  const Operand y{wide_out ? wide_out->view() : out.view, out.form};
+  if (transposed) {
+    backend.spmm_transposed(device, y, places->view(), a.transpose_map(), *entries,
+                            {*dense, x.form});
+  } else {
+    run_kernel(device, y, *places, *entries, {*dense, x.form});
+  }
+  if (wide_out) backend.copy(out.view, y.view);
 }
 
 void check_output(const Tensor& out, const Shape& shape, const Tensor& like) {

@@ -15,6 +15,7 @@ class FrozenOperator;
 class KrylovOperator;
 class VectorOps;
 struct MatrixView;
+struct Operand;
 
 // Every kernel of a device. A back end that lacks one doesn't compile.
 //
@@ -78,8 +79,12 @@ class Backend {
   virtual void spgemm(const Matrices& out, const SparseProduct<CsrView>& product, const Matrices& u,
                       const Matrices& w) const = 0;
 
-  // ---- What is prepared once for many calls. By default each is made of the kernels above.
+  // ---- By default each of these is made of the kernels above.
 
+  // out = Aᵀ @ x, over batches that broadcast. `values` are contiguous and in A's order, and
+  // `order` has the place among them of each entry of Aᵀ's pattern.
+  virtual void spmm_transposed(Device device, const Operand& out, const CsrView& transposed,
+                               const IndexMap& order, const View& values, const Operand& x) const;
   virtual std::unique_ptr<const FrozenOperator> frozen_operator(const MatrixView& a) const;
   virtual std::unique_ptr<KrylovOperator> krylov_operator(const MatrixView& a) const;
   // For vectors like `spare`. It may overwrite that, and the one element of `scalar`.

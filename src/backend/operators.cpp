@@ -1,5 +1,6 @@
 #include "src/backend/operators.hpp"
 
+#include "src/backend/batch.hpp"
 #include "src/backend/temporary.hpp"
 
 namespace spgrad::detail {
@@ -27,6 +28,16 @@ void FrozenOperator::apply(const Matrices& out, const Matrices& x, const Epilogu
 void CsrOperator::apply(const View& out, const View& x) {
   const auto column = [](const View& v) { return lines_along(v, 0).as_matrices(); };
   backend_for(a_.device).spmm(column(out), a_.pattern, a_.values_for(1), column(x));
+}
+
+void Backend::spmm_transposed(Device device, const Operand& out, const CsrView& transposed,
+                              const IndexMap& order, const View& values, const Operand& x) const {
+  const std::size_t dim = values.shape.size() - 1;
+  const Temporary permuted(values.shape, values.dtype, device);
+  gather(lines_along(permuted.view(), dim), lines_along(values, dim).as_matrices(), order);
+  for_each_batch(out, {permuted.view(), Form::row}, x, [&](auto&& y, auto&& entries, auto&& dense) {
+    spmm(y, transposed, entries, dense);
+  });
 }
 
 std::unique_ptr<const FrozenOperator> Backend::frozen_operator(const MatrixView& a) const {
