@@ -5,6 +5,7 @@
 #include <set>
 
 #include "sparse/pattern/pattern.hpp"
+#include "src/cpu/cpu_kernels.hpp"
 #include "src/cpu/spmm/strategy.hpp"
 #include "src/tensor/tensor_impl.hpp"
 #include "tests/backend/reference.hpp"
@@ -44,14 +45,19 @@ struct RawProduct {
   detail::Epilogue none;
 };
 
+Tensor reference_product(const CsrTensor& a, const RawProduct& product, const Tensor& like) {
+  const Tensor result = empty(like.shape(), {like.dtype()});
+  detail::reference_backend().spmm(matrices_of(result), product.pattern,
+                                   matrices_of(a.values().expand({product.x.batch, 1, a.nnz()})),
+                                   product.x);
+  return result;
+}
+
 // Runs each route that the operands admit, with each hint on and off, and adds it to `seen`.
 void check_routes(const CsrTensor& a, const Tensor& x, Tensor out, std::set<Route>& seen) {
   const RawProduct product(a, x, out);
   const SpmmProblem problem = product.problem();
-  const Tensor expected = empty(out.shape(), {out.dtype()});
-  detail::reference_backend().spmm(matrices_of(expected), product.pattern,
-                                   matrices_of(a.values().expand({x.shape()[0], 1, a.nnz()})),
-                                   product.x);
+  const Tensor expected = reference_product(a, product, out);
 
   const auto element = static_cast<std::int64_t>(element_size(product.values.dtype));
   for (const SpmmTraits& traits : {zen(element), ice_lake(element)}) {
@@ -121,6 +127,31 @@ BOOST_AUTO_TEST_CASE(every_route_matches_the_reference) {
 
 BOOST_AUTO_TEST_CASE(half_types_take_the_routes_that_convert) {
   BOOST_TEST((check_all_routes<float>(DType::float16) == std::set{Route::packed, Route::folded}));
+}
+
+// Shapes alone decide on these two, so the same operands take them on every machine.
+BOOST_AUTO_TEST_CASE(tiny_and_widened_products_match_the_reference) {
+  Operands<float> make;
+  const auto check = [&](DType dtype, std::int64_t n, bool (*is_taken)(const SpmmProblem&)) {
+    const CsrTensor a = make.matrix(12, 9).to(dtype);
+    const Tensor x = make.dense({1, 9, n}).to(dtype);
+    Tensor out = empty({1, 12, n}, {dtype});
+    const RawProduct product(a, x, out);
+    BOOST_TEST(is_taken(product.problem()));
+    const Tensor expected = reference_product(a, product, out);
+    on_every_target([&] {
+      out.fill_(99);
+      detail::cpu::spmm(product.out, product.pattern, product.values, product.x);
+      expect_equal(out, expected);
+    });
+  };
+  for (const std::int64_t n : {1, 3}) {
+    for (const DType dtype : {DType::float32, DType::float64})
+      check(dtype, n, detail::cpu::is_tiny);
+    for (const DType dtype : {DType::float16, DType::bfloat16}) {
+      check(dtype, n, detail::cpu::widens_operands);
+    }
+  }
 }
 
 BOOST_AUTO_TEST_CASE(the_choice_follows_the_shapes_and_the_processor) {
