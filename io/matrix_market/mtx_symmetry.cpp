@@ -1,6 +1,7 @@
 #include "io/matrix_market/mtx_symmetry.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <complex>
 #include <cstddef>
 #include <cstdint>
@@ -13,19 +14,39 @@
 namespace spgrad::detail::io {
 namespace {
 
+// Every mirrored pair, and about a tenth of the other entries, so that only those need sorting. An
+// entry and its image hash to neighbouring bits, of a table that is small enough for the cache.
+HostVector<std::int64_t> possible_pairs(const Pattern::Coordinates& rows,
+                                        const Pattern::Coordinates& cols) {
+  const auto bits = static_cast<int>(std::bit_width(8 * rows.size()));
+  const auto bit_of = [&](std::uint64_t row, std::uint64_t col) {
+    const std::uint64_t place = std::max(row, col) << 32 | std::min(row, col);
+    return (place * 0x9e3779b97f4a7c15 >> (64 - bits)) ^ (row < col ? 1 : 0);  // Fibonacci hashing
+  };
+  HostVector<bool> seen(std::size_t{1} << bits, false);
+  for (std::size_t i = 0; i < rows.size(); ++i) seen[bit_of(rows[i], cols[i])] = true;
+  HostVector<std::int64_t> found;
+  for (std::int64_t i = 0; i < std::ssize(rows); ++i) {
+    if (seen[bit_of(rows[i], cols[i]) ^ 1]) found.push_back(i);
+  }
+  return found;
+}
+
 // Mirroring a file that holds both triangles would double it, and not mirroring would be a guess.
 void reject_mirrored_pairs(const MtxBody& body) {
   const auto& [shape, rows, cols, values] = body.entries;
-  Pattern::Coordinates lower_rows(rows.size()), lower_cols(rows.size());
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    lower_rows[i] = std::max(rows[i], cols[i]);
-    lower_cols[i] = std::min(rows[i], cols[i]);
+  const HostVector<std::int64_t> suspects = possible_pairs(rows, cols);
+  Pattern::Coordinates lower_rows, lower_cols;
+  for (const std::int64_t i : suspects) {
+    lower_rows.push_back(std::max(rows[i], cols[i]));
+    lower_cols.push_back(std::min(rows[i], cols[i]));
   }
   const SortedEntries sorted = sort_entries(shape[0], shape[1], lower_rows, lower_cols);
   std::int64_t earlier = 0;
   std::int64_t later = std::ssize(rows);
   for (std::int64_t k = 1; k < std::ssize(sorted.repeats); ++k) {
-    const std::int64_t previous = (*sorted.order)[k - 1], i = (*sorted.order)[k];
+    const std::int64_t previous = suspects[(*sorted.order)[k - 1]],
+                       i = suspects[(*sorted.order)[k]];
     if (sorted.repeats[k] == 0 || rows[i] == rows[previous] || i > later) continue;
     earlier = previous;
     later = i;

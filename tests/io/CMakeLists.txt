@@ -1,9 +1,11 @@
 add_executable(spgrad_io_tests
   binary_formats_test.cpp
   checkpoints_test.cpp
+  data_files_test.cpp
   hosts_test.cpp
   limits_test.cpp
   matrix_market_test.cpp
+  mtx_numbers_test.cpp
   released_files_test.cpp
   saving_test.cpp
   tar_test.cpp

@@ -1,14 +1,8 @@
 #include <algorithm>
 #include <boost/test/unit_test.hpp>
-#include <cfenv>
-#include <clocale>
-#include <cmath>
 #include <complex>
 #include <cstdint>
-#include <fstream>
 #include <limits>
-#include <locale>
-#include <map>
 #include <numeric>
 #include <spgrad/spgrad.hpp>
 #include <string>
@@ -17,23 +11,13 @@
 
 #include "scratch_files.hpp"
 #include "support/checks.hpp"
-#include "support/data_folder.hpp"
 #include "support/fixtures.hpp"
 
 namespace {
 
 using namespace spgrad;
 using namespace spgrad::io_test;
-using spgrad::test::data_folder;
-using spgrad::test::has_data;
 using Complex = std::complex<double>;
-
-std::string mtx(std::string_view kind, std::string_view body) {
-  return "%%MatrixMarket matrix " + std::string(kind) + '\n' + std::string(body);
-}
-
-// A 1 x 1 matrix whose entry is on line 3.
-std::string single(std::string_view value) { return general("1 1 1\n1 1 " + std::string(value)); }
 
 // One column of 1, 2, ..., `size`, under a size line that claims `claimed` entries.
 std::string counting(int size, int claimed) {
@@ -41,35 +25,6 @@ std::string counting(int size, int claimed) {
   for (int i = 1; i <= size; ++i) text += std::to_string(i) + " 1 " + std::to_string(i) + '\n';
   return text;
 }
-
-// The sum of value × (row + 1) × (2 × column + 1) over the finite entries.
-Complex checksum(const CooTensor& matrix) {
-  const auto values = matrix.values().to_vector<Complex>();
-  Complex total;
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const double weight = (matrix.row_indices()[i] + 1.0) * (2.0 * matrix.col_indices()[i] + 1);
-    if (std::isfinite(std::abs(values[i]))) total += weight * values[i];
-  }
-  return total;
-}
-
-// Makes a decimal comma the process's, for C++ and, where such a locale is installed, for C.
-class GermanLocale {
- public:
-  GermanLocale() : before_(std::locale::global({std::locale::classic(), new Punctuation})) {
-    std::setlocale(LC_ALL, "de_DE.UTF-8");
-  }
-  ~GermanLocale() { std::locale::global(before_); }
-
- private:
-  struct Punctuation : std::numpunct<char> {
-    char do_decimal_point() const override { return ','; }
-    char do_thousands_sep() const override { return '.'; }
-    std::string do_grouping() const override { return "\3"; }
-  };
-
-  std::locale before_;
-};
 
 }  // namespace
 
@@ -205,6 +160,23 @@ BOOST_AUTO_TEST_CASE(what_breaks_a_symmetry_is_refused) {
   refuses(mtx("array complex hermitian", "2 2\n1 0\n2 3\n4 1\n"), 5, "is real");
 }
 
+BOOST_AUTO_TEST_CASE(one_mirrored_pair_is_found_among_many_entries_on_either_side) {
+  constexpr int size = 200, count = size * (size - 1) / 2;
+  std::string entries;
+  for (int i = 2; i <= size; ++i) {
+    for (int j = 1; j < i; ++j) {
+      const bool is_above = (i + j) % 2 == 0;
+      entries += test::text(is_above ? j : i, ' ', is_above ? i : j, '\n');
+    }
+  }
+  const auto with = [&](int extra, const char* lines) {
+    return mtx("coordinate pattern symmetric",
+               test::text(size, ' ', size, ' ', count + extra, '\n', entries, lines));
+  };
+  BOOST_TEST(load_csr(file(with(2, "3 2\n5 5\n"))).nnz() == 2 * count + 1);
+  refuses(with(2, "2 3\n3 1\n"), count + 3, "(2, 3) is the mirror image of the one on line 5");
+}
+
 // ginkgo#1557
 BOOST_AUTO_TEST_CASE(an_ordinary_untidy_file_is_read) {
   reads(" %%MatrixMarket matrix coordinate real general\r\n1 1 1\r\n1 1 +2.5E0", {2.5});
@@ -241,116 +213,6 @@ BOOST_AUTO_TEST_CASE(wide_comments_may_hold_any_code_unit) {
       refuses(widened(single("7"), width, big_endian) + units, 3, "is not a number");
     }
   }
-}
-
-BOOST_AUTO_TEST_CASE(numbers_are_read_as_programs_write_them) {
-  for (const char* spelling : {"1.5D2", "+.15d+3", "1500Q-1", "150.", "00150", "0.15+003"}) {
-    reads(single(spelling), {150});
-    reads<std::int64_t>(single(spelling), {150}, DType::int64);
-  }
-  reads(general("1.0 2e0 1\n+1 2.000e+00 1.5-102\n"), {0, 1.5e-102});
-  reads(single("4.9406564584124654D-324"), {std::numeric_limits<double>::denorm_min()});
-  reads(single("1e-99999999999999999999"), {0});
-  reads(single("+Infinity"), {std::numeric_limits<double>::infinity()}, DType::float16);
-  BOOST_TEST(std::isnan(load_dense(file(single("NaN"))).item<double>()));
-}
-
-BOOST_AUTO_TEST_CASE(reals_round_to_the_nearest_double) {
-  test::Random random(1);
-  std::vector<std::string> words{"0.5", "-0.0", "0e999", "9999999999999999999", "1e23", "1e0023"};
-  for (int i = 0; i < 50'000; ++i) {
-    std::string word(1 + random.below(21), '0');
-    for (char& digit : word) digit += static_cast<char>(random.below(10));
-    word.insert(random.below(std::ssize(word) + 1), ".");
-    words.push_back((i % 2 == 0 ? "-" : "") + word + 'E' + std::to_string(random.below(300) - 150));
-
-    // Halfway between two doubles, and a last digit to either side of that.
-    const std::int64_t odd = (std::int64_t{1} << 53) + 2 * random.below(1 << 30) + 1;
-    words.push_back(std::to_string(odd * 125 + i % 3 - 1) + "e-3");
-    words.push_back(std::to_string((odd << i % 10) + i % 3 - 1));
-  }
-  std::string text = mtx("array real general", std::to_string(words.size()) + " 1\n");
-  for (const std::string& word : words) text += word + '\n';
-  const auto values = load_dense(file(text)).to_vector<double>();
-  for (std::size_t i = 0; i < words.size(); ++i) {
-    const double nearest = std::stod(words[i]);
-    if (values[i] != nearest || std::signbit(values[i]) != std::signbit(nearest)) {
-      BOOST_FAIL(words[i] << " is misread");
-    }
-  }
-  BOOST_TEST(values.size() == words.size());
-}
-
-BOOST_AUTO_TEST_CASE(the_hosts_rounding_mode_plays_no_part) {
-  const fs::path path = file(mtx("array real general", "2 1\n0.1\n3D-1\n"));
-  for (const int mode : {FE_DOWNWARD, FE_UPWARD}) {
-    std::fesetround(mode);
-    const Tensor loaded = load_dense(path);
-    const int mode_after = std::fegetround();
-    std::fesetround(FE_TONEAREST);
-    BOOST_TEST(mode_after == mode);
-    BOOST_CHECK(loaded.to_vector<double>() == std::vector({0.1, 0.3}));
-  }
-}
-
-BOOST_AUTO_TEST_CASE(the_hosts_locale_plays_no_part) {
-  const GermanLocale german;
-  const std::string text = general("1000 1 2\n1 1 1234.5\n1000 1 1.5D-2\n");
-  const fs::path path = folder() / "a.mtx";
-  save(path, load_coo(file(text)));
-  BOOST_TEST(content_of(path) == general("1000 1 2\n1 1 1234.5\n1000 1 0.015\n"));
-  refuses(single("2,5"), 3, "decimal comma");
-  refuses(general(std::string(1000, '\n') + "x"), 1002, "not a number");
-}
-
-BOOST_AUTO_TEST_CASE(integers_of_every_length_end_at_their_last_digit) {
-  const std::string digits = "987654321098765432";
-  for (std::size_t length = 1; length <= digits.size(); ++length) {
-    const std::string word = digits.substr(0, length);
-    const std::int64_t value = std::stoll(word);
-    const std::string start = mtx("array integer general", "2 1\n" + word);
-    reads<std::int64_t>(std::string(start).append("\n-").append(word), {value, -value});
-    for (const char* rest : {"/1234567\n", ":1234567\n", "\xb1 234567\n"}) {
-      refuses(start + rest, 3, "is not a number");
-    }
-  }
-}
-
-BOOST_AUTO_TEST_CASE(no_part_of_a_word_is_taken_for_a_number) {
-  for (const char* word :
-       {"1.#INF", "5%", "0x10", "1e", "1-2", "1.2.3", "+-1", "-", ".", "1_000"}) {
-    refuses(single(word), 3, "is not a number");
-    refuses(single(word) + "\n% room for the fast path", 3, "is not a number");
-    refuses(single(word), 3, "is not a number", DType::int64);
-  }
-  refuses(single("2,5"), 3, "decimal comma");
-  refuses(single("\xe2\x88\x92"
-                 "1"),
-          3, "plain ASCII");
-}
-
-BOOST_AUTO_TEST_CASE(integers_stay_exact) {
-  using Limits = std::numeric_limits<std::int64_t>;
-  reads<std::int64_t>(mtx("array integer general",
-                          "3 1\n9223372036854775807\n-9223372036854775808\n9007199254740993.0\n"),
-                      {Limits::max(), Limits::min(), 9007199254740993});
-}
-
-BOOST_AUTO_TEST_CASE(values_that_the_dtype_cannot_hold_are_refused) {
-  for (const char* value :
-       {"9223372036854775808", "1e19", "0.5", "1.00000000000000000001", "inf"}) {
-    refuses(single(value), 3, "ask for float64", DType::int64);
-  }
-  refuses(single("2147483648"), 3, "int32 can't hold", DType::int32);
-  refuses(single("1e309"), 3, "no dtype can");
-  refuses(single("1e39"), 3, "float32 can't hold", DType::float32);
-  refuses(single("-1e39"), 3, "ask for complex128", DType::complex64);
-  refuses(single("3.4e38"), 3, "bfloat16 can't hold", DType::bfloat16);
-  refuses(single("65520"), 3, "float16 can't hold", DType::float16);
-  reads(single("65519"), {65504}, DType::float16);
-  refuses(mtx("array complex general", "2 1\n1 0\n1 2\n"), 4, "imaginary", DType::float64);
-  refuses(mtx("array integer skew-symmetric", "2 2\n-2147483648\n"), 3, "mirror", DType::int32);
-  refuses(mtx("coordinate integer skew-symmetric", "2 2 1\n1 2 -9223372036854775808"), 3, "mirror");
 }
 
 BOOST_AUTO_TEST_CASE(bad_headers_are_refused) {
@@ -486,62 +348,6 @@ BOOST_AUTO_TEST_CASE(a_line_of_many_chunks_may_end_at_the_end_of_one) {
       const std::string comment(static_cast<std::size_t>((1 << 19) + shift), '%');
       refuses(comment + end + single("x"), 4, "'x'");
     }
-  }
-}
-
-BOOST_AUTO_TEST_SUITE_END()
-
-BOOST_AUTO_TEST_SUITE(data_files, *boost::unit_test::precondition(has_data))
-
-BOOST_AUTO_TEST_CASE(formats_give_their_checksums) {
-  const fs::path folder = data_folder() / "formats";
-  std::ifstream table(folder / "expected.tsv");
-  std::string file;
-  BOOST_REQUIRE(std::getline(table, file).good());
-  for (std::string outcome; table >> file >> outcome;) {
-    BOOST_TEST_INFO_SCOPE(file);
-    if (outcome == "refuse") {
-      BOOST_CHECK_EXCEPTION(load_coo(folder / file), FileError, [](const FileError& error) {
-        return std::string_view(error.what()).find(", line ") != std::string_view::npos;
-      });
-      BOOST_TEST(load_coo(folder / file, DType::float64).nnz() > 0);
-      continue;
-    }
-    Shape shape{0, 0};
-    double real = 0;
-    double imaginary = 0;
-    table >> shape[0] >> shape[1] >> real >> imaginary;
-    const Complex expected(real, imaginary);
-    const CooTensor matrix = load_coo(folder / file);
-    BOOST_TEST(matrix.shape() == shape);
-    BOOST_TEST(std::abs(checksum(matrix) - expected) <= 1e-12 * std::abs(expected));
-  }
-  BOOST_TEST(table.eof());
-}
-
-BOOST_AUTO_TEST_CASE(matrices_have_their_published_sizes) {
-  const std::map<std::string, Shape> rows_cols_nnz{{"1138_bus", {1138, 1138, 4054}},
-                                                   {"bcsstk13", {2003, 2003, 83883}},
-                                                   {"bcsstk16", {4884, 4884, 290378}},
-                                                   {"bcsstk18", {11948, 11948, 149090}},
-                                                   {"ca-HepPh", {12008, 12008, 237010}},
-                                                   {"cavity14", {2597, 2597, 76367}},
-                                                   {"cora", {2708, 2708, 10556}},
-                                                   {"dlmc_rn50_conv_mag80", {256, 2304, 117964}},
-                                                   {"dlmc_tf_ffn1_mag70", {2048, 512, 314572}},
-                                                   {"dlmc_tf_ffn1_mag90", {2048, 512, 104857}},
-                                                   {"dlmc_tf_ffn2_mag95", {512, 2048, 52428}},
-                                                   {"email-Enron", {36692, 36692, 367662}},
-                                                   {"lp_e226", {223, 472, 2768}},
-                                                   {"memplus", {17758, 17758, 126150}},
-                                                   {"mhd1280b", {1280, 1280, 22778}},
-                                                   {"pubmed", {19717, 19717, 88651}},
-                                                   {"sherman5", {3312, 3312, 20793}},
-                                                   {"wiki-Vote", {7115, 7115, 103689}}};
-  for (const auto& [file, expected] : rows_cols_nnz) {
-    const CsrTensor matrix = load_csr(data_folder() / "matrices" / (file + ".mtx.gz"));
-    const Shape found{matrix.shape()[0], matrix.shape()[1], matrix.nnz()};
-    BOOST_CHECK_MESSAGE(found == expected, file << " has " << found << ", not " << expected);
   }
 }
 

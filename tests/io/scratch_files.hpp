@@ -18,6 +18,15 @@ namespace spgrad::io_test {
 
 using boost::test_tools::per_element;
 
+inline std::string mtx(std::string_view kind, std::string_view body) {
+  return "%%MatrixMarket matrix " + std::string(kind) + '\n' + std::string(body);
+}
+
+// A 1 x 1 matrix whose entry is on line 3.
+inline std::string single(std::string_view value) {
+  return general("1 1 1\n1 1 " + std::string(value));
+}
+
 inline std::string replaced(std::string_view text, char old, std::string_view with) {
   std::string result;
   for (const char& c : text) result += c == old ? with : std::string_view(&c, 1);
