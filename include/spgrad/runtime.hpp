@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <spgrad/export.hpp>
+#include <string>
 
 namespace spgrad {
 
@@ -35,5 +36,9 @@ SPGRAD_API std::size_t release_scratch();
 SPGRAD_API void set_allocation_limit(std::size_t bytes);
 /// That limit, in bytes.
 SPGRAD_API std::size_t allocation_limit();
+
+/// How this thread's latest sparse × dense product on the CPU ran, such as "tiles, packed". It is
+/// empty before the first. The wording is for people, and may change in any release.
+SPGRAD_API std::string last_product_strategy();
 
 }  // namespace spgrad

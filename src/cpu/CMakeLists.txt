@@ -9,6 +9,7 @@ set(kernels
   dense/rowwise.cpp
   dense/scatter_add.cpp
   simd/dispatch.cpp
+  spmm/last_strategy.cpp
   spmm/packed_operators.cpp
   spmm/row_blocks.cpp
   spmm/row_slices.cpp

@@ -3,6 +3,7 @@
 
 #include "src/cpu/cpu_kernels.hpp"
 #include "src/cpu/spmm/columns.hpp"
+#include "src/cpu/spmm/last_strategy.hpp"
 #include "src/cpu/spmm/long_sums.hpp"
 #include "src/cpu/spmm/row_blocks.hpp"
 #include "src/cpu/spmm/strategy.hpp"
@@ -161,6 +162,7 @@ class Product {
 };
 
 void run_tiny(const SpmmProblem& p) {
+  last_strategy = {"rows", "tiny"};
   visit_dtype_where<is_full_width>(p.out.dtype, [&]<class T>(T) {
     const RowBlock all{0, p.pattern.rows, p.pattern.offsets, p.pattern.columns, p.pattern.nnz - 1};
     micro_kernels<T>().spmm({&p.out.at<T>(0, 0, 0), p.out.row_stride}, all,
@@ -183,7 +185,9 @@ void choose_and_run(const SpmmProblem& given) {
   const std::int64_t lanes =
       visit_dtype(out.dtype, []<class S>(S) { return micro_kernels<Math<S>>().lanes; });
   const SpmmTraits traits{RowBlocks::of(pattern).is_local(), lanes, cache_sizes()};
-  run_strategy(plan_route(choose_route(problem, traits), problem, traits), problem);
+  const Route route = choose_route(problem, traits);
+  last_strategy = {"rows", name(route)};
+  run_strategy(plan_route(route, problem, traits), problem);
 }
 
 }  // namespace

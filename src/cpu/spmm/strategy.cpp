@@ -192,6 +192,11 @@ bool folds(Route route) { return route != Route::in_place && route != Route::pac
 
 }  // namespace
 
+const char* name(Route route) {
+  constexpr std::array names{"in place", "packed", "folded in place", "folded", "interleaved"};
+  return names[static_cast<std::size_t>(route)];
+}
+
 bool widens_operands(const SpmmProblem& p) {
   return is_half(p.out.dtype) && (p.pattern.nnz == 0 || p.x.cols < min_converted_width ||
                                   !p.x.has_contiguous_rows() || !p.out.has_contiguous_rows());

@@ -34,6 +34,8 @@ enum class Route {
   interleaved       // the same with the items' columns taking turns, so packing is a transposition
 };
 
+const char* name(Route route);
+
 struct Strategy {
   bool folds, packs_x;
   bool stages_y;                   // results pass through a tile in scratch memory
