@@ -345,6 +345,7 @@ class Ratio:
 def run_spgrad(args: argparse.Namespace, workload: str) -> dict[str, Any]:
     let_workers_settle()
     command = [str(args.bench.resolve()), workload, "--json", "--peers", "none"]
+    command += ["--layout", "csr"]  # the peers have nothing like a frozen matrix
     command += ["--group", ",".join(args.group), "--threads", ",".join(map(str, args.threads))]
     command += ["--rounds", str(args.rounds), "--round-ms", str(args.round_ms)]
     finished = subprocess.run(command, stdout=subprocess.PIPE, check=False)

@@ -59,6 +59,7 @@ class CudaPlatform final : public Platform {
 
   std::vector<Entrant> peers(const Problem& problem) const override {
     if (problem.task().layer()) return {};  // a loop of vector products would be no fair peer
+    if (problem.task().once()) return {};   // these peers prepare outside the timing
     return cuda::cusparse_entrants(problem, gpu_);
   }
 

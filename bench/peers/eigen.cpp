@@ -7,11 +7,21 @@ namespace spgrad::bench::peers {
 namespace {
 
 // Row-major is the sparse storage whose products Eigen threads.
+template <class T>
+using Csr = Eigen::SparseMatrix<T, Eigen::RowMajor, std::int32_t>;
+
+template <class T>
+using RowMajor = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+template <class T>
+Eigen::Map<const Csr<T>> csr(const Pattern& a, const T* values) {
+  return {a.rows, a.cols, a.row_offsets[a.rows], a.row_offsets, a.col_indices, values};
+}
+
 template <class T, class Dense>
 Product<T> product(const Pattern& a, const T* values, std::int32_t width) {
   return [a, values, width](const T* x, T* y) {
-    const Eigen::Map<const Eigen::SparseMatrix<T, Eigen::RowMajor, std::int32_t>> sparse(
-        a.rows, a.cols, a.row_offsets[a.rows], a.row_offsets, a.col_indices, values);
+    const auto sparse = csr(a, values);
     Eigen::Map<Dense>(y, a.rows, width).noalias() =
         sparse * Eigen::Map<const Dense>(x, a.cols, width);
   };
@@ -19,10 +29,27 @@ Product<T> product(const Pattern& a, const T* values, std::int32_t width) {
 
 template <class T>
 Product<T> prepare(const Pattern& a, const T* values, DenseFormat format) {
-  using RowMajor = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   if (format.width == 1) return product<T, Eigen::VectorX<T>>(a, values, 1);
   if (format.column_major) return product<T, Eigen::MatrixX<T>>(a, values, format.width);
-  return product<T, RowMajor>(a, values, format.width);
+  return product<T, RowMajor<T>>(a, values, format.width);
+}
+
+// A transposed view is multiplied on one thread, and a copy on all.
+enum class Transpose { view, copy };
+
+template <class T, Transpose How>
+void once(const BothProducts<T>& p) {
+  const auto a = csr(p.a, p.values);
+  Eigen::Map<RowMajor<T>>(p.y, a.rows(), p.width).noalias() =
+      a * Eigen::Map<const RowMajor<T>>(p.x, a.cols(), p.width);
+  const Eigen::Map<const RowMajor<T>> grad_y(p.grad_y, a.rows(), p.width);
+  Eigen::Map<RowMajor<T>> grad_x(p.grad_x, a.cols(), p.width);
+  if constexpr (How == Transpose::copy) {
+    const Csr<T> transpose = a.transpose();
+    grad_x.noalias() = transpose * grad_y;
+  } else {
+    grad_x.noalias() = a.transpose() * grad_y;
+  }
 }
 
 std::string version() {
@@ -37,7 +64,10 @@ Library eigen_library() {
           version(),
           Eigen::setNbThreads,
           Kind::sparse,
-          {{"", prepare<float>, prepare<double>}}};
+          {{"", prepare<float>, prepare<double>}},
+          {},
+          {{"transposed-op", once<float, Transpose::view>, once<double, Transpose::view>},
+           {"transposed-copy", once<float, Transpose::copy>, once<double, Transpose::copy>}}};
 }
 
 // It is here for Eigen's dot product, which is faster than GCC's code for a SIMD reduction.

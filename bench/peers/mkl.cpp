@@ -25,6 +25,7 @@ struct SparseBlas {
 using Handle = std::shared_ptr<std::remove_pointer_t<sparse_matrix_t>>;
 
 constexpr sparse_operation_t plain = SPARSE_OPERATION_NON_TRANSPOSE;
+constexpr sparse_operation_t transposed = SPARSE_OPERATION_TRANSPOSE;
 constexpr matrix_descr general{SPARSE_MATRIX_TYPE_GENERAL, SPARSE_FILL_MODE_FULL,
                                SPARSE_DIAG_NON_UNIT};
 constexpr MKL_INT expected_calls = 1'000'000;  // enough to repay any analysis
@@ -69,6 +70,39 @@ Product<T> prepare(const Pattern& a, const T* values, DenseFormat format) {
   };
 }
 
+enum class Once { transposed_op, transposed_copy, optimised };
+
+template <class T, Once How>
+void once(const BothProducts<T>& p) {
+  constexpr sparse_layout_t layout = SPARSE_LAYOUT_ROW_MAJOR;
+  const auto multiply = [&](sparse_operation_t operation, const Handle& a, const T* x, T* y) {
+    require(SparseBlas<T>::mm(operation, 1, a.get(), general, layout, x, p.width, p.width, 0, y,
+                              p.width),
+            "mm");
+  };
+  const Handle a = create(p.a, p.values);
+  if constexpr (How == Once::optimised) {
+    for (const sparse_operation_t operation : {plain, transposed}) {
+      require(mkl_sparse_set_mm_hint(a.get(), operation, general, layout, p.width, expected_calls),
+              "set_mm_hint");
+    }
+    require(mkl_sparse_optimize(a.get()), "optimize");
+  }
+  multiply(plain, a, p.x, p.y);
+  if constexpr (How == Once::transposed_copy) {
+    sparse_matrix_t copy = nullptr;
+    require(mkl_sparse_convert_csr(a.get(), transposed, &copy), "convert_csr");
+    multiply(plain, Handle(copy, mkl_sparse_destroy), p.grad_y, p.grad_x);
+  } else {
+    multiply(transposed, a, p.grad_y, p.grad_x);
+  }
+}
+
+template <Once How>
+OnceMethod once_method(std::string_view name) {
+  return {name, once<float, How>, once<double, How>};
+}
+
 std::string version() {
   MKLVersion numbers{};
   mkl_get_version(&numbers);
@@ -97,7 +131,10 @@ Library mkl_library() {
           mkl_set_num_threads,
           Kind::sparse,
           {{"", prepare<float>, prepare<double>}},
-          loaded_kernels()};
+          loaded_kernels(),
+          {once_method<Once::transposed_op>("transposed-op"),
+           once_method<Once::transposed_copy>("transposed-copy"),
+           once_method<Once::optimised>("optimised")}};
 }
 
 }  // namespace spgrad::bench::peers

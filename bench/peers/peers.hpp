@@ -43,6 +43,25 @@ struct Method {
   Prepare<double> prepare_float64;
 };
 
+// y = a @ x and grad_x = aᵀ @ grad_y, on row-major matrices that have `width` columns.
+template <class T>
+struct BothProducts {
+  Pattern a;
+  const T* values;
+  std::int32_t width;
+  const T* x;
+  T* y;
+  const T* grad_y;
+  T* grad_x;
+};
+
+// One of a library's ways to do both for a pattern that it sees once. A call keeps nothing.
+struct OnceMethod {
+  std::string_view name;
+  void (*run_float32)(const BothProducts<float>& products);
+  void (*run_float64)(const BothProducts<double>& products);
+};
+
 // A dense library multiplies the zeros too. It takes layers alone, whose operands are column-major.
 enum class Kind { sparse, dense };
 
@@ -53,6 +72,7 @@ struct Library {
   Kind kind;
   std::vector<Method> methods;
   std::string mkl_kernels{};  // the set that MKL has loaded, for a peer that runs on it
+  std::vector<OnceMethod> once_methods{};
 };
 
 Library eigen_library();

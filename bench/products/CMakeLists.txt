@@ -1,8 +1,10 @@
 spgrad_add_bench_library(spgrad_bench_products OBJECT
-  main.cpp settings.cpp cases.cpp workloads.cpp                          # what to run
-  trial.cpp race.cpp cpu_platform.cpp spgrad_contender.cpp               # timing it
-  problem.cpp reference.cpp                                              # checking it
-  results.cpp ceiling.cpp portrait.cpp json_report.cpp table_report.cpp) # what came of it
+  main.cpp settings.cpp cases.cpp                                # what to run
+  sources.cpp checkpoint.cpp workloads.cpp                       # on which matrices
+  trial.cpp race.cpp cpu_platform.cpp spgrad_contender.cpp       # timing it
+  problem.cpp reference.cpp                                      # checking it
+  results.cpp ceiling.cpp portrait.cpp                           # what came of it
+  json_report.cpp table_report.cpp verdict_table.cpp)            # saying so
 target_compile_definitions(spgrad_bench_products PRIVATE SPGRAD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(spgrad_bench_products
   PRIVATE spgrad_bench_reports CLI11::CLI11 nlohmann_json::nlohmann_json)
@@ -20,4 +22,5 @@ set_target_properties(spgrad_bench_portable PROPERTIES
   OUTPUT_NAME spgrad-bench RUNTIME_OUTPUT_DIRECTORY portable)
 
 spgrad_add_bench_tests(spgrad-bench
-  flags json json_fields mkl_kernels table layer frozen half ceiling refusals no_gpu cuda)
+  flags json json_fields mkl_kernels table layer frozen half ceiling refusals no_gpu cuda
+  checkpoint tensor_patterns npz layer_batches strategy verdicts noise pytorch_case once)

@@ -11,7 +11,7 @@
 namespace spgrad::bench {
 namespace {
 
-std::vector<Task> suite() {
+std::vector<Task> suite(std::vector<std::int32_t> layer_inputs = {}) {
   constexpr DType f32 = DType::float32;
   constexpr DType f64 = DType::float64;
   std::vector<Task> tasks;
@@ -23,10 +23,12 @@ std::vector<Task> suite() {
   tasks.push_back({"batched", 64, 1, f32});
   tasks.push_back({"batched", 16, 32, f32});
   for (const DType dtype : {f32, f64}) tasks.push_back({"vector", 1, 1, dtype});
-  for (const int inputs : {1, 16, 128}) tasks.push_back({"layer", inputs, 1, f32});
+  if (layer_inputs.empty()) layer_inputs = {1, 16, 128};
+  for (const int inputs : layer_inputs) tasks.push_back({"layer", inputs, 1, f32});
   for (const int width : {5, 32, 128}) {
     tasks.push_back({"training", 1, width, f32, RunMode::training});
   }
+  for (const int width : {32, 128}) tasks.push_back({"once", 1, width, f32, RunMode::training});
   return tasks;
 }
 
@@ -49,19 +51,25 @@ std::vector<Task> custom_tasks(const Selection& selection) {
   return tasks;
 }
 
-std::vector<Task> group_tasks(const Selection& selection) {
-  std::vector<std::string> groups = selection.groups;
-  if (groups.empty()) {
-    groups = {"single", "batched"};
-    if (selection.modes.empty()) groups.emplace_back("training");
-  }
+std::vector<Task> group_tasks(const std::vector<std::string>& groups, const Selection& selection) {
   std::vector<Task> tasks;
   for (const std::string& group : groups) {
-    for (const Task& task : suite()) {
+    for (const Task& task : suite(selection.batches)) {
       if (task.group == group || group == "all") tasks.push_back(task);
     }
   }
   return tasks;
+}
+
+// The tasks, before any choice of dtypes and modes.
+std::vector<Task> shapes(const Selection& selection, Purpose purpose) {
+  if (!selection.groups.empty()) return group_tasks(selection.groups, selection);
+  if (!selection.widths.empty()) return custom_tasks(selection);
+  if (purpose == Purpose::layer) return group_tasks({"layer"}, selection);
+  if (!selection.batches.empty()) return custom_tasks(selection);
+  if (purpose == Purpose::pytorch_98004) return {Task{"batched", 4, 5}};
+  if (!selection.modes.empty()) return group_tasks({"single", "batched"}, selection);
+  return group_tasks({"single", "batched", "training"}, selection);
 }
 
 }  // namespace
@@ -83,10 +91,9 @@ std::vector<std::string> group_names() {
   return names;
 }
 
-std::vector<Task> select_tasks(const Selection& selection) {
-  const bool custom = !selection.batches.empty() || !selection.widths.empty();
+std::vector<Task> select_tasks(const Selection& selection, Purpose purpose) {
   std::vector<Task> tasks;
-  for (const Task& task : custom ? custom_tasks(selection) : group_tasks(selection)) {
+  for (const Task& task : shapes(selection, purpose)) {
     const auto modes =
         task.training() ? std::vector{task.mode} : or_else(selection.modes, task.mode);
     for (const DType dtype : or_else(selection.dtypes, task.dtype)) {
@@ -98,9 +105,11 @@ std::vector<Task> select_tasks(const Selection& selection) {
   return tasks;
 }
 
-std::vector<Storage> layouts_for(const Task& task, const std::vector<Storage>& chosen) {
-  std::vector<Storage> layouts = or_else(chosen, Storage::csr);
-  if (chosen.empty() && task.group == "vector") layouts.push_back(Storage::frozen);
+std::vector<Storage> layouts_for(const Task& task, const Selection& selection) {
+  std::vector<Storage> layouts = or_else(selection.layouts, Storage::csr);
+  // A run without --group is meant to be short.
+  const bool both = task.group == "vector" || (task.group == "single" && !selection.groups.empty());
+  if (selection.layouts.empty() && both) layouts.push_back(Storage::frozen);
   if (task.layer()) layouts = {Storage::frozen};
   if (task.training()) std::erase(layouts, Storage::frozen);
   return layouts;

@@ -28,6 +28,8 @@ struct Task {
 
   bool training() const { return mode == RunMode::training; }
   bool layer() const { return group == "layer"; }
+  // Each call has a pattern that the library has never seen.
+  bool once() const { return group == "once"; }
   bool half_precision() const { return element_size(dtype) == 2; }
   bool operator==(const Task&) const = default;
 };
@@ -42,17 +44,21 @@ struct Case {
 // The user's choice of tasks. An empty list means the default.
 struct Selection {
   std::vector<std::string> groups;
-  std::vector<std::int32_t> batches;  // with `widths`, these stand in for the groups
+  std::vector<std::int32_t> batches;  // a layer's inputs; or, with `widths`, in place of groups
   std::vector<std::int32_t> widths;
   std::vector<DType> dtypes;
   std::vector<RunMode> modes;
+  std::vector<Storage> layouts;
 };
 
-std::vector<std::string> group_names();
-std::vector<Task> select_tasks(const Selection& selection);
+// What a workload runs if the user chose neither groups nor shapes.
+enum class Purpose { general, layer, pytorch_98004 };
 
-// Those of the `chosen` layouts that the task can take, or its own if none was chosen. A layer is
+std::vector<std::string> group_names();
+std::vector<Task> select_tasks(const Selection& selection, Purpose purpose);
+
+// Those of the chosen layouts that the task can take, or its own if none was chosen. A layer is
 // always frozen, and a frozen matrix never trains.
-std::vector<Storage> layouts_for(const Task& task, const std::vector<Storage>& chosen);
+std::vector<Storage> layouts_for(const Task& task, const Selection& selection);
 
 }  // namespace spgrad::bench

@@ -4,6 +4,7 @@
 #include <limits>
 #include <memory>
 #include <spgrad/tensor.hpp>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -27,6 +28,8 @@ class Contender {
   virtual void poison() = 0;
   // The last call's results, as `Problem::check` takes them.
   virtual std::vector<Tensor> outputs() const = 0;
+  // Runs a forward product, untimed, and says how. Only spgrad can tell.
+  virtual std::string strategy() { return {}; }
 };
 
 // A library enters once for each route that it could take.

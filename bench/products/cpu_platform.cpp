@@ -11,11 +11,11 @@ namespace {
 
 class CpuPlatform final : public Platform {
  public:
-  explicit CpuPlatform(const Settings& settings) : libraries_(peers::libraries()) {
-    const bool layers = std::ranges::any_of(settings.tasks, &Task::layer);
+  CpuPlatform(const std::vector<std::string>& peer_names, bool layers)
+      : libraries_(peers::libraries()) {
     std::erase_if(libraries_, [&](const peers::Library& library) {
       if (library.kind == peers::Kind::dense && !layers) return true;
-      return std::ranges::find(settings.peers, library.name) == settings.peers.end();
+      return std::ranges::find(peer_names, library.name) == peer_names.end();
     });
   }
 
@@ -68,8 +68,8 @@ class CpuPlatform final : public Platform {
 
 }  // namespace
 
-std::unique_ptr<Platform> cpu_platform(const Settings& settings) {
-  return std::make_unique<CpuPlatform>(settings);
+std::unique_ptr<Platform> cpu_platform(const std::vector<std::string>& peer_names, bool layers) {
+  return std::make_unique<CpuPlatform>(peer_names, layers);
 }
 
 }  // namespace spgrad::bench

@@ -65,6 +65,7 @@ Json summary_json(const Summary& summary) {
     entry["worst"]["ratio"] = or_null(summary.worst->ratio_to_best());
   }
   entry["losing"] = summary.losing;
+  entry["noisy"] = summary.noisy;
   entry["ceiling_share"] = figure_json(summary.ceiling_share);
   entry["thread_speedup"] = figure_json(summary.thread_speedup);
   entry["first_call_over_mkl"] = figure_json(summary.first_call_over_mkl);
@@ -138,7 +139,12 @@ Json case_json(const Result& result) {
   entry.update(config_json(result.config));
   entry.update({{"rows", result.rows}, {"cols", result.cols}, {"nnz", result.nnz}});
   entry.update(ceiling_json(result));
+  const std::optional<Verdict> verdict = result.verdict();
   entry.update({{"correct", result.errors().empty()},
+                {"strategy", result.strategy.empty() ? Json() : Json(result.strategy)},
+                {"verdict", verdict ? Json(label(*verdict)) : Json()},
+                {"attempts", result.attempts},
+                {"noisy", result.noisy},
                 {"over_float32", or_null(result.over_float32())},
                 {"ratios", ratios},
                 {"timings", timings}});
@@ -158,6 +164,7 @@ std::string json_document(const Conditions& conditions, const std::vector<Result
                 {"mkl_kernels", conditions.mkl_kernels ? Json(*conditions.mkl_kernels) : Json()},
                 {"rounds", conditions.effort.rounds},
                 {"round_ms", conditions.effort.round_ms},
+                {"max_spread", conditions.effort.max_spread},
                 {"machine", machine_json(conditions.rates)},
                 {"cases", Json::array()},
                 {"summaries", Json::array()},

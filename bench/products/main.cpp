@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <cstdio>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <utility>
@@ -12,11 +14,11 @@
 #include "platform.hpp"
 #include "reports/publisher.hpp"
 #include "settings.hpp"
+#include "sources.hpp"
 #include "support/program.hpp"
 #include "support/text.hpp"
 #include "table_report.hpp"
 #include "trial.hpp"
-#include "workloads.hpp"
 
 namespace spgrad::bench {
 namespace {
@@ -44,12 +46,23 @@ struct Job {
   std::vector<Storage> layouts;
 };
 
-std::vector<Job> jobs_for(const std::vector<Matrix>& matrices, const Settings& settings) {
+// The dense peer keeps a copy of the weights for each of its routes.
+void refuse_huge_layer(const Matrix& a, const Settings& settings) {
+  const bool has_dense = !settings.on_gpu && std::ranges::count(settings.peers, dense_peer) > 0;
+  if (!has_dense || std::int64_t{a.rows} * a.cols <= INT32_MAX) return;
+  throw std::invalid_argument(
+      fmt::format("{} is {} x {}, too large a layer for the dense peer; choose other --peers or "
+                  "another --group",
+                  a.name, a.rows, a.cols));
+}
+
+std::vector<Job> jobs_for(const std::vector<Workload>& workloads, const Settings& settings) {
   std::vector<Job> jobs;
-  for (const Matrix& matrix : matrices) {
-    for (const Task& task : settings.tasks) {
-      if (task.layer() && !looks_pruned(matrix)) continue;
-      Job job{&matrix, task, layouts_for(task, settings.layouts)};
+  for (const Workload& workload : workloads) {
+    for (const Task& task : select_tasks(settings.selection, workload.purpose)) {
+      if (task.layer() && !workload.can_be_a_layer) continue;
+      if (task.layer()) refuse_huge_layer(workload.matrix, settings);
+      Job job{&workload.matrix, task, layouts_for(task, settings.selection)};
       if (!job.layouts.empty()) jobs.push_back(std::move(job));
     }
   }
@@ -75,12 +88,13 @@ std::vector<Result> measure_all(const std::vector<Job>& jobs, const Settings& se
   std::size_t total = 0;
   for (const Job& job : jobs) total += job.layouts.size() * settings.threads.size();
   std::vector<Result> results;
+  RepeatBudget budget;
   for (const Job& job : jobs) {
     Trial trial(*job.matrix, job.task, platform);
     const auto next = [&](Storage layout, int threads) {
       const Progress progress(fmt::format("[{}/{}] {}", results.size() + 1, total,
                                           describe(job.matrix->name, job.task)));
-      return trial.measure(layout, threads, settings.effort, conditions.rates);
+      return trial.measure(layout, threads, settings.effort, conditions.rates, budget);
     };
     for (const Storage layout : job.layouts) {
       for (const int threads : settings.threads) {
@@ -95,19 +109,29 @@ std::vector<Result> measure_all(const std::vector<Job>& jobs, const Settings& se
 
 // Gives whether every result was right.
 bool measure_and_report(const Settings& settings, const reports::Publisher& publisher) {
-  const auto platform = settings.on_gpu ? cuda_platform() : cpu_platform(settings);
+  // The lack of a GPU is told before any file is read.
+  std::unique_ptr<Platform> platform = settings.on_gpu ? cuda_platform() : nullptr;
   // Every file is read first, so that a bad one doesn't end a long run halfway.
-  const std::vector<Matrix> matrices = [&] {
+  const Workloads workloads = [&] {
     const Progress progress("Reading the workloads");
-    return load_workloads(settings.sources);
+    return load_workloads(settings.sources, settings.tensors);
   }();
-  const std::vector<Job> jobs = jobs_for(matrices, settings);
+  const std::vector<Job> jobs = jobs_for(workloads.items, settings);
+  for (const std::string& note : workloads.notes) {
+    fmt::print(stderr, "spgrad-bench: {}\n", printable(note));
+  }
+  if (!platform) {
+    const bool layers = std::ranges::any_of(jobs, [](const Job& job) { return job.task.layer(); });
+    platform = cpu_platform(settings.peers, layers);
+  }
   start_libraries(std::ranges::max(settings.threads), *platform);
 
   Conditions conditions = platform->conditions();
   conditions.effort = settings.effort;
   conditions.rates = platform->rates(settings.threads);
-  for (const Matrix& matrix : matrices) conditions.matrices.push_back(portrait_of(matrix));
+  for (const Workload& workload : workloads.items) {
+    conditions.matrices.push_back(portrait_of(workload.matrix));
+  }
   const std::vector<Result> results = measure_all(jobs, settings, *platform, conditions);
   const std::string document = json_document(conditions, results);
   if (settings.json) {

@@ -166,6 +166,59 @@ class Training final : public Contender {
   Buffer<T> grad_x_;
 };
 
+// A training step on a pattern that is new every time. Only the outputs are made beforehand.
+template <class T>
+class Once final : public Contender {
+ public:
+  using Run = void (*)(const peers::BothProducts<T>&);
+
+  Once(const Problem& problem, Run run)
+      : run_(run),
+        a_(pattern_of(problem.matrix())),
+        width_(problem.task().width),
+        values_(tensor(problem.matrix().values).to(problem.task().dtype)),
+        x_(problem.x()),
+        y_(problem.y()),
+        grad_y_(problem.grad_y()),
+        grad_values_(problem.matrix().nnz()),
+        grad_x_(problem.x().numel()) {}
+
+  double time(std::int64_t calls) override {
+    const Stopwatch watch;
+    for (std::int64_t call = 0; call < calls; ++call) {
+      run_({a_, values_.data(), width_, x_.data(), y_.data(), grad_y_.data(), grad_x_.data()});
+      peers::values_gradient(a_, grad_y_.data(), x_.data(), 1, width_, grad_values_.data());
+    }
+    return watch.seconds();
+  }
+
+  void poison() override {
+    for (const Tensor& output : outputs()) fill_with_nan(output);
+  }
+
+  std::vector<Tensor> outputs() const override {
+    return {y_.tensor(), grad_values_.tensor(), grad_x_.tensor()};
+  }
+
+ private:
+  Run run_;
+  peers::Pattern a_;
+  std::int32_t width_;
+  Buffer<T> values_;
+  Buffer<T> x_;
+  Buffer<T> y_;
+  Buffer<T> grad_y_;
+  Buffer<T> grad_values_;
+  Buffer<T> grad_x_;
+};
+
+std::unique_ptr<Contender> contender(const Problem& problem, const peers::OnceMethod& method) {
+  if (problem.task().dtype == DType::float32) {
+    return std::make_unique<Once<float>>(problem, method.run_float32);
+  }
+  return std::make_unique<Once<double>>(problem, method.run_float64);
+}
+
 template <class T>
 std::unique_ptr<Contender> contender(const Problem& problem, peers::Prepare<T> prepare,
                                      Route route) {
@@ -177,6 +230,12 @@ std::unique_ptr<Contender> contender(const Problem& problem, peers::Prepare<T> p
 
 std::vector<Entrant> peer_entrants(const Problem& problem, const peers::Library& library) {
   std::vector<Entrant> entrants;
+  if (problem.task().once()) {
+    for (const peers::OnceMethod& method : library.once_methods) {
+      entrants.push_back({library.name, method.name, contender(problem, method)});
+    }
+    return entrants;
+  }
   for (const peers::Method& method : library.methods) {
     for (const Route route : routes_for(problem.task(), library.kind)) {
       entrants.push_back({library.name, method.name.empty() ? label(route) : method.name,

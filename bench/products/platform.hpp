@@ -4,13 +4,13 @@
 #include <functional>
 #include <memory>
 #include <spgrad/device.hpp>
+#include <string>
 #include <vector>
 
 #include "conditions.hpp"
 #include "contender.hpp"
 #include "problem.hpp"
 #include "rates.hpp"
-#include "settings.hpp"
 
 namespace spgrad::bench {
 
@@ -39,7 +39,8 @@ class Platform {
   virtual double time(const std::function<void()>& work) const = 0;
 };
 
-std::unique_ptr<Platform> cpu_platform(const Settings& settings);
+// A dense peer is left out of a run without layers.
+std::unique_ptr<Platform> cpu_platform(const std::vector<std::string>& peer_names, bool layers);
 // Without a GPU, throws the library's own DeviceError.
 std::unique_ptr<Platform> cuda_platform();
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "support/stopwatch.hpp"
+
 namespace spgrad::bench {
 namespace {
 
@@ -12,6 +14,7 @@ namespace {
 constexpr double hopeless = 1.5;
 // One round is enough to tell, if both it and the first call are this many times slower.
 constexpr double plainly_hopeless = 3;
+constexpr int most_attempts = 3;
 
 struct Lane {
   const Starter* starter;
@@ -84,22 +87,39 @@ std::vector<Timing> best_routes(const std::vector<Lane>& lanes) {
   return best;
 }
 
-}  // namespace
+// The widest spread among the times that a case is judged by: ours, the best peer's and dense's.
+double noise(const std::vector<Lane>& lanes) {
+  double widest = 0;
+  const Timing* best = nullptr;
+  const Timing* best_dense = nullptr;
+  const auto consider = [](const Timing*& fastest, const Timing& timing) {
+    if (fastest == nullptr || timing.median() < fastest->median()) fastest = &timing;
+  };
+  for (const Lane& lane : lanes) {
+    if (lane.starter->side == Side::ours) {
+      widest = std::max(widest, lane.timing.spread());
+      continue;
+    }
+    consider(best, lane.timing);
+    if (lane.timing.library == dense_peer) consider(best_dense, lane.timing);
+  }
+  for (const Timing* peer : {best, best_dense}) {
+    if (peer != nullptr) widest = std::max(widest, peer->spread());
+  }
+  return widest;
+}
 
-std::vector<Timing> race(const std::vector<Starter>& starters, const Platform& platform,
-                         const Effort& effort) {
+// Replaces any earlier rounds. Errors stay.
+void run_rounds(std::vector<Lane>& lanes, const Platform& platform, const Effort& effort) {
   const double duration = effort.round_ms / 1000;
-  const auto first_call = [](Contender& contender) { return contender.time(1); };
   const auto warm_calls = [duration](Contender& contender) {
     seconds_per_call(contender, duration / 2);  // wakes its threads and fills the caches
     return seconds_per_call(contender, duration);
   };
 
-  std::vector<Lane> lanes;
-  for (const Starter& starter : starters) {
-    Lane lane{&starter, {starter.entrant.library, starter.entrant.route, 0, {}, {}}};
-    lane.timing.first_call = checked_turn(lane, platform, Workers::stop, first_call);
-    lanes.push_back(lane);
+  for (Lane& lane : lanes) {
+    lane.timing.rounds.clear();
+    lane.retired = false;
   }
   for (int round = 0; round < effort.rounds; ++round) {
     if (round > 0) retire_hopeless_routes(lanes, round, effort);
@@ -114,7 +134,36 @@ std::vector<Timing> race(const std::vector<Starter>& starters, const Platform& p
       last = lane.starter->side;
     }
   }
-  return best_routes(lanes);
+}
+
+}  // namespace
+
+Outcome race(const std::vector<Starter>& starters, const Platform& platform, const Effort& effort,
+             RepeatBudget& budget) {
+  const Stopwatch first_attempt;
+  const auto first_call = [](Contender& contender) { return contender.time(1); };
+  std::vector<Lane> lanes;
+  for (const Starter& starter : starters) {
+    Lane lane{&starter, {starter.entrant.library, starter.entrant.route, 0, {}, {}}};
+    lane.timing.first_call = checked_turn(lane, platform, Workers::stop, first_call);
+    lanes.push_back(lane);
+  }
+  run_rounds(lanes, platform, effort);
+  budget.first_seconds += first_attempt.seconds();
+
+  const Stopwatch repeats;
+  std::vector<Lane> steadiest = lanes;
+  const auto noisy = [&] { return noise(steadiest) > effort.max_spread; };
+  int attempts = 1;
+  for (; attempts < most_attempts && noisy() && budget.has_room(); ++attempts) {
+    run_rounds(lanes, platform, effort);
+    if (noise(lanes) < noise(steadiest)) steadiest = lanes;
+  }
+  budget.repeat_seconds += repeats.seconds();
+
+  // A wrong result counts even if its attempt doesn't.
+  for (std::size_t i = 0; i < lanes.size(); ++i) steadiest[i].timing.error = lanes[i].timing.error;
+  return {best_routes(steadiest), attempts, noisy()};
 }
 
 }  // namespace spgrad::bench

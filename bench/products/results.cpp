@@ -63,6 +63,7 @@ Summary summary_of(const Members& members, const std::vector<Result>& results) {
   Summary summary;
   summary.config = members.front()->config;
   summary.cases = members.size();
+  summary.noisy = std::ranges::count_if(members, &Result::noisy);
   summary.gflops = geometric_mean(members, [](const Result& r) { return r.gflops(r.ours); });
   for (const Timing& peer : members.front()->peers) {
     const auto ratio = [&](const Result& r) { return r.ratio_to(*r.peer(peer.library)); };
@@ -114,6 +115,19 @@ std::optional<double> Result::ceiling_share() const {
 std::optional<double> Result::over_float32() const {
   if (!in_float32) return std::nullopt;
   return ours.median() / in_float32->median();
+}
+
+std::string_view label(Verdict verdict) {
+  if (verdict == Verdict::tie) return "tie";
+  return verdict == Verdict::sparse ? "sparse" : "dense";
+}
+
+std::optional<Verdict> Result::verdict() const {
+  const Timing* dense = peer(dense_peer);
+  if (dense == nullptr || !errors().empty()) return std::nullopt;
+  const double margin = 1 + margin_of_noise(ours.spread(), dense->spread());
+  if (ratio_to(*dense) > margin) return Verdict::sparse;
+  return 1 / ratio_to(*dense) > margin ? Verdict::dense : Verdict::tie;
 }
 
 std::vector<std::string> Result::errors() const {

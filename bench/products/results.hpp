@@ -27,6 +27,14 @@ struct Timing {
   double spread() const;
 };
 
+// The peer that multiplies a layer's zeros too.
+constexpr std::string_view dense_peer = "dense";
+
+// Which form of a layer is faster: spgrad's or the dense peer's.
+enum class Verdict { sparse, dense, tie };
+
+std::string_view label(Verdict verdict);
+
 struct Result {
   std::string matrix;
   std::int64_t rows = 0;
@@ -38,6 +46,9 @@ struct Result {
   std::optional<Timing> in_float32;  // of a half-precision case: spgrad's, from the same race
   Work work;
   std::optional<Ceiling> ceiling;  // empty where the machine's rates weren't measured
+  std::string strategy{};          // of spgrad's forward product; empty on a GPU
+  int attempts = 1;
+  bool noisy = false;  // even in the steadiest attempt
 
   // These are null if there is no such peer.
   const Timing* peer(std::string_view library) const;
@@ -52,6 +63,8 @@ struct Result {
   std::optional<double> ceiling_share() const;
   // Our time over our time in float32.
   std::optional<double> over_float32() const;
+  // Empty without the dense peer, or if a result was wrong.
+  std::optional<Verdict> verdict() const;
   // A line for each contender that gave a wrong result.
   std::vector<std::string> errors() const;
 };
@@ -89,6 +102,7 @@ struct Summary {
   std::optional<double> ratio_to_best;
   const Result* worst = nullptr;  // by ratio to the best; null without peers
   std::size_t losing = 0;
+  std::size_t noisy = 0;
   std::optional<Figure> ceiling_share;
   std::optional<Figure> thread_speedup;       // over one thread, on the long cases
   std::optional<Figure> first_call_over_mkl;  // ours over MKL's create, optimise and first call

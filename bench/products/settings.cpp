@@ -10,23 +10,24 @@
 #include <stdexcept>
 
 #include "peers/peers.hpp"
+#include "sources.hpp"
 #include "support/lists.hpp"
 #include "support/matrix_files.hpp"
-#include "workloads.hpp"
 
 namespace spgrad::bench {
 namespace {
 
 constexpr const char* footer =
     R"(A LIST is separated by commas, and every combination is run. --batch and --width take the place of
---group. Ratios above 1 mean that spgrad is faster.
+--group, except that --batch also sets a layer's inputs. Ratios above 1 mean that spgrad is faster.
 Exit status: 0, or 1 if a result was wrong, or 2 if the benchmark could not run.
 
 Examples:
   spgrad-bench                                    every generated workload
   spgrad-bench sparse4045 --batch 4,64 --width 5  one matrix, many right-hand sides
-  spgrad-bench matrices/ --group single,batched   a folder of .mtx, .mtx.gz and .tar.gz files
+  spgrad-bench matrices/ --group single,batched   a folder of .mtx, .tar.gz and .npz files
   spgrad-bench weights.mtx --group layer          frozen, beside sparse and dense peers
+  spgrad-bench model.safetensors --tensor 'encoder.*.weight' --batch 1,8,64
   spgrad-bench graph.mtx --width 64 --mode training --layout csr,coo --threads 1
   spgrad-bench --device cuda                      on the GPU, beside direct cuSPARSE calls
   spgrad-bench --rounds 21 --json > results.json
@@ -63,9 +64,9 @@ CLI::Option* add_choices(CLI::App& app, const std::string& flag, std::vector<T>&
 
 void add_selection(CLI::App& app, Selection& selection) {
   auto* group = add_choices(app, "--group", selection.groups, group_names(), std::identity(),
-                            "single,batched,training");
-  add_counts(app, "--batch", selection.batches, 1 << 20, "Dense operands in a batch (default: 1)")
-      ->excludes(group);
+                            "single,batched,training; for a checkpoint, layer");
+  add_counts(app, "--batch", selection.batches, 1 << 20,
+             "Dense operands in a batch (default: 1), or a layer's inputs (default: 1,16,128)");
   add_counts(app, "--width", selection.widths, 1 << 20, "Columns of a dense operand (default: 32)")
       ->excludes(group);
   add_choices(
@@ -75,12 +76,26 @@ void add_selection(CLI::App& app, Selection& selection) {
   add_choices(
       app, "--mode", selection.modes, {RunMode::inference, RunMode::no_grad, RunMode::training},
       [](RunMode mode) { return label(mode); }, "inference");
+  add_choices(
+      app, "--layout", selection.layouts, {Storage::csr, Storage::coo, Storage::frozen},
+      [](Storage layout) { return label(layout); }, "csr; --group single or vector also frozen");
+}
+
+void check_batches(const Selection& selection) {
+  const auto has_layers = [](const std::string& group) {
+    return group == "layer" || group == "all";
+  };
+  if (selection.batches.empty() || selection.groups.empty()) return;
+  if (std::ranges::none_of(selection.groups, has_layers)) {
+    throw std::invalid_argument("--batch excludes a --group without layer; see --help");
+  }
 }
 
 // An option whose file was left out takes the option or the workload that follows it.
 std::string objection_to_file(const std::string& word) {
   if (word.empty() || word.starts_with('-')) return "needs the name of a file";
-  if (names_a_matrix(word)) return fmt::format("needs a file, but {} names a matrix", word);
+  if (names_a_matrix(word) || names_tensors(word))
+    return fmt::format("needs a file, but {} names a matrix", word);
   return {};
 }
 
@@ -142,7 +157,6 @@ Settings defaults() {
 
 std::optional<Settings> parse_command_line(int argc, const char* const* argv) {
   Settings settings = defaults();
-  Selection selection;
   std::string device = "cpu";
   std::vector<std::string> peer_choices = peer_names();
   peer_choices.insert(peer_choices.end(), {"all", "none"});
@@ -153,13 +167,14 @@ std::optional<Settings> parse_command_line(int argc, const char* const* argv) {
   app.footer(footer);
   app.set_version_flag("--version", "spgrad-bench " SPGRAD_VERSION);
   app.add_option("workloads", settings.sources,
-                 fmt::format("Matrix Market files, folders of them, or any of {}",
-                             fmt::join(generated_names(), ", ")))
+                 fmt::format("Files of matrices, checkpoints, folders of them, or any of {}",
+                             fmt::join(workload_names(), ", ")))
       ->type_name("");
-  add_selection(app, selection);
-  add_choices(
-      app, "--layout", settings.layouts, {Storage::csr, Storage::coo, Storage::frozen},
-      [](Storage layout) { return label(layout); }, "csr; vector also frozen");
+  app.add_option("--tensor", settings.tensors,
+                 "A checkpoint's tensors; may be repeated (default: its pruned matrices)")
+      ->allow_extra_args(false)
+      ->option_text("GLOB");
+  add_selection(app, settings.selection);
   add_counts(app, "--threads", settings.threads, 1024, "Thread counts (default: 1 and all)");
   add_choices(app, "--peers", settings.peers, peer_choices, std::identity(), "all");
   app.add_option("--device", device, "cpu or cuda")
@@ -171,6 +186,10 @@ std::optional<Settings> parse_command_line(int argc, const char* const* argv) {
   app.add_option("--round-ms", settings.effort.round_ms,
                  "Least duration of a round, in milliseconds")
       ->check(CLI::Range(0.01, 10000.0).description(""))
+      ->capture_default_str();
+  app.add_option("--max-spread", settings.effort.max_spread,
+                 "Spread beyond which a case is noisy, and is measured again")
+      ->check(CLI::Range(0.0, 1000.0).description(""))
       ->capture_default_str();
   app.add_flag("--json", settings.json, "Print JSON instead of the table");
   add_reports(app, settings.reports);
@@ -197,10 +216,13 @@ std::optional<Settings> parse_command_line(int argc, const char* const* argv) {
   if (std::isnan(settings.effort.round_ms)) {  // CLI11's ranges let it through
     throw std::invalid_argument("--round-ms takes a number; see --help");
   }
+  if (std::isnan(settings.effort.max_spread)) {
+    throw std::invalid_argument("--max-spread takes a number; see --help");
+  }
+  check_batches(settings.selection);
   settings.peers = chosen_peers(settings.peers);
-  drop_repeats(settings.layouts);
+  drop_repeats(settings.selection.layouts);
   drop_repeats(settings.threads);
-  settings.tasks = select_tasks(selection);
   return settings;
 }
 

@@ -13,12 +13,13 @@ namespace spgrad::bench {
 struct Effort {
   int rounds = 5;
   double round_ms = 3;
+  double max_spread = 0.15;  // a case beyond it is noisy
 };
 
 struct Settings {
   std::vector<std::string> sources;
-  std::vector<Task> tasks;
-  std::vector<Storage> layouts;  // empty for each task's own
+  std::vector<std::string> tensors;  // glob patterns
+  Selection selection;
   std::vector<int> threads;
   std::vector<std::string> peers;
   Effort effort;

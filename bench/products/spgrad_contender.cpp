@@ -1,4 +1,5 @@
 // spgrad as a user calls it.
+#include <functional>
 #include <optional>
 #include <spgrad/spgrad.hpp>
 #include <utility>
@@ -20,7 +21,18 @@ Tensor leaf_values(const std::vector<double>& values, const Problem& problem) {
   return task.mode == RunMode::inference ? leaf : leaf.requires_grad_();
 }
 
-CooTensor shuffled_coo(const Problem& problem, const Order& order) {
+// Each call makes a tensor with a pattern of its own, from the same arrays.
+template <Sparse S>
+using Builder = std::function<S()>;
+
+Builder<CsrTensor> csr_builder(const Problem& problem) {
+  const Matrix& a = problem.matrix();
+  return [&a, values = leaf_values(a.values, problem)] {
+    return csr(a.row_offsets, a.col_indices, values, {a.rows, a.cols});
+  };
+}
+
+Builder<CooTensor> shuffled_coo_builder(const Problem& problem, const Order& order) {
   const Matrix& a = problem.matrix();
   std::vector<std::int32_t> row_of_entry;
   for (std::int32_t row = 0; row < a.rows; ++row) row_of_entry.resize(a.row_offsets[row + 1], row);
@@ -32,7 +44,9 @@ CooTensor shuffled_coo(const Problem& problem, const Order& order) {
     cols.push_back(a.col_indices[entry]);
     values.push_back(a.values[entry]);
   }
-  return coo(rows, cols, leaf_values(values, problem), {a.rows, a.cols});
+  return [&a, rows = std::move(rows), cols = std::move(cols), leaf = leaf_values(values, problem)] {
+    return coo(rows, cols, leaf, {a.rows, a.cols});
+  };
 }
 
 template <Sparse S>
@@ -49,6 +63,11 @@ class Forward final : public Contender {
 
   void poison() override { fill_with_nan(y_); }
   std::vector<Tensor> outputs() const override { return {y_}; }
+
+  std::string strategy() override {
+    time(1);
+    return last_product_strategy();
+  }
 
  private:
   const Platform* platform_;
@@ -83,6 +102,11 @@ class Frozen final : public Contender {
   void poison() override { fill_with_nan(y_); }
   std::vector<Tensor> outputs() const override { return {y_}; }
 
+  std::string strategy() override {
+    time(1);
+    return last_product_strategy();
+  }
+
  private:
   const Platform* platform_;
   CsrTensor a_;
@@ -92,13 +116,15 @@ class Frozen final : public Contender {
   Tensor y_;
 };
 
-// Recording the graph and allocating the results are part of a step, so they are timed.
+// Recording the graph and allocating the results are part of a step, so they are timed. So are
+// building and freeing the matrix, if its pattern is used once.
 template <Sparse S>
 class Training final : public Contender {
  public:
-  Training(const Problem& problem, const Platform& platform, const S& a, Order order)
+  Training(const Problem& problem, const Platform& platform, const Builder<S>& build, Order order)
       : platform_(&platform),
-        a_(a),
+        rebuild_(problem.task().once() ? build : nullptr),
+        a_(build()),
         order_(std::move(order)),
         x_(problem.x().detach().requires_grad_()),
         grad_y_(problem.grad_y()) {}
@@ -107,6 +133,7 @@ class Training final : public Contender {
     return platform_->time([&] {
       for (std::int64_t call = 0; call < calls; ++call) {
         results_.clear();
+        if (rebuild_) a_ = rebuild_();
         const Tensor y = matmul(a_, x_);
         const auto gradients = grad(y, {a_.values(), x_}, grad_y_);
         results_ = {y, gradients[0], gradients[1]};
@@ -127,8 +154,14 @@ class Training final : public Contender {
     return {results_[0], tensor(sorted), results_[2]};
   }
 
+  std::string strategy() override {
+    static_cast<void>(matmul(rebuild_ ? rebuild_() : a_, x_));
+    return last_product_strategy();
+  }
+
  private:
   const Platform* platform_;
+  Builder<S> rebuild_;  // empty if the pattern is kept
   S a_;
   Order order_;
   Tensor x_;
@@ -137,26 +170,25 @@ class Training final : public Contender {
 };
 
 template <Sparse S>
-Entrant entrant(const Problem& problem, const Platform& platform, const S& a, const Order& order) {
+Entrant entrant(const Problem& problem, const Platform& platform, const Builder<S>& build,
+                const Order& order) {
   if (problem.task().training()) {
-    return {"spgrad", "direct", std::make_unique<Training<S>>(problem, platform, a, order)};
+    return {"spgrad", "direct", std::make_unique<Training<S>>(problem, platform, build, order)};
   }
-  return {"spgrad", "direct", std::make_unique<Forward<S>>(problem, platform, a)};
+  return {"spgrad", "direct", std::make_unique<Forward<S>>(problem, platform, build())};
 }
 
 }  // namespace
 
 // Each entrant has a new pattern, so its first call builds the plan.
 Entrant spgrad_entrant(const Problem& problem, Storage layout, const Platform& platform) {
-  const Matrix& a = problem.matrix();
   if (layout == Storage::coo) {
-    const Order order = Random(6).permutation(a.nnz());
-    return entrant(problem, platform, shuffled_coo(problem, order), order);
+    const Order order = Random(6).permutation(problem.matrix().nnz());
+    return entrant(problem, platform, shuffled_coo_builder(problem, order), order);
   }
-  const Tensor values = leaf_values(a.values, problem);
-  const CsrTensor matrix = csr(a.row_offsets, a.col_indices, values, {a.rows, a.cols});
-  if (layout == Storage::csr) return entrant(problem, platform, matrix, {});
-  return {"spgrad", "direct", std::make_unique<Frozen>(problem, platform, matrix)};
+  const Builder<CsrTensor> build = csr_builder(problem);
+  if (layout == Storage::csr) return entrant(problem, platform, build, {});
+  return {"spgrad", "direct", std::make_unique<Frozen>(problem, platform, build())};
 }
 
 }  // namespace spgrad::bench

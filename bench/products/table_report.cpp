@@ -1,15 +1,20 @@
 #include "table_report.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <utility>
 
 #include "support/text.hpp"
+#include "verdict_table.hpp"
 
 namespace spgrad::bench {
 namespace {
+
+constexpr int ratio_cell_width = 10;
+constexpr int peer_cell_width = 17;
 
 std::string ratio_cell(const std::optional<double>& ratio) {
   return ratio ? fmt::format(" {:9.2f}x", *ratio) : fmt::format(" {:>10}", "-");
@@ -25,14 +30,25 @@ std::string bound_label(const Ceiling& ceiling) {
                      label(ceiling.bound));
 }
 
-std::string remark(const Result& result) {
-  if (const auto ratio = result.over_float32())
-    return fmt::format("  {:.2f} of float32's time", *ratio);
-  // Only a batch or a layer gives the peers a choice of routes.
+// The peer's time, and its ratio to ours.
+std::string peer_cell(const Result& result, const Timing* peer) {
+  if (peer == nullptr) return fmt::format(" {:>{}}", "-", peer_cell_width);
+  return fmt::format(" {:>9} {:6.2f}x", duration(peer->median()), result.ratio_to(*peer));
+}
+
+std::string remarks(const Result& result) {
+  std::vector<std::string> words{result.strategy.empty() ? "-" : result.strategy};
+  if (const auto ratio = result.over_float32()) {
+    words.push_back(fmt::format("{:.2f} of float32's time", *ratio));
+  }
   const Task& task = result.config.task;
-  const Timing* best = result.best_peer();
-  if (best == nullptr || (task.batch == 1 && !task.layer())) return {};
-  return fmt::format("  {} {}", best->library, best->route);
+  const bool peers_have_routes = task.batch > 1 || task.layer() || task.once();
+  if (const Timing* best = result.best_peer(); best != nullptr && peers_have_routes) {
+    words.push_back(fmt::format("{} {}", best->library, best->route));
+  }
+  if (result.noisy) words.emplace_back("NOISY");
+  if (!result.errors().empty()) words.emplace_back("WRONG");
+  return fmt::format("  {}", fmt::join(words, "; "));
 }
 
 void print_rates(const Rates& rates) {
@@ -95,14 +111,12 @@ void print_scores(const std::vector<Score>& scores) {
   }
 }
 
-std::string ratio_headings(const Conditions& conditions) {
+std::string ratio_headings(const Conditions& conditions, int peer_width) {
   std::string headings;
-  const auto add_heading = [&](std::string_view rival) {
-    headings += fmt::format(" {:>10}", fmt::format("vs {}", rival));
-  };
-  for (const std::string_view peer : conditions.peers) add_heading(peer);
-  if (!conditions.peers.empty()) add_heading("best");
-  return headings;
+  for (const std::string_view peer : conditions.peers) {
+    headings += fmt::format(" {:>{}}", fmt::format("vs {}", peer), peer_width);
+  }
+  return conditions.peers.empty() ? headings : fmt::format("{} {:>10}", headings, "vs best");
 }
 
 void print_conditions(const Conditions& conditions) {
@@ -121,10 +135,10 @@ std::string matrix_heading(const Result& result) {
 
 void print_headings(const Conditions& conditions, const Result& result) {
   fmt::print("\n{}\n", matrix_heading(result));
-  fmt::print("  {:<7} {:<8} {:<9} {:<6} {:>7} {:>8} {:>6} {:>8}{} {:>8}{}\n", "shape", "dtype",
-             "mode", "layout", "threads", "time", "spread", "GFLOP/s",
+  fmt::print("  {:<7} {:<8} {:<9} {:<6} {:>7} {:>8} {:>6} {:>8}{} {:>8}{}  strategy; notes\n",
+             "shape", "dtype", "mode", "layout", "threads", "time", "spread", "GFLOP/s",
              conditions.has_ceilings() ? fmt::format(" {:>7} {:<12}", "ceiling", "set by") : "",
-             "1st call", ratio_headings(conditions));
+             "1st call", ratio_headings(conditions, peer_cell_width));
 }
 
 void print_case(const Conditions& conditions, const Result& result) {
@@ -137,15 +151,15 @@ void print_case(const Conditions& conditions, const Result& result) {
     fmt::print("{} {:<12}", share_cell(result.ceiling_share()), bound_label(*result.ceiling));
   fmt::print(" {:>8}", duration(result.ours.first_call));
   for (const std::string_view library : conditions.peers) {
-    const Timing* peer = result.peer(library);
-    fmt::print("{}", ratio_cell(peer ? std::optional(result.ratio_to(*peer)) : std::nullopt));
+    fmt::print("{}", peer_cell(result, result.peer(library)));
   }
   if (!conditions.peers.empty()) fmt::print("{}", ratio_cell(result.ratio_to_best()));
-  fmt::print("{}{}\n", remark(result), result.errors().empty() ? "" : "  WRONG");
+  fmt::print("{}\n", remarks(result));
 }
 
 void print_means(const Conditions& conditions, const Summary& summary, const Keys& keys) {
-  fmt::print("{} {:>8.2f}", keys.of(summary.config, summary.cases), summary.gflops);
+  fmt::print("{} {:>5} {:>8.2f}", keys.of(summary.config, summary.cases), summary.noisy,
+             summary.gflops);
   if (summary.ceiling_share) fmt::print("{}", share_cell(summary.ceiling_share->mean));
   if (const Result* worst = summary.worst) {
     for (const std::string_view library : conditions.peers) {
@@ -176,10 +190,16 @@ void print_summaries(const Conditions& conditions, const std::vector<Result>& re
   const std::vector<Summary> summaries = summarise(results);
   fmt::print("\nGeometric means on {}\n", conditions.processor());
   const Keys keys(summaries);
-  fmt::print("{} {:>8}{}{}{}\n", keys.headings(), "GFLOP/s",
-             conditions.has_ceilings() ? " ceiling" : "", ratio_headings(conditions),
+  fmt::print("{} noisy {:>8}{}{}{}\n", keys.headings(), "GFLOP/s",
+             conditions.has_ceilings() ? " ceiling" : "",
+             ratio_headings(conditions, ratio_cell_width),
              conditions.peers.empty() ? "" : fmt::format(" below {}  worst case", losing_ratio));
   for (const Summary& summary : summaries) print_means(conditions, summary, keys);
+  if (const std::size_t noisy = std::ranges::count_if(results, &Result::noisy); noisy > 0) {
+    fmt::print(
+        "{} had a spread above {:g}%, too noisy to trust. Try more --rounds, or an idle machine.\n",
+        counted(noisy, "case"), 100 * conditions.effort.max_spread);
+  }
   print_figures(
       fmt::format("Speed-up over one thread, on cases that take it over {}", duration(long_case)),
       summaries, &Summary::thread_speedup);
@@ -187,6 +207,7 @@ void print_summaries(const Conditions& conditions, const std::vector<Result>& re
                 &Summary::first_call_over_mkl);
   print_figures("Time over float32's", summaries, &Summary::over_float32);
   print_scores(score_targets(results, conditions.targets));
+  print_verdicts(results);
 }
 
 }  // namespace spgrad::bench

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "ceiling.hpp"
-#include "race.hpp"
 
 namespace spgrad::bench {
 namespace {
@@ -26,7 +25,7 @@ Trial::Trial(const Matrix& a, const Task& task, const Platform& platform)
 }
 
 Result Trial::measure(Storage layout, int threads, const Effort& effort,
-                      const std::vector<Rates>& rates) {
+                      const std::vector<Rates>& rates, RepeatBudget& budget) {
   platform_->set_threads(threads);
   std::vector<Starter> starters;
   starters.push_back({spgrad_entrant(problem_, layout, *platform_), &problem_, Side::ours});
@@ -39,12 +38,17 @@ Result Trial::measure(Storage layout, int threads, const Effort& effort,
       starters.push_back({std::move(peer), &problem_, Side::peer});
     }
   }
-  const std::vector<Timing> timings = race(starters, *platform_, effort);
+  const auto [timings, attempts, noisy] = race(starters, *platform_, effort, budget);
 
   const Matrix& a = problem_.matrix();
   const Task& task = problem_.task();
   Result result{a.name,     a.rows, a.cols, a.nnz(),          {task, layout, threads},
                 timings[0], {},     {},     work_of(a, task), {}};
+  result.attempts = attempts;
+  result.noisy = noisy;
+  if (platform_->device() == Device::cpu()) {
+    result.strategy = starters.front().entrant.contender->strategy();
+  }
   if (in_float32_) {
     result.in_float32 = timings[1];
   } else {
@@ -56,10 +60,11 @@ Result Trial::measure(Storage layout, int threads, const Effort& effort,
 }
 
 void start_libraries(int threads, const Platform& platform) {
-  const Matrix a = load_workloads({"pruned"}).front();
+  const Matrix a = generated("pruned").value();
   const Effort slight{.rounds = 1, .round_ms = 0.01};
+  RepeatBudget budget;
   for (const Task& task : {Task{"", 1, 32}, Task{"layer", 1, 1}, Task{"layer", 16, 1}}) {
-    Trial(a, task, platform).measure(layouts_for(task, {}).front(), threads, slight, {});
+    Trial(a, task, platform).measure(layouts_for(task, {}).front(), threads, slight, {}, budget);
   }
 }
 

@@ -7,6 +7,7 @@
 #include "cases.hpp"
 #include "platform.hpp"
 #include "problem.hpp"
+#include "race.hpp"
 #include "rates.hpp"
 #include "results.hpp"
 #include "settings.hpp"
@@ -21,8 +22,8 @@ class Trial {
   Trial(const Matrix& a, const Task& task, const Platform& platform);
 
   // The result has a ceiling if `rates` has the thread count.
-  Result measure(Storage layout, int threads, const Effort& effort,
-                 const std::vector<Rates>& rates);
+  Result measure(Storage layout, int threads, const Effort& effort, const std::vector<Rates>& rates,
+                 RepeatBudget& budget);
 
  private:
   const Platform* platform_;

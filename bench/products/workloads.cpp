@@ -1,27 +1,21 @@
 #include "workloads.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <filesystem>
 #include <limits>
 #include <numeric>
 #include <spgrad/dense_ops.hpp>
-#include <spgrad/io.hpp>
 #include <stdexcept>
 #include <string_view>
 #include <utility>
 
-#include "support/matrix_files.hpp"
 #include "support/random.hpp"
 
 namespace spgrad::bench {
 namespace {
-
-namespace fs = std::filesystem;
 
 // ---- Generated workloads
 
@@ -108,26 +102,6 @@ bool can_be_checked(const std::vector<double>& values) {
   return std::ranges::any_of(values, differs) && std::ranges::all_of(values, moderate);
 }
 
-Matrix read_file(const fs::path& path) {
-  const CsrTensor file = load_csr(path, DType::complex128);  // holds every field
-  if (file.nnz() == 0 || file.nnz() > std::numeric_limits<std::int32_t>::max()) {
-    throw std::runtime_error(
-        fmt::format("{} has {} entries; a workload needs at least 1 and below 2^31", path.string(),
-                    file.nnz()));
-  }
-  Matrix a{matrix_name(path),
-           static_cast<std::int32_t>(file.shape()[0]),
-           static_cast<std::int32_t>(file.shape()[1]),
-           {file.row_offsets().begin(), file.row_offsets().end()},
-           {file.col_indices().begin(), file.col_indices().end()},
-           real(file.values()).to_vector<double>()};
-  if (!can_be_checked(a.values)) {
-    Random random(1);
-    for (double& value : a.values) value = random.value();
-  }
-  return a;
-}
-
 }  // namespace
 
 Matrix transposed(const Matrix& a) {
@@ -164,22 +138,31 @@ std::vector<std::string> generated_names() {
   return names;
 }
 
-std::vector<Matrix> load_workloads(const std::vector<std::string>& sources) {
-  std::vector<Matrix> matrices;
-  for (const std::string& source : sources) {
-    const auto* generator = std::ranges::find(generators, source, &Generator::name);
-    if (generator != generators.end()) {
-      matrices.push_back(generator->make());
-      matrices.back().name = source;
-    } else if (fs::exists(source)) {
-      for (const fs::path& file : matrix_files(source)) matrices.push_back(read_file(file));
-    } else {
-      throw std::runtime_error(
-          fmt::format("{} is not a file, a folder or a generated workload ({})", source,
-                      fmt::join(generated_names(), ", ")));
-    }
+std::optional<Matrix> generated(std::string_view name) {
+  const auto* generator = std::ranges::find(generators, name, &Generator::name);
+  if (generator == generators.end()) return std::nullopt;
+  Matrix a = generator->make();
+  a.name = name;
+  return a;
+}
+
+Matrix matrix_of(const CsrTensor& stored, std::string name, std::string_view source) {
+  if (stored.nnz() == 0 || stored.nnz() > std::numeric_limits<std::int32_t>::max()) {
+    throw std::runtime_error(fmt::format(
+        "{} has {} entries; a workload needs at least 1 and below 2^31", source, stored.nnz()));
   }
-  return matrices;
+  const Tensor values = is_complex(stored.dtype()) ? real(stored.values()) : stored.values();
+  Matrix a{std::move(name),
+           static_cast<std::int32_t>(stored.shape()[0]),
+           static_cast<std::int32_t>(stored.shape()[1]),
+           {stored.row_offsets().begin(), stored.row_offsets().end()},
+           {stored.col_indices().begin(), stored.col_indices().end()},
+           values.to(DType::float64).to_vector<double>()};
+  if (!can_be_checked(a.values)) {
+    Random random(1);
+    for (double& value : a.values) value = random.value();
+  }
+  return a;
 }
 
 }  // namespace spgrad::bench

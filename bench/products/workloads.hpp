@@ -2,7 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <spgrad/sparse.hpp>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace spgrad::bench {
@@ -27,7 +30,10 @@ bool looks_pruned(const Matrix& a);
 
 std::vector<std::string> generated_names();
 
-// Each source is a generated workload's name, a Matrix Market file, or a folder of such files.
-std::vector<Matrix> load_workloads(const std::vector<std::string>& sources);
+// Empty if that is none of the names above.
+std::optional<Matrix> generated(std::string_view name);
+
+// A loaded matrix, with values that a product can be checked on. An error names `source`.
+Matrix matrix_of(const CsrTensor& stored, std::string name, std::string_view source);
 
 }  // namespace spgrad::bench

@@ -8,4 +8,4 @@ target_link_libraries(spgrad_bench_reports PRIVATE nlohmann_json::nlohmann_json)
 target_compile_options(spgrad_bench_reports PRIVATE -O0)
 
 spgrad_add_bench_tests(spgrad-bench
-  reports odd_names comparison earlier_release bad_paths bad_documents)
+  reports notes chart_panels odd_names comparison earlier_release bad_paths bad_documents)

@@ -7,20 +7,18 @@
 
 #include "documents.hpp"
 #include "statistics.hpp"
+#include "support/quantile.hpp"
 #include "support/text.hpp"
 
 namespace spgrad::bench::reports {
 namespace {
-
-// A few rounds can agree by chance, and a single round has no spread at all.
-constexpr double least_noise = 0.02;
 
 struct Pair {
   const Record* earlier;
   const Record* later;
 
   double slowdown() const { return later->ours.seconds / earlier->ours.seconds; }
-  double noise() const { return std::max(earlier->ours.spread + later->ours.spread, least_noise); }
+  double noise() const { return margin_of_noise(earlier->ours.spread, later->ours.spread); }
   bool regressed() const { return slowdown() > 1 + noise(); }
   bool gained() const { return 1 / slowdown() > 1 + noise(); }
 };
@@ -58,8 +56,9 @@ Matching match(const Run& earlier, const Run& later) {
 }
 
 std::string describe(const Record& record) {
-  return fmt::format("{}, {}, {}{}", record.title(), record.series(),
-                     counted(record.threads, "thread"), record.correct ? "" : "  WRONG");
+  return fmt::format("{}, {}, {}{}{}", record.title(), record.series(),
+                     counted(record.threads, "thread"), record.noisy ? ", noisy" : "",
+                     record.correct ? "" : "  WRONG");
 }
 
 std::string change(double slowdown) { return fmt::format("{:+.1f}%", 100 * (slowdown - 1)); }

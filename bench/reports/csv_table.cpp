@@ -71,6 +71,9 @@ Row row_of(const Record& record, const Run& run, const std::vector<std::string>&
   }
   row.text("processor", run.processor());
   row.text("mkl_kernels", run.mkl_kernels.value_or(""));
+  row.text("strategy", record.strategy);
+  row.text("verdict", record.verdict);
+  row.count("noisy", record.noisy ? 1 : 0);
   return row;
 }
 

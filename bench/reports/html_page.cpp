@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -78,8 +79,8 @@ std::string gallery(const std::string& pictures) {
 
 std::string summary_row(const Records& set, const std::vector<std::string>& peers) {
   std::string row = words_cell(set[0]->series());
-  row += fmt::format("<td>{}</td><td>{}</td><td>{:.1f}</td>", set[0]->threads, set.size(),
-                     geometric_mean(set, &Record::gflops).value());
+  row += fmt::format("<td>{}</td><td>{}</td><td>{}</td><td>{:.1f}</td>", set[0]->threads,
+                     set.size(), count_noisy(set), geometric_mean(set, &Record::gflops).value());
   row += percent_cell(geometric_mean(set, &Record::ceiling_share));
   for (const std::string& peer : peers) {
     row += ratio_cell(geometric_mean(set, [&](const Record& r) { return r.ratio_to(peer); }));
@@ -98,7 +99,7 @@ std::string summary(const Run& run) {
   std::string rows;
   for (const Records& set : summary_sets(all_cases(run))) rows += summary_row(set, peers);
   return table(fmt::format("<th class='words'>Group</th><th>Threads</th><th>Cases</th>"
-                           "<th>GFLOP/s</th><th>Of ceiling</th>{}{}",
+                           "<th>Noisy</th><th>GFLOP/s</th><th>Of ceiling</th>{}{}",
                            peer_headings(peers),
                            peers.empty() ? "" : "<th>Worst</th><th class='words'>Worst case</th>"),
                rows);
@@ -122,6 +123,24 @@ std::string patterns(const Run& run) {
   return gallery(figures);
 }
 
+std::string notes_cell(const Record& record) {
+  std::vector<std::string> notes;
+  if (!record.verdict.empty()) {
+    notes.push_back(record.verdict == "tie" ? "sparse and dense tie"
+                                            : markup(record.verdict) + " wins");
+  }
+  if (record.noisy) notes.emplace_back("<span class='bad'>NOISY</span>");
+  if (!record.correct) notes.emplace_back("<span class='bad'>WRONG</span>");
+  return fmt::format("<td class='words'>{}</td>", fmt::join(notes, "; "));
+}
+
+// A peer's time, after its route if it had a choice.
+std::string peer_note(const Record& record, const Time* time) {
+  if (time == nullptr) return {};
+  const bool had_a_choice = record.batch > 1 || record.group == "once";
+  return (had_a_choice ? time->route + ", " : "") + duration(time->seconds);
+}
+
 std::string case_row(const Record& record, const std::vector<std::string>& peers) {
   std::string row =
       words_cell(record.series()) + words_cell(record.shape()) + words_cell(record.dtype);
@@ -130,12 +149,10 @@ std::string case_row(const Record& record, const std::vector<std::string>& peers
                      duration(record.ours.first_call_seconds), record.gflops,
                      percent_cell(record.ceiling_share()));
   for (const std::string& peer : peers) {
-    const Time* time = record.peer(peer);
-    const bool had_a_choice = time != nullptr && record.batch > 1;
-    row += ratio_cell(record.ratio_to(peer), had_a_choice ? time->route : "");
+    row += ratio_cell(record.ratio_to(peer), peer_note(record, record.peer(peer)));
   }
   if (!peers.empty()) row += ratio_cell(record.speedup());
-  return fmt::format("<tr>{}{}</tr>\n", row, record.correct ? "" : "<td class='bad'>WRONG</td>");
+  return fmt::format("<tr>{}{}{}</tr>\n", row, words_cell(record.strategy), notes_cell(record));
 }
 
 std::string cases(const Run& run) {
@@ -145,7 +162,7 @@ std::string cases(const Run& run) {
       "<th class='words'>Group</th><th class='words'>Shape</th><th class='words'>Type</th>"
       "<th>Threads</th><th>Time</th><th>Spread</th><th>First call</th><th>GFLOP/s</th>"
       "<th>Of ceiling</th>" +
-      peer_headings(peers);
+      peer_headings(peers) + "<th class='words'>Strategy</th><th class='words'>Notes</th>";
   const Records all = all_cases(run);
   std::string html;
   for (const std::string& matrix : distinct(all, &Record::matrix_with_size)) {
@@ -192,8 +209,8 @@ std::string introduction(const Run& run) {
       fmt::format("<h1>spgrad-bench</h1>\n<p>{} on {}<br/>{}, each the median of {} of {} ms</p>\n",
                   markup(run.versions), markup(run.processor()), counted(run.cases.size(), "case"),
                   counted(run.rounds, "round"), run.round_ms);
-  if (const std::size_t wrong = where(all_cases(run), &Record::correct, false).size(); wrong > 0) {
-    html += fmt::format("<p class='bad'>{} had a wrong result.</p>\n", counted(wrong, "case"));
+  for (const std::string& warning : warnings(all_cases(run))) {
+    html += fmt::format("<p class='bad'>{}</p>\n", warning);
   }
   return html;
 }

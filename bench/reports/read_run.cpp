@@ -65,6 +65,8 @@ class Field {
     return printable(value_->get_ref<const std::string&>());
   }
 
+  std::string text_if_present() const { return present() ? text() : ""; }
+
   bool flag() const {
     require(value_->is_boolean(), "true or false");
     return value_->get<bool>();
@@ -116,6 +118,9 @@ Record read_record(const Field& entry) {
   record.flops = entry["flops"].positive_if_present();
   record.bytes = entry["bytes"].positive_if_present();
   record.ceiling_seconds = entry["ceiling_seconds"].positive_if_present();
+  record.strategy = entry["strategy"].text_if_present();
+  record.verdict = entry["verdict"].text_if_present();
+  record.noisy = entry["noisy"].present() && entry["noisy"].flag();
 
   const Field timings = entry["timings"];
   record.ours = read_time(timings, "spgrad");

@@ -39,7 +39,8 @@ std::string Record::title() const { return fmt::format("{} {} {}", matrix, shape
 std::string Record::series() const {
   std::string label = group;
   if (dtype == "float16" || dtype == "bfloat16") label += ' ' + dtype;
-  if (mode != "inference" && mode != group) label += ' ' + mode;
+  const bool always_trains = group == "training" || group == "once";
+  if (mode != "inference" && !always_trains) label += ' ' + mode;
   if (layout != "csr") label += ' ' + layout;
   return label;
 }

@@ -40,6 +40,9 @@ struct Record {
   std::optional<double> flops;
   std::optional<double> bytes;
   std::optional<double> ceiling_seconds;
+  std::string strategy;
+  std::string verdict;  // of a layer: "sparse", "dense" or "tie"
+  bool noisy = false;
 
   // These are null or empty if there is no such peer.
   const Time* peer(std::string_view library) const;

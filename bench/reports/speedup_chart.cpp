@@ -15,7 +15,6 @@ constexpr double margin = 14;
 constexpr double row_height = 20;  // as in the style of .band
 constexpr double panel_gap = 16;
 constexpr std::size_t most_panels_across = 6;
-constexpr std::size_t longest_name = 24;
 constexpr std::string_view mean_label = "Geometric mean";
 
 double speedup(const Record* record) { return record->speedup().value(); }
@@ -33,26 +32,47 @@ std::string range_steps(const LogAxis& axis, double least, double most, double y
                      most > axis.high ? "m-4-3l4 3-4 3" : "");
 }
 
+// The names of a model's layers are long, and differ in the middle. Alone, they have the room.
+std::size_t longest_name(const Records& cases) {
+  return distinct(cases, &Record::group) == std::vector<std::string>{"layer"} ? 64 : 24;
+}
+
+// The series of each tier. A group's, such as "single" and "single frozen", stay side by side.
+std::vector<std::vector<std::string>> tiers_of(const Records& cases, std::size_t across) {
+  std::vector<std::vector<std::string>> tiers(1);
+  for (const std::string& group : distinct(cases, &Record::group)) {
+    const auto series = distinct(where(cases, &Record::group, group), &Record::series);
+    if (series.size() <= across && tiers.back().size() + series.size() > across) {
+      tiers.emplace_back();
+    }
+    for (const std::string& name : series) {
+      if (tiers.back().size() == across) tiers.emplace_back();
+      tiers.back().push_back(name);
+    }
+  }
+  return tiers;
+}
+
 class SpeedupChart {
  public:
   SpeedupChart(const Run& run, Records cases)
-      : cases_(std::move(cases)), threads_(distinct(cases_, &Record::threads)) {
+      : cases_(std::move(cases)),
+        threads_(distinct(cases_, &Record::threads)),
+        longest_name_(longest_name(cases_)) {
     std::ranges::sort(threads_);
     std::size_t characters = mean_label.size() + 1;  // as it is bold
     for (const Record* record : cases_) {
-      characters = std::max(characters, count_characters(shortened(record->matrix, longest_name)));
+      characters = std::max(characters, count_characters(shortened(record->matrix, longest_name_)));
     }
     left_ = margin + character_width * characters;
 
     choose_scale();
     draw_heading(run);
-    const std::vector<std::string> series = distinct(cases_, &Record::series);
-    const std::size_t tiers = (series.size() + most_panels_across - 1) / most_panels_across;
-    const std::size_t across = (series.size() + tiers - 1) / tiers;
+    const std::size_t panels = distinct(cases_, &Record::series).size();
+    const std::size_t tiers = (panels + most_panels_across - 1) / most_panels_across;
+    const std::size_t across = (panels + tiers - 1) / tiers;
     panel_width_ = (chart_width - margin - left_) / across - panel_gap;
-    for (std::size_t first = 0; first < series.size(); first += across) {
-      draw_tier({series.begin() + first, series.begin() + std::min(first + across, series.size())});
-    }
+    for (const std::vector<std::string>& tier : tiers_of(cases_, across)) draw_tier(tier);
   }
 
   std::string element(std::string_view style) const {
@@ -82,9 +102,9 @@ class SpeedupChart {
               "Dots are geometric means, and lines span the cases. Right of 1×, spgrad is faster.");
     y_ = 60;
     svg_.text(margin, y_, "faint", run.versions);
-    if (const std::size_t wrong = where(cases_, &Record::correct, false).size(); wrong > 0) {
+    for (const std::string& warning : warnings(cases_)) {
       y_ += 18;
-      svg_.text(margin, y_, "bold", counted(wrong, "case") + " had a wrong result.");
+      svg_.text(margin, y_, "bold", warning);
     }
     std::vector<std::string> names;
     names.reserve(threads_.size());
@@ -106,7 +126,7 @@ class SpeedupChart {
       const double y = middle(rows.size());
       if (rows.size() % 2 == 0) svg_.line(margin, y, chart_width - margin, y, "band");
       rows.push_back(where(cases, &Record::matrix_with_size, matrix));
-      svg_.text(left_, y + 4, "end", shortened(rows.back()[0]->matrix, longest_name));
+      svg_.text(left_, y + 4, "end", shortened(rows.back()[0]->matrix, longest_name_));
     }
     svg_.line(margin, bottom - row_height, chart_width - margin, bottom - row_height, "grid");
     svg_.text(left_, middle(rows.size()) + 4, "end bold", mean_label);
@@ -173,6 +193,7 @@ class SpeedupChart {
 
   Records cases_;
   std::vector<std::int64_t> threads_;
+  std::size_t longest_name_;
   double low_ = 0.8;  // all the panels have one scale, which always shows 1× and 2×
   double high_ = 2.2;
   double left_ = 0;  // where the names end

@@ -1,5 +1,7 @@
 #include "statistics.hpp"
 
+#include "support/text.hpp"
+
 namespace spgrad::bench::reports {
 
 Records all_cases(const Run& run) {
@@ -27,6 +29,21 @@ const Record* worst_case(const Records& records) {
     if (worst == nullptr || record->speedup() < worst->speedup()) worst = record;
   }
   return worst;
+}
+
+std::size_t count_noisy(const Records& records) {
+  return std::ranges::count_if(records, &Record::noisy);
+}
+
+std::vector<std::string> warnings(const Records& records) {
+  std::vector<std::string> sentences;
+  if (const std::size_t wrong = where(records, &Record::correct, false).size(); wrong > 0) {
+    sentences.push_back(counted(wrong, "case") + " had a wrong result.");
+  }
+  if (const std::size_t noisy = count_noisy(records); noisy > 0) {
+    sentences.push_back(counted(noisy, "case") + " had times too noisy to trust.");
+  }
+  return sentences;
 }
 
 std::vector<std::string> peer_names(const Run& run) {

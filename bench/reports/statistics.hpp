@@ -51,6 +51,11 @@ std::vector<Records> summary_sets(const Records& records);
 // By speed-up. Null if none has a peer.
 const Record* worst_case(const Records& records);
 
+std::size_t count_noisy(const Records& records);
+
+// A sentence for the wrong results and one for the noisy cases, if there are any.
+std::vector<std::string> warnings(const Records& records);
+
 // Every peer that ran any case.
 std::vector<std::string> peer_names(const Run& run);
 

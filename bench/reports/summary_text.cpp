@@ -2,7 +2,6 @@
 
 #include "documents.hpp"
 #include "statistics.hpp"
-#include "support/text.hpp"
 
 namespace spgrad::bench::reports {
 
@@ -18,11 +17,12 @@ std::string summary_text(const Run& run) {
       text += fmt::format(" {:7.2f}x  {:.2f}x {}", geometric_mean(set, &Record::speedup).value(),
                           worst->speedup().value(), worst->title());
     }
+    if (const std::size_t noisy = count_noisy(set); noisy > 0) {
+      text += fmt::format("  ({} noisy)", noisy);
+    }
     text += '\n';
   }
-  if (const std::size_t wrong = where(cases, &Record::correct, false).size(); wrong > 0) {
-    text += fmt::format("\n{} had a wrong result.\n", counted(wrong, "case"));
-  }
+  for (const std::string& warning : warnings(cases)) text += fmt::format("\n{}\n", warning);
   return text;
 }
 

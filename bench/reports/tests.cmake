@@ -46,7 +46,8 @@ function(test_reports)
   string(REPLACE "\"" "" headings "${csv}")
   expect_match("${headings}" "^matrix,rows,cols,nnz,group,batch,width,dtype,mode,layout,threads,\
 correct,gflops,flops,bytes,ceiling_seconds,ceiling_share,best_ratio,spgrad_seconds,spgrad_spread,\
-spgrad_first_call_seconds,spgrad_route,eigen_seconds,[^\n]*,processor,mkl_kernels\r?\n")
+spgrad_first_call_seconds,spgrad_route,eigen_seconds,[^\n]*,processor,mkl_kernels,\
+strategy,verdict,noisy\r?\n")
   expect_match("${csv}" "^\"matrix\",\"rows\",.*\"eigen_ratio\".*\n\"graph\",3,4,4,\"batched\",64,5,")
   expect_match("${html}" "id='summary'.*id='speed-up'.*id='roofline'.*id='patterns'.*id='cases'")
   expect_no_match("${html}${svg}" "<script|src=|href='[^#]|url\\(|@import|[^a-z](nan|inf)[^a-z]")
@@ -87,6 +88,36 @@ spgrad_first_call_seconds,spgrad_route,eigen_seconds,[^\n]*,processor,mkl_kernel
   foreach(report out html svg)
     expect_match("${${report}}" "1 case had a wrong result")
   endforeach()
+endfunction()
+
+function(test_notes)
+  save_run(good.json A fast:0.5:0 slow:8:0)
+  file(READ ${scratch}/good.json json)
+  string(JSON json SET "${json}" cases 0 strategy [["tiles, <folded>"]])
+  string(JSON json SET "${json}" cases 0 verdict [["sparse"]])
+  string(JSON json SET "${json}" cases 0 noisy true)
+  file(WRITE ${scratch}/noted.json "${json}")
+  run(0 --from noted.json ${every_file})
+  read_reports()
+  expect_match("${csv}" "\"tiles, <folded>\",\"sparse\",1\r?\n.*\"\",\"\",0\r?\n$")
+  expect_match("${html}" "<small>4.00 s</small>.*>tiles, &lt;folded&gt;<.*>sparse wins[^\n]*>NOISY<")
+  expect_text("${out}" "(1 noisy)")
+  foreach(report out html svg)
+    expect_text("${${report}}" "1 case had times too noisy to trust")
+  endforeach()
+endfunction()
+
+function(test_chart_panels)
+  run(0 ${quickly} --group all --peers eigen --chart run.svg graph.mtx)
+  file(READ ${scratch}/run.svg svg)
+  expect_match("${svg}" ">graph<.*>single<.*>single frozen<.*>odd<.*>batched<.*\
+>graph<.*>vector<.*>vector frozen<.*>training<.*>once<")
+
+  save_run(good.json A encoder.layer.11.attention.output.dense.weight:1:0)
+  edit_run(SET cases 0 group [["layer"]])
+  run(0 --from edited.json --chart run.svg)
+  file(READ ${scratch}/run.svg svg)
+  expect_text("${svg}" ">encoder.layer.11.attention.output.dense.weight<")
 endfunction()
 
 function(test_odd_names)

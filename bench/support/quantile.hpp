@@ -18,4 +18,10 @@ inline double quantile(std::vector<double> samples, double fraction) {
 
 inline double median(const std::vector<double>& samples) { return quantile(samples, 0.5); }
 
+// The fraction by which two times must differ to be told apart. It is at least 2%, as a few rounds
+// can agree by chance, and a single round has no spread at all.
+inline double margin_of_noise(double spread, double other_spread) {
+  return std::max(spread + other_spread, 0.02);
+}
+
 }  // namespace spgrad::bench
