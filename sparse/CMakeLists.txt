@@ -2,6 +2,7 @@ target_sources(spgrad_objects PRIVATE
   pattern/pair_cache.cpp
   pattern/pattern.cpp
   pattern/product_pattern.cpp
+  pattern/transposition.cpp
   ops/assembly.cpp
   ops/constructors.cpp
   ops/entry_reductions.cpp

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "sparse/pattern/transposition.hpp"
 #include "src/core/parallel.hpp"
 
 namespace spgrad::detail {
@@ -305,19 +306,11 @@ Pattern::Derived Pattern::sort_by_column() const {
     pattern = sorted.pattern;
     map = sorted.order;
   } else {
-    // A counting sort. Rows come in order, so each column ends up sorted.
-    Offsets offsets = count_offsets(columns_, cols_);
-    Offsets next = offsets;
+    const CsrView source = view();
+    Offsets offsets;
     Coordinates rows(nnz());
-    const auto starts = row_offsets();
-    map = std::make_shared<IndexMap>(nnz(), nnz(), true, [&]<class I>(std::span<I> out) {
-      for (std::int64_t r = 0; r < rows_; ++r) {
-        for (std::int64_t e = starts[r]; e < starts[r + 1]; ++e) {
-          const std::int64_t place = next[columns_[e]]++;
-          rows[place] = static_cast<std::int32_t>(r);
-          out[place] = static_cast<I>(e);
-        }
-      }
+    map = std::make_shared<IndexMap>(nnz(), nnz(), true, [&](auto places) {
+      offsets = transpose_entries(source, choose_transposition(source), rows, places);
     });
     pattern = compressed(cols_, rows_, std::move(offsets), std::move(rows));
   }

@@ -6,6 +6,7 @@ target_link_libraries(spgrad_reference PRIVATE spgrad_objects)
 add_executable(spgrad_kernel_tests
   ../core/internals_test.cpp
   ../core/thread_pool_test.cpp
+  ../sparse/transposition_test.cpp
   against_reference_test.cpp
   strategies_test.cpp)
 spgrad_configure_test_target(spgrad_kernel_tests)
