@@ -1,5 +1,6 @@
 // Where indices enter the library. Everything after this trusts a pattern.
 #include <algorithm>
+#include <span>
 
 #include "autograd/ops/matmul.hpp"
 #include "autograd/ops/ops.hpp"
@@ -40,6 +41,32 @@ Compressed read_compressed(const Indices& row_offsets, const Indices& cols, cons
                      offsets.back(), column_list.size());
   }
   return {std::move(offsets), column_list.checked<std::int32_t>(0, size[1])};
+}
+
+// Whether the columns fail to rise only where a row starts. Counting both vectorises, whereas a
+// loop over each row mispredicts its end.
+bool columns_rise(std::span<const std::int64_t> offsets, std::span<const std::int32_t> columns) {
+  std::int64_t falls = 0;
+  for (std::size_t e = 1; e < columns.size(); ++e) falls += columns[e] <= columns[e - 1] ? 1 : 0;
+  for (std::size_t r = 1; r < offsets.size() && offsets[r] < std::ssize(columns); ++r) {
+    const std::int64_t e = offsets[r];
+    if (e > 0) falls -= int{e != offsets[r - 1]} & int{columns[e] <= columns[e - 1]};
+  }
+  return falls == 0;
+}
+
+void check_columns_rise(std::span<const std::int64_t> offsets,
+                        std::span<const std::int32_t> columns) {
+  if (columns_rise(offsets, columns)) return;
+  for (std::int64_t r = 0; r + 1 < std::ssize(offsets); ++r) {
+    for (std::int64_t e = offsets[r] + 1; e < offsets[r + 1]; ++e) {
+      if (columns[e] > columns[e - 1]) continue;
+      fail<IndexError>(
+          "cols[{}] is {}, after {} in row {}, but columns must rise within a row; use "
+          "csr_from_unsorted to sort them and sum duplicates",
+          e, columns[e], columns[e - 1], r);
+    }
+  }
 }
 
 // The positions that are nonzero in any item of a contiguous host tensor.
@@ -83,15 +110,7 @@ SparseParts sparsify(SparseLayout layout, const Tensor& dense) {
 CsrTensor csr(Indices row_offsets, Indices cols, const Tensor& values, const Shape& size) {
   const OpScope scope("csr");
   auto [offsets, columns] = read_compressed(row_offsets, cols, size);
-  for (std::int64_t r = 0; r < size[0]; ++r) {
-    for (std::int64_t e = offsets[r] + 1; e < offsets[r + 1]; ++e) {
-      if (columns[e] > columns[e - 1]) continue;
-      fail<IndexError>(
-          "cols[{}] is {}, after {} in row {}, but columns must rise within a row; use "
-          "csr_from_unsorted to sort them and sum duplicates",
-          e, columns[e], columns[e - 1], r);
-    }
-  }
+  check_columns_rise(offsets, columns);
   const auto pattern =
       Pattern::compressed(size[0], size[1], std::move(offsets), std::move(columns));
   return from_parts<CsrTensor>(make_parts(SparseLayout::csr, *pattern, values));

@@ -66,6 +66,20 @@ BOOST_AUTO_TEST_CASE(indices_are_any_list_of_integers) {
   columns_from(integers({200, 7, 1}).slice(0, 0, 3, 2));
 }
 
+BOOST_AUTO_TEST_CASE(csr_columns_may_fall_only_where_a_row_starts) {
+  const std::vector<int> offsets{0, 0, 2, 2, 2, 3, 5, 5};  // empty rows first, between and last
+  for (int digits = 0; digits < 243; ++digits) {           // every list of five columns below 3
+    const std::vector<int> c{digits % 3, digits / 3 % 3, digits / 9 % 3, digits / 27 % 3,
+                             digits / 81};
+    const auto build = [&] { return csr(offsets, c, reals({1, 2, 3, 4, 5}), {7, 3}); };
+    if (c[0] < c[1] && c[3] < c[4]) {
+      BOOST_TEST(build().nnz() == 5);
+    } else {
+      EXPECT_ERROR(IndexError, "csr", build());
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(the_pattern_owns_its_indices) {
   Tensor rows = integers({0, 1});
   std::vector<std::int32_t> cols{1, 0};
