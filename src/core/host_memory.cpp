@@ -32,8 +32,8 @@ constinit std::atomic<bool> is_limit_chosen = false;
 void prefer_huge_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] std::size_t bytes) {
 #ifdef MADV_HUGEPAGE
   constexpr std::size_t huge_page = std::size_t{2} << 20;
-  if (bytes < 2 * huge_page) return;
   const std::size_t skip = -reinterpret_cast<std::uintptr_t>(data) % huge_page;
+  if (bytes < skip + huge_page) return;  // no whole huge page lies inside
   madvise(data + skip, (bytes - skip) / huge_page * huge_page, MADV_HUGEPAGE);
 #endif
 }
