@@ -12,16 +12,58 @@ namespace spgrad {
 namespace detail {
 
 struct Frozen {
-  SparseParts matrix;  // canonical, and float32 for a half type
-  Tensor like;         // empty, with the dtype and device that users see
-  // Null for a batch of matrices. It leaves out the empty columns if nearly all are.
-  std::unique_ptr<const FrozenOperator> prepared{};
+  explicit Frozen(const SparseParts& a);
 
-  static const Frozen& of(const FrozenMatrix& handle) { return *handle.frozen_; }
+  // The matrix as canonical CSR, for gradients. An operator with a format of its own has let go of
+  // that, and rebuilds it on first use.
+  const SparseParts& matrix() const;
+
+  Shape shape;
+  std::int64_t nnz;
+  Tensor like;   // empty, with the dtype and device that users see
+  DType stored;  // float32 for a half type with duplicates, whose sums must not be rounded
+  // Null for a batch of matrices.
+  std::unique_ptr<const FrozenOperator> prepared;
+  // Null unless nearly all columns are empty. The operator then leaves those out.
+  const Pattern::Compact* compact = nullptr;
+  Lazy<SparseParts> plain;
+
+  static const std::shared_ptr<const Frozen>& of(const FrozenMatrix& handle) {
+    return handle.frozen_;
+  }
   static FrozenMatrix handle(std::shared_ptr<const Frozen> frozen) {
     return FrozenMatrix(std::move(frozen));
   }
 };
+
+Frozen::Frozen(const SparseParts& a)
+    : shape(a.shape),
+      nnz(a.pattern->canonical().nnz()),
+      like(raw::allocate({0}, options_of(a.values))),
+      stored(a.pattern->has_duplicates() ? math_dtype(like.dtype()) : like.dtype()) {
+  const SparseParts copy = canonical(make_parts(a.layout, *a.pattern, raw::copy(a.values, stored)));
+  if (shape.size() == 2 && like.device() != Device::meta()) {
+    compact = copy.pattern->compact_columns();
+    const Pattern& pattern = compact != nullptr ? *compact->pattern : *copy.pattern;
+    prepared =
+        backend_of(like).frozen_operator({like.device(), pattern.view(), view_of(copy.values)});
+    if (compact == nullptr && !prepared->borrows_matrix()) return;
+  }
+  plain.get([&] { return std::make_shared<SparseParts>(copy); });
+}
+
+const SparseParts& Frozen::matrix() const {
+  return plain.get([&] {
+    const ForcedMode mode(Mode::no_grad);
+    Pattern::Offsets offsets(shape[0] + 1);
+    Pattern::Coordinates columns(nnz);
+    const Tensor values = raw::allocate({nnz}, {stored, like.device()});
+    prepared->unpack(offsets.data(), columns.data(), view_of(values).data);
+    const auto pattern =
+        Pattern::compressed(shape[0], shape[1], std::move(offsets), std::move(columns));
+    return std::make_shared<SparseParts>(make_parts(SparseLayout::csr, *pattern, values));
+  });
+}
 
 namespace {
 
@@ -29,13 +71,13 @@ namespace {
 class Layer {
  public:
   Layer(const FrozenMatrix& a, const Tensor& x)
-      : frozen_(Frozen::of(a)),
+      : owner_(Frozen::of(a)),
         shape_(check_product(product_operand(false), x)),
         form_(form_of(x, Form::matrix)) {}
 
   Layer(const Tensor& x, const FrozenMatrix& weight, const std::optional<Tensor>& bias,
         Activation activation)
-      : frozen_(Frozen::of(weight)),
+      : owner_(Frozen::of(weight)),
         shape_(check_linear(x, product_operand(true))),
         form_(form_of(x, Form::transposed)),
         relu_(activation == Activation::relu) {
@@ -53,15 +95,16 @@ class Layer {
     run(view_of(y), view_of(x), bias ? &view_of(*bias) : nullptr, relu_ && !op.active());
     if (!op.active()) return y;
 
-    op.finish(y, [a = frozen_.matrix, form = form_](Backward& pass) {
+    op.finish(y, [frozen = owner_, form = form_](Backward& pass) {
       const Tensor g = pass.grad();
       if (pass.needs(1)) set_reduced(pass, 1, g);
       if (!pass.needs(0)) return;
+      const SparseParts& a = frozen->matrix();
       const auto pull_back = [&](const Tensor& columns) {
         return spmm(*a.pattern, conj(a.values), columns,
                     {.transposed = true,
                      .column_major = form == Form::transposed,
-                     .dtype = a.values.dtype()});
+                     .dtype = math_dtype(a.values.dtype())});
       };
       set_reduced(pass, 0,
                   form == Form::column   ? pull_back(g.unsqueeze(-1)).squeeze(-1)
@@ -85,11 +128,13 @@ class Layer {
   }
 
   ProductOperand product_operand(bool transpose) const {
-    return {"a frozen matrix", frozen_.matrix.shape, frozen_.like, transpose};
+    return {"a frozen matrix", frozen_.shape, frozen_.like, transpose};
   }
 
   void run(const View& out, const View& x, const View* bias, bool relu) const {
-    const Operand values{view_of(frozen_.matrix.values), Form::row};
+    // One prepared matrix serves every item, so then x alone decides the calls.
+    const Operand values =
+        frozen_.prepared ? Operand{x, form_} : Operand{view_of(frozen_.matrix().values), Form::row};
     // A later call could run out of memory after an earlier one has written.
     const bool in_one_call = !takes_several_calls({out, form_}, values, {x, form_});
     const bool is_by_feature =
@@ -97,7 +142,8 @@ class Layer {
     if (frozen_.prepared && in_one_call && is_by_feature) return run_prepared(out, x, bias, relu);
     if (in_one_call && !is_half(x.dtype)) return run_in_steps(out, x, bias, relu);
 
-    const auto [dtype, device] = options_of(frozen_.matrix.values);
+    const DType dtype = math_dtype(x.dtype);
+    const Device device = frozen_.like.device();
     const Temporary wide_out(out.shape, dtype, device);
     std::optional<Temporary> wide_bias;
     if (bias != nullptr) bias = &wide_bias.emplace(*bias, dtype, device).view();
@@ -106,30 +152,44 @@ class Layer {
   }
 
   void run_prepared(const View& out, const View& x, const View* bias, bool relu) const {
-    const SparseParts& a = frozen_.matrix;
-    const auto [dtype, device] = options_of(a.values);
+    const DType dtype = math_dtype(x.dtype);
+    const Device device = frozen_.like.device();
     std::optional<Temporary> plain_bias;
     if (bias != nullptr && (bias->dtype != dtype || !is_contiguous(*bias))) {
       bias = &plain_bias.emplace(*bias, dtype, device).view();
     }
-    const auto* compact = a.pattern->compact_columns();
     const Epilogue epilogue{bias != nullptr ? bias->data : nullptr, relu};
-    for_each_batch({out, form_}, {view_of(a.values), Form::row},
-                   {compact != nullptr ? UsedRows(device, {x, form_}, *compact).view() : x, form_},
-                   [&](auto&& y, auto&& /*values*/, auto&& dense) {
-                     frozen_.prepared->apply(y, dense, epilogue);
+    std::optional<UsedRows> used;
+    const View* dense = &x;
+    if (frozen_.compact != nullptr)
+      dense = &used.emplace(device, Operand{x, form_}, *frozen_.compact).view();
+    std::optional<Temporary> wide_x;
+    if (x.dtype != out.dtype) dense = &wide_x.emplace(*dense, out.dtype, device).view();
+    for_each_batch({out, form_}, {*dense, form_}, {*dense, form_},
+                   [&](auto&& y, auto&& item, auto&& /*again*/) {
+                     frozen_.prepared->apply(y, item, epilogue);
                    });
   }
 
+  // `out` is of no half type.
   void run_in_steps(const View& out, const View& x, const View* bias, bool relu) const {
-    const SparseParts& a = frozen_.matrix;
-    const Backend& backend = backend_of(a.values);
-    run_spmm(a.values.device(), {out, form_}, *a.pattern, view_of(a.values), false, {x, form_});
+    const Device device = frozen_.like.device();
+    if (frozen_.prepared) {
+      run_prepared(out, x, nullptr, false);
+    } else {
+      const SparseParts& a = frozen_.matrix();
+      const View* values = &view_of(a.values);
+      std::optional<Temporary> wide;
+      if (values->dtype != out.dtype) values = &wide.emplace(*values, out.dtype, device).view();
+      run_spmm(device, {out, form_}, *a.pattern, *values, false, {x, form_});
+    }
+    const Backend& backend = backend_for(device);
     if (bias != nullptr) backend.elementwise({Op::add}, out, out, broadcast(*bias, out.shape));
     if (relu) backend.elementwise({Op::relu}, out, out, out);
   }
 
-  const Frozen& frozen_;
+  const std::shared_ptr<const Frozen>& owner_;
+  const Frozen& frozen_ = *owner_;
   Shape shape_;
   Form form_;
   bool relu_ = false;
@@ -141,25 +201,15 @@ FrozenMatrix freeze(const SparseParts& a) {
   const OpScope scope("freeze");
   // Normal memory whatever the caller's mode, so that backward may read it later.
   const ForcedMode mode(Mode::no_grad);
-  const Tensor values = raw::copy(a.values, math_dtype(a.values.dtype()));
-  auto frozen = std::make_shared<Frozen>(Frozen{canonical(make_parts(a.layout, *a.pattern, values)),
-                                                raw::allocate({0}, options_of(a.values))});
-  const SparseParts& matrix = frozen->matrix;
-  if (matrix.shape.size() == 2 && values.device() != Device::meta()) {
-    const auto* compact = matrix.pattern->compact_columns();
-    const Pattern& pattern = compact != nullptr ? *compact->pattern : *matrix.pattern;
-    frozen->prepared = backend_of(values).frozen_operator(
-        {values.device(), pattern.view(), view_of(matrix.values)});
-  }
-  return Frozen::handle(std::move(frozen));
+  return Frozen::handle(std::make_shared<Frozen>(a));
 }
 
 }  // namespace detail
 
 using namespace detail;
 
-const Shape& FrozenMatrix::shape() const { return frozen_->matrix.shape; }
-std::int64_t FrozenMatrix::nnz() const { return frozen_->matrix.pattern->nnz(); }
+const Shape& FrozenMatrix::shape() const { return frozen_->shape; }
+std::int64_t FrozenMatrix::nnz() const { return frozen_->nnz; }
 DType FrozenMatrix::dtype() const { return frozen_->like.dtype(); }
 Device FrozenMatrix::device() const { return frozen_->like.device(); }
 

@@ -85,6 +85,30 @@ Tensor values_gradient(const Pattern& pattern, bool transposed, const Tensor& g,
   return transposed ? sddmm_values(places, w, u) : sddmm_values(places, u, w);
 }
 
+// Sets both gradients of A @ x by one kernel, which may save a pass over g. That kernel is no
+// recorded op, and takes only the plain case. Returns whether this is one.
+bool set_both_gradients(Backward& pass, const Pattern& pattern, bool column_major) {
+  if (!pass.needs(0) || !pass.needs(1) || thread_mode == Mode::grad) return false;
+  const Tensor g = pass.grad();
+  const Tensor values = pass.input(0);
+  const Tensor x = pass.input(1);
+  const DType dtype = g.dtype();
+  const bool is_plain =
+      (dtype == DType::float32 || dtype == DType::float64) && values.dtype() == dtype &&
+      x.dtype() == dtype && g.shape().size() == 2 && g.numel() > 0 && !column_major &&
+      g.device() != Device::meta() && is_contiguous(view_of(values)) && pattern.is_canonical() &&
+      pattern.nnz() > 0 && !is_hypersparse(std::max(pattern.rows(), pattern.cols()), pattern.nnz());
+  if (!is_plain) return false;
+  const Tensor of_values = raw::allocate(values.shape(), options_of(g));
+  const Tensor of_x = raw::allocate(x.shape(), options_of(g));
+  backend_of(g).spmm_backward(g.device(), {view_of(of_values), view_of(of_x)}, pattern.view(),
+                              {pattern.transposed().view(), pattern.transpose_map()},
+                              view_of(values), view_of(x), view_of(g));
+  pass.set(0, of_values);
+  pass.set(1, of_x);
+  return true;
+}
+
 Tensor canonical_sddmm(const Pattern& pattern, const Tensor& u, const Tensor& w) {
   Recorder op(u, w);
   if (op.needs(0)) op.save_input(1);
@@ -151,7 +175,7 @@ void run_spmm(Device device, const Operand& out, const Pattern& pattern, const V
   const Backend& backend = backend_for(device);
   const Operand y{wide_out ? wide_out->view() : out.view, out.form};
   if (transposed) {
-    backend.spmm_transposed(device, y, places->view(), a.transpose_map(), *entries,
+    backend.spmm_transposed(device, y, {places->view(), a.transpose_map()}, *entries,
                             {*dense, x.form});
   } else {
     run_kernel(device, y, *places, *entries, {*dense, x.form});
@@ -186,6 +210,7 @@ Tensor spmm(const Pattern& pattern, const Tensor& values, const Tensor& x, SpmmO
   const bool transposed = options.transposed;
   const SpmmOptions adjoint{.transposed = !transposed, .column_major = is_column_major(x)};
   return op.finish(y, [pattern = pattern.share(), transposed, adjoint](Backward& pass) {
+    if (!transposed && set_both_gradients(pass, *pattern, adjoint.column_major)) return;
     const Tensor g = pass.grad();
     if (pass.needs(1)) set_product(pass, 1, *pattern, conj(pass.input(0)), g, adjoint);
     if (!pass.needs(0)) return;

@@ -17,6 +17,17 @@ class VectorOps;
 struct MatrixView;
 struct Operand;
 
+// The pattern of Aᵀ, and for each of its entries, the place of that among A's.
+struct Transposition {
+  CsrView pattern;
+  const IndexMap& order;
+};
+
+struct SpmmGradients {
+  const View& values;  // contiguous
+  const View& x;
+};
+
 // Every kernel of a device. A back end that lacks one doesn't compile.
 //
 // The ops above have checked shapes and dtypes, so a kernel raises no user's error. It takes every
@@ -81,10 +92,14 @@ class Backend {
 
   // ---- By default each of these is made of the kernels above.
 
-  // out = Aᵀ @ x, over batches that broadcast. `values` are contiguous and in A's order, and
-  // `order` has the place among them of each entry of Aᵀ's pattern.
-  virtual void spmm_transposed(Device device, const Operand& out, const CsrView& transposed,
-                               const IndexMap& order, const View& values, const Operand& x) const;
+  // out = Aᵀ @ x, over batches that broadcast. `values` are contiguous and in A's order.
+  virtual void spmm_transposed(Device device, const Operand& out, const Transposition& transposed,
+                               const View& values, const Operand& x) const;
+  // Both gradients of A @ x, given the product's, with the very bits of spmm_transposed and sddmm.
+  // For float32 and float64, contiguous values, and no batch.
+  virtual void spmm_backward(Device device, const SpmmGradients& out, const CsrView& pattern,
+                             const Transposition& transposed, const View& values, const View& x,
+                             const View& g) const;
   virtual std::unique_ptr<const FrozenOperator> frozen_operator(const MatrixView& a) const;
   virtual std::unique_ptr<KrylovOperator> krylov_operator(const MatrixView& a) const;
   // For vectors like `spare`. It may overwrite that, and the one element of `scalar`.

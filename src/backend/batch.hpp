@@ -18,6 +18,9 @@ struct Operand {
   Form form;
 };
 
+// The first matrix of the batch.
+Matrices as_matrix(const View& view, Form form);
+
 // Calls a kernel over the batch of `out`, to which the batches of `a` and `b` broadcast. Batch
 // dimensions are merged where strides allow, so that the kernel is usually called once.
 void for_each_batch(const Operand& out, const Operand& a, const Operand& b,

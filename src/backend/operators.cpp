@@ -14,14 +14,17 @@ void run_epilogue(const Backend& backend, const Matrices& y, const Epilogue& epi
 
 void FrozenOperator::apply(const Matrices& out, const Matrices& x, const Epilogue& epilogue) const {
   const Backend& backend = backend_for(a_.device);
-  const auto run = [&](const Matrices& y, const Matrices& dense) {
-    backend.spmm(y, a_.pattern, a_.values_for(y.batch), dense);
+  const auto run = [&](const MatrixView& a, const Matrices& y, const Matrices& dense) {
+    backend.spmm(y, a.pattern, a.values_for(y.batch), dense);
     run_epilogue(backend, y, epilogue);
   };
-  if (out.dtype == a_.values.dtype) return run(out, x);
-  const Temporary wide_out(as_view(out).shape, a_.values.dtype, a_.device);
-  const Temporary wide_x(as_view(x), a_.values.dtype, a_.device);
-  run(lines_along(wide_out.view(), 1).as_matrices(), lines_along(wide_x.view(), 1).as_matrices());
+  const DType wide = math_dtype(out.dtype);
+  if (out.dtype == a_.values.dtype && (out.dtype == wide || !epilogue)) return run(a_, out, x);
+  const Temporary wide_values(a_.values, wide, a_.device);
+  const Temporary wide_out(as_view(out).shape, wide, a_.device);
+  const Temporary wide_x(as_view(x), wide, a_.device);
+  run({a_.device, a_.pattern, wide_values.view()}, lines_along(wide_out.view(), 1).as_matrices(),
+      lines_along(wide_x.view(), 1).as_matrices());
   backend.copy(as_view(out), wide_out.view());
 }
 
@@ -30,14 +33,23 @@ void CsrOperator::apply(const View& out, const View& x) {
   backend_for(a_.device).spmm(column(out), a_.pattern, a_.values_for(1), column(x));
 }
 
-void Backend::spmm_transposed(Device device, const Operand& out, const CsrView& transposed,
-                              const IndexMap& order, const View& values, const Operand& x) const {
+void Backend::spmm_transposed(Device device, const Operand& out, const Transposition& transposed,
+                              const View& values, const Operand& x) const {
   const std::size_t dim = values.shape.size() - 1;
   const Temporary permuted(values.shape, values.dtype, device);
-  gather(lines_along(permuted.view(), dim), lines_along(values, dim).as_matrices(), order);
+  gather(lines_along(permuted.view(), dim), lines_along(values, dim).as_matrices(),
+         transposed.order);
   for_each_batch(out, {permuted.view(), Form::row}, x, [&](auto&& y, auto&& entries, auto&& dense) {
-    spmm(y, transposed, entries, dense);
+    spmm(y, transposed.pattern, entries, dense);
   });
+}
+
+void Backend::spmm_backward(Device device, const SpmmGradients& out, const CsrView& pattern,
+                            const Transposition& transposed, const View& values, const View& x,
+                            const View& g) const {
+  spmm_transposed(device, {out.x, Form::matrix}, transposed, values, {g, Form::matrix});
+  sddmm(as_matrix(out.values, Form::row), pattern, as_matrix(g, Form::matrix),
+        as_matrix(x, Form::transposed));
 }
 
 std::unique_ptr<const FrozenOperator> Backend::frozen_operator(const MatrixView& a) const {

@@ -7,11 +7,11 @@
 
 namespace spgrad::detail {
 
-// One matrix on a device. Its memory must outlive any operator that is made from it.
+// One matrix on a device. Its memory must outlive an operator that borrows it.
 struct MatrixView {
   Device device;
   CsrView pattern;
-  View values;  // [nnz], contiguous, and float32 in place of a half type
+  View values;  // [nnz], contiguous
 
   Matrices values_for(std::int64_t batch) const {
     return {values.data, values.dtype, batch, 1, pattern.nnz, 0, 0, 1};
@@ -20,7 +20,7 @@ struct MatrixView {
 
 // What follows a product: y = relu(y + bias), or a part of that.
 struct Epilogue {
-  const std::byte* bias = nullptr;  // one for each row, contiguous and of the values' dtype
+  const std::byte* bias = nullptr;  // one for each row, contiguous, and of no half type
   bool relu = false;
 
   explicit operator bool() const { return bias != nullptr || relu; }
@@ -36,6 +36,11 @@ class FrozenOperator : public Interface {
 
   // out = epilogue(A @ x). Operands of a half type are rounded once, at the end.
   virtual void apply(const Matrices& out, const Matrices& x, const Epilogue& epilogue) const;
+
+  // If not, the caller may free the matrix, and `unpack` gives back its arrays in host memory.
+  virtual bool borrows_matrix() const { return true; }
+  virtual void unpack(std::int64_t* /*offsets*/, std::int32_t* /*columns*/,
+                      std::byte* /*values*/) const {}
 
  protected:
   MatrixView a_;

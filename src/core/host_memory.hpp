@@ -44,4 +44,15 @@ struct HostAllocator {
 template <class T>
 using HostVector = std::vector<T, HostAllocator<T>>;
 
+// Gives back what arrays that have stopped growing hold in reserve.
+template <class... T>
+void trim(HostVector<T>&... arrays) {
+  (arrays.shrink_to_fit(), ...);
+}
+
+template <class... T>
+std::size_t bytes_of(const HostVector<T>&... arrays) {
+  return ((arrays.capacity() * sizeof(T)) + ...);
+}
+
 }  // namespace spgrad::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/backend/host_backend.hpp"
+#include "src/backend/operators.hpp"
 #include "src/cpu/simd/micro_kernels.hpp"
 
 namespace spgrad::detail::cpu {
@@ -40,6 +41,10 @@ class CpuBackend final : public HostBackend {
                     const Matrices&) const override;
   void spgemm(const Matrices&, const SparseProduct<CsrView>&, const Matrices&,
               const Matrices&) const override;
+  void spmm_transposed(Device, const Operand&, const Transposition&, const View&,
+                       const Operand&) const override;
+  void spmm_backward(Device, const SpmmGradients&, const CsrView&, const Transposition&,
+                     const View&, const View&, const View&) const override;
   std::unique_ptr<const FrozenOperator> frozen_operator(const MatrixView&) const override;
   std::unique_ptr<KrylovOperator> krylov_operator(const MatrixView&) const override;
   std::unique_ptr<VectorOps> vector_ops(const View&, const View&) const override;

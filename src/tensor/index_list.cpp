@@ -1,5 +1,6 @@
 #include "src/tensor/index_list.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -36,9 +37,22 @@ HostVector<T> IndexList::checked(std::int64_t low, std::int64_t end) const {
   HostVector<T> result(range_.size);
   const auto read = [&]<class From>(From index) {
     const auto* bytes = static_cast<const std::byte*>(range_.data);
-    for (std::size_t i = 0; i < result.size(); ++i) {
+    const auto is_outside = [&](From value) {
+      return std::cmp_less(value, low) || std::cmp_greater_equal(value, end);
+    };
+    // A loop without a way out vectorises, so only a list that fails is searched.
+    From least = 0;
+    From most = 0;
+    T* out = result.data();
+    for (std::size_t i = 0, count = result.size(); i < count; ++i) {
       std::memcpy(&index, bytes + i * sizeof index, sizeof index);  // its type may be a synonym
-      if (std::cmp_less(index, low) || std::cmp_greater_equal(index, end)) {
+      least = std::min(least, index);
+      most = std::max(most, index);
+      out[i] = static_cast<T>(+index);
+    }
+    for (std::size_t i = 0; (is_outside(least) || is_outside(most)) && i < result.size(); ++i) {
+      std::memcpy(&index, bytes + i * sizeof index, sizeof index);
+      if (is_outside(index)) {
         fail<IndexError>("{}[{}] is {}, out of range; count from 0, and stay below {}", what_, i,
                          +index, end);
       }

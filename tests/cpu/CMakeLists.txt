@@ -8,6 +8,8 @@ add_executable(spgrad_kernel_tests
   ../core/thread_pool_test.cpp
   ../sparse/transposition_test.cpp
   against_reference_test.cpp
+  backward_test.cpp
+  formats_test.cpp
   strategies_test.cpp)
 spgrad_configure_test_target(spgrad_kernel_tests)
 target_link_libraries(spgrad_kernel_tests

@@ -1,6 +1,7 @@
 // The tuned CPU back end against the reference, on every instruction set that this machine has.
 #include <bit>
 #include <boost/test/unit_test.hpp>
+#include <complex>
 #include <limits>
 
 #include "sparse/pattern/pattern.hpp"
@@ -14,29 +15,6 @@
 
 namespace spgrad::test {
 namespace {
-
-struct OnReference {
-  OnReference() { detail::substitute_cpu_backend(&detail::reference_backend()); }
-  OnReference(const OnReference&) = delete;
-  OnReference& operator=(const OnReference&) = delete;
-  ~OnReference() { detail::substitute_cpu_backend(nullptr); }
-};
-
-template <class Compute>
-void expect_like_reference(const std::string& label, const Compute& compute) {
-  const Tensor expected = [&] {
-    const OnReference reference;
-    return compute();
-  }();
-  subcase(label, [&] { on_every_target([&] { expect_equal(compute(), expected); }); });
-}
-
-// Every strip and tail of every vector width, and a few of several strips.
-std::vector<std::int64_t> widths() {
-  std::vector<std::int64_t> result{47, 48, 56, 63, 64, 65, 71, 100, 127, 128, 129, 200, 257};
-  for (std::int64_t n = 1; n <= 41; ++n) result.push_back(n);
-  return result;
-}
 
 template <class T>
 void check_spmm() {
@@ -67,31 +45,6 @@ void check_spmm() {
   }
 }
 
-// A chain of nodes with one to five unknowns each, whose rows have the same columns.
-template <class T>
-void check_supernodes() {
-  std::vector<std::int64_t> starts{0};
-  for (std::int64_t node = 0; node < 60; ++node) starts.push_back(starts.back() + 1 + node * 3 % 5);
-  std::vector<std::int64_t> offsets{0};
-  std::vector<std::int64_t> columns;
-  for (std::int64_t node = 0; node < 60; ++node) {
-    for (std::int64_t row = starts[node]; row < starts[node + 1]; ++row) {
-      const std::int64_t end = node == 7 ? 0 : starts[std::min<std::int64_t>(node + 3, 60)];
-      for (auto c = starts[std::max<std::int64_t>(node - 2, 0)]; c < end; ++c) columns.push_back(c);
-      offsets.push_back(std::ssize(columns));
-    }
-  }
-  Operands<T> make;
-  const std::int64_t size = starts.back();
-  const CsrTensor a = csr(offsets, columns, make.dense({std::ssize(columns)}), {size, size});
-  const detail::CsrView pattern = parts_of(a).pattern->view();
-  BOOST_REQUIRE(detail::cpu::RowBlocks::of(pattern).block(pattern, 0).supernodes != nullptr);
-  for (const std::int64_t n : widths()) {
-    const Tensor x = make.dense({size, n});
-    expect_like_reference(text("width ", n), [&] { return matmul(a, x); });
-  }
-}
-
 // A graph: most rows have a few entries or none, and some have many.
 template <class T>
 void check_sorted_rows() {
@@ -109,7 +62,7 @@ void check_sorted_rows() {
   const CsrTensor a = csr(offsets, columns, make.dense({std::ssize(columns)}), {rows, cols});
   const detail::CsrView pattern = parts_of(a).pattern->view();
   BOOST_REQUIRE(detail::cpu::RowBlocks::of(pattern).block(pattern, 0).by_length != nullptr);
-  for (const std::int64_t n : {1, 2, 3, 5, 8, 12, 16, 17}) {
+  for (const std::int64_t n : {1, 2, 3, 5, 8, 12, 16, 17, 32}) {
     const Tensor x = make.dense({cols, n});
     expect_like_reference(text("width ", n), [&] { return matmul(a, x); });
   }
@@ -180,6 +133,19 @@ void check_sddmm() {
     const Tensor u = make.dense({150, k});
     const Tensor v = k % 2 == 0 ? make.dense({k, 67}) : make.column_major({k, 67});
     expect_like_reference(text("depth ", k), [&] { return sddmm(a, u, v).values(); });
+  }
+}
+
+template <class T>
+void check_complex() {
+  using Number = std::complex<T>;
+  Operands<Number> make;
+  const CsrTensor a = make.matrix(150, 37);
+  for (const std::int64_t n : widths()) {
+    const Tensor x = make.dense({n % 2 + 1, 37, n});
+    const Tensor u = make.dense({150, n});
+    expect_like_reference(text("width ", n), [&] { return matmul(a, x); });
+    expect_like_reference(text("depth ", n), [&] { return sddmm(a, u, x.transpose()).values(); });
   }
 }
 
@@ -255,11 +221,6 @@ BOOST_AUTO_TEST_CASE(spmm_matches_the_reference) {
   check_spmm<double>();
 }
 
-BOOST_AUTO_TEST_CASE(rows_with_the_same_columns_match_the_reference) {
-  check_supernodes<float>();
-  check_supernodes<double>();
-}
-
 BOOST_AUTO_TEST_CASE(rows_taken_by_length_match_the_reference) {
   check_sorted_rows<float>();
   check_sorted_rows<double>();
@@ -275,6 +236,11 @@ BOOST_AUTO_TEST_CASE(an_operand_beyond_the_cache_matches_the_reference) {
 BOOST_AUTO_TEST_CASE(half_types_match_the_reference) {
   check_halves<Float16>();
   check_halves<BFloat16>();
+}
+
+BOOST_AUTO_TEST_CASE(complex_products_match_the_reference) {
+  check_complex<float>();
+  check_complex<double>();
 }
 
 BOOST_AUTO_TEST_CASE(frozen_products_match_the_reference) {

@@ -2,17 +2,20 @@
 #include "tests/cpu/targets_and_operands.hpp"
 // Highway's targets come first.
 #include <boost/test/unit_test.hpp>
+#include <optional>
 #include <set>
 
 #include "sparse/pattern/pattern.hpp"
 #include "src/cpu/cpu_kernels.hpp"
-#include "src/cpu/spmm/strategy.hpp"
+#include "src/cpu/spmm/csr_format.hpp"
+#include "src/cpu/spmm/packed_tiles.hpp"
 #include "src/tensor/tensor_impl.hpp"
 #include "tests/backend/reference.hpp"
 
 namespace spgrad::test {
 namespace {
 
+using detail::cpu::Format;
 using detail::cpu::Route;
 using detail::cpu::SpmmProblem;
 using detail::cpu::SpmmTraits;
@@ -20,8 +23,8 @@ using detail::cpu::SpmmTraits;
 constexpr std::array routes{Route::in_place, Route::packed, Route::folded_in_place, Route::folded,
                             Route::interleaved};
 
-SpmmTraits zen(std::int64_t element) { return {false, 32 / element, {512 << 10, 32 << 20}}; }
-SpmmTraits ice_lake(std::int64_t element) { return {false, 64 / element, {1280 << 10, 32 << 20}}; }
+SpmmTraits zen(std::int64_t element) { return {{}, 32 / element, {512 << 10, 32 << 20}}; }
+SpmmTraits ice_lake(std::int64_t element) { return {{}, 64 / element, {1280 << 10, 32 << 20}}; }
 
 detail::Matrices matrices_of(const Tensor& x) {
   const auto& [data, dtype, shape, strides] = detail::view_of(x);
@@ -31,7 +34,7 @@ detail::Matrices matrices_of(const Tensor& x) {
 // a @ x for x [batch, rows, columns], into a result that is laid out as `like`.
 struct RawProduct {
   RawProduct(const CsrTensor& a, const Tensor& dense, const Tensor& like)
-      : entries(a.values().to(detail::math_dtype(a.dtype()))),
+      : entries(a.values()),
         pattern(parts_of(a).pattern->view()),
         values(matrices_of(entries.expand({dense.shape()[0], 1, a.nnz()}))),
         x(matrices_of(dense)),
@@ -53,13 +56,36 @@ Tensor reference_product(const CsrTensor& a, const RawProduct& product, const Te
   return result;
 }
 
+// The strategy for CSR by rows and by tiles, and for packed tiles if this target has them.
+template <class S>
+void check_formats(detail::cpu::Strategy strategy, const SpmmProblem& problem,
+                   const detail::cpu::PackedTiles<S>* packed, Tensor out, const Tensor& expected) {
+  for (const Format format : {Format::rows, Format::tiles, Format::packed_tiles}) {
+    if (format == Format::packed_tiles && packed == nullptr) continue;
+    strategy.format = format;
+    out.fill_(99);
+    if (format == Format::packed_tiles) {
+      run_product(strategy, problem, *packed);
+    } else {
+      run_strategy(strategy, problem);
+    }
+    subcase(name(format), [&] { expect_equal(out, expected); });
+  }
+}
+
 // Runs each route that the operands admit, with each hint on and off, and adds it to `seen`.
+template <class S>
 void check_routes(const CsrTensor& a, const Tensor& x, Tensor out, std::set<Route>& seen) {
   const RawProduct product(a, x, out);
   const SpmmProblem problem = product.problem();
   const Tensor expected = reference_product(a, product, out);
 
-  const auto element = static_cast<std::int64_t>(element_size(product.values.dtype));
+  const auto element = static_cast<std::int64_t>(sizeof(detail::Math<S>));
+  std::optional<detail::cpu::PackedTiles<S>> packed;
+  if (detail::cpu::PackedTiles<S>::can_hold(product.pattern)) {
+    packed.emplace(product.pattern, product.entries.data<S>().data(),
+                   detail::cpu::TileLayout{0, true});
+  }
   for (const SpmmTraits& traits : {zen(element), ice_lake(element)}) {
     for (const Route route : routes) {
       if (!admits(route, problem, traits)) continue;
@@ -67,24 +93,23 @@ void check_routes(const CsrTensor& a, const Tensor& x, Tensor out, std::set<Rout
       for (const bool hints : {false, true}) {
         auto strategy = plan_route(route, problem, traits);
         strategy.traffic = {.prefetch_x = hints, .stream_y = hints && !strategy.stages_y};
+        strategy.preloads_x = hints && route == Route::in_place;
         if (hints && strategy.packs_x) strategy.threads_to_share = 1;
-        subcase(text(x.shape(), " by route ", static_cast<int>(route), " in ", traits.lanes,
-                     " lanes, hints ", hints),
-                [&] {
-                  out.fill_(99);
-                  run_strategy(strategy, problem);
-                  expect_equal(out, expected);
-                });
+        subcase(
+            text(x.shape(), " by route ", static_cast<int>(route), " in ", traits.lanes,
+                 " lanes, hints ", hints),
+            [&] { check_formats(strategy, problem, packed ? &*packed : nullptr, out, expected); });
       }
     }
   }
 }
 
-template <class T>
-std::set<Route> check_all_routes(DType dtype) {
+template <class S>
+std::set<Route> check_all_routes() {
+  constexpr DType dtype = dtype_of<S>();
   const RestoreRuntime restore;
   set_num_threads(3);
-  Operands<T> make;
+  Operands<detail::Math<S>> make;
   const CsrTensor a = make.matrix(150, 70).to(dtype);
   std::set<Route> seen;
   for (const Shape& size : std::vector<Shape>{{1, 1}, {1, 150}, {4, 3}, {9, 5}, {37, 2}, {3, 24}}) {
@@ -98,10 +123,10 @@ std::set<Route> check_all_routes(DType dtype) {
       return make.dense({batch, n, rows}).to(dtype).transpose();
     };
     on_every_target([&] {
-      check_routes(a, stacked(70), stacked(150), seen);
-      check_routes(a, side_by_side(70), side_by_side(150), seen);
-      check_routes(a, by_column(70), stacked(150), seen);
-      check_routes(a, stacked(70), by_column(150), seen);
+      check_routes<S>(a, stacked(70), stacked(150), seen);
+      check_routes<S>(a, side_by_side(70), side_by_side(150), seen);
+      check_routes<S>(a, by_column(70), stacked(150), seen);
+      check_routes<S>(a, stacked(70), by_column(150), seen);
     });
   }
   return seen;
@@ -121,12 +146,12 @@ Route route_for(const SpmmTraits& traits, std::int64_t size, std::int64_t row_le
 BOOST_AUTO_TEST_SUITE(spmm_strategies)
 
 BOOST_AUTO_TEST_CASE(every_route_matches_the_reference) {
-  BOOST_TEST(check_all_routes<float>(DType::float32).size() == routes.size());
-  BOOST_TEST(check_all_routes<double>(DType::float64).size() == routes.size());
+  BOOST_TEST(check_all_routes<float>().size() == routes.size());
+  BOOST_TEST(check_all_routes<double>().size() == routes.size());
 }
 
 BOOST_AUTO_TEST_CASE(half_types_take_the_routes_that_convert) {
-  BOOST_TEST((check_all_routes<float>(DType::float16) == std::set{Route::packed, Route::folded}));
+  BOOST_TEST((check_all_routes<Float16>() == std::set{Route::packed, Route::folded}));
 }
 
 // Shapes alone decide on these two, so the same operands take them on every machine.
@@ -163,6 +188,26 @@ BOOST_AUTO_TEST_CASE(the_choice_follows_the_shapes_and_the_processor) {
   BOOST_TEST((route_for(zen(4), 4045, 24, 1, 256) == Route::in_place));
   BOOST_TEST((route_for(ice_lake(4), 4045, 24, 1, 256) == Route::packed));
   BOOST_TEST((route_for(zen(4), 4045, 100, 1, 256) == Route::packed));
+}
+
+BOOST_AUTO_TEST_CASE(tiles_are_chosen_where_they_repay_their_plan) {
+  const auto format_for = [](SpmmTraits traits, detail::cpu::PatternStatistics sample,
+                             std::int64_t n) {
+    const detail::CsrView pattern{2000, 2000, 80'000, nullptr, nullptr, nullptr};
+    const detail::Matrices values{nullptr, DType::float32, 1, 1, pattern.nnz, 0, 0, 1};
+    const detail::Matrices x{nullptr, DType::float32, 1, 2000, n, 0, n, 1};
+    traits.pattern = sample;
+    return choose_strategy({x, pattern, values, x, {}}, traits).format;
+  };
+  const detail::cpu::PatternStatistics nodes{true, 0.35, 78, 0.9};
+  const detail::cpu::PatternStatistics mesh{true, 0.5, 60, 0};
+  const detail::cpu::PatternStatistics layer{false, 0.75, 30, 0};
+  BOOST_TEST((format_for(zen(4), nodes, 1) == Format::tiles));
+  BOOST_TEST((format_for(zen(4), mesh, 32) == Format::rows));
+  BOOST_TEST((format_for(zen(4), mesh, 128) == Format::tiles));
+  BOOST_TEST((format_for(zen(4), layer, 256) == Format::tiles));
+  BOOST_TEST((format_for(ice_lake(4), layer, 256) == Format::rows));
+  BOOST_TEST((format_for(zen(4), {}, 256) == Format::rows));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -170,6 +170,47 @@ BOOST_AUTO_TEST_CASE(a_product_reads_only_the_rows_that_it_uses) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_frozen_layer_with_70_percent_zeros_is_smaller_than_a_dense_one) {
+  const ThreadLimit alone(1);
+  for (const Shape& size : std::vector<Shape>{{512, 512}, {2048, 200}, {100, 3000}}) {
+    for (const int percent : {30, 26, 20, 12, 5}) {
+      Random random(percent);
+      std::vector<double> elements(size[0] * size[1]);
+      for (double& element : elements) element = random.below(100) < percent ? 1 : 0;
+      for (const DType dtype : {DType::bfloat16, DType::float32, DType::float64}) {
+        const Tensor dense = tensor(elements).reshape(size).to(dtype);
+        const Tensor x = ones({3, size[1]}, {dtype});
+        release_scratch();
+        const std::int64_t before = live_bytes();
+        const FrozenMatrix weight = freeze(to_csr(dense));
+        expect_equal(linear(x, weight), linear(x, dense));
+        release_scratch();
+        const std::int64_t bytes = live_bytes() - before;
+        expect(bytes < dense.numel() * static_cast<std::int64_t>(element_size(dtype)),
+               text(size, " ", dtype, " at ", percent, "% takes ", bytes, " bytes"));
+      }
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(warm_calls_on_a_frozen_layer_allocate_nothing) {
+  const ThreadLimit alone(1);
+  Random random(1);
+  const Tensor dense = relu(random.tensor({96, 600}, {DType::float32}));
+  for (const DType dtype : {DType::float16, DType::float32}) {
+    const FrozenMatrix weight = freeze(to_csr(dense.to(dtype)));
+    for (const Index batch : {1, 16, 130}) {
+      const Tensor x = ones({batch, 600}, {dtype});
+      const Tensor y = empty({batch, 96}, {dtype});
+      linear_out(y, x, weight);
+      const HeapWatch watch;
+      linear_out(y, x, weight);
+      const std::int64_t allocations = watch.allocations();
+      BOOST_TEST(allocations == 0);
+    }
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace spgrad::test

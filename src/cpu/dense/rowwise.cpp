@@ -44,11 +44,10 @@ void softmax_lines(T* out, const T* x, std::int64_t first, std::int64_t last, St
 void for_each_block(const CsrView& pattern, std::int64_t items, double cost_per_entry,
                     FunctionRef<void(std::int64_t, std::int64_t, std::int64_t)> body) {
   if (items == 0 || pattern.rows == 0) return;
-  const RowBlocks& blocks = RowBlocks::of(pattern);
-  blocks.for_each_block(pattern, items, cost_per_entry,
-                        [&](std::int64_t item, const RowBlock& block) {
-                          body(item, block.first_row, block.first_row + block.count);
-                        });
+  const RowPartition& blocks = RowBlocks::of(pattern).partition();
+  blocks.for_each_block(items, cost_per_entry, [&](std::int64_t item, std::int64_t block) {
+    body(item, blocks.first_row(block), blocks.first_row(block + 1));
+  });
 }
 
 // A strip of columns at a time, so that x is read along its rows.

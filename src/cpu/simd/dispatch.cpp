@@ -1,4 +1,4 @@
-// Compiles the vector micro-kernels once for each instruction set, and picks one at run time.
+// Compiles the dense micro-kernels once for each instruction set, and picks one at run time.
 #include <bit>
 #include <cstring>
 #include <utility>
@@ -8,7 +8,6 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "src/cpu/simd/dispatch.cpp"
-#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -20,18 +19,13 @@ namespace spgrad::detail::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+#include "src/cpu/simd/traits.inl"
+// The others build on that.
+#include "src/cpu/simd/copy.inl"
 #include "src/cpu/simd/functions.inl"
 #include "src/cpu/simd/gemm.inl"
 #include "src/cpu/simd/halves.inl"
 #include "src/cpu/simd/krylov.inl"
-#include "src/cpu/simd/sddmm.inl"
-#include "src/cpu/simd/spmv.inl"
-#include "src/cpu/simd/strip.inl"
-// These build on strip.inl.
-#include "src/cpu/simd/copy.inl"
-#include "src/cpu/simd/spmm_supernodes.inl"
-// Last, as it chooses among them.
-#include "src/cpu/simd/spmm.inl"
 
 }  // namespace spgrad::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -42,14 +36,10 @@ namespace spgrad::detail::cpu::HWY_NAMESPACE {
 #if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
 template <class T>
 constexpr MicroKernels<T> table = {hn::MaxLanes(hn::ScalableTag<T>()),
-                                   spmm<T>,
-                                   sddmm<T>,
                                    gemm<T>,
                                    copy<T>,
                                    function<T>,
                                    drop<T>,
-                                   finish<T>,
-                                   spmv<T>,
                                    dot<T>,
                                    update_residual<T>,
                                    update_direction<T>};

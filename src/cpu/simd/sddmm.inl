@@ -1,100 +1,156 @@
-// Dot products at the entries of a pattern, four at a time, whichever rows they are in.
+// Dot products at the entries of a pattern, a group at a time, whichever rows they are in.
 
-constexpr int sample_group = 4;
+// Each is taken lane by lane, and most of the work is then to add up its lanes. A group shares
+// that: each round packs the halved sums of two vectors into one.
+template <class T>
+constexpr int sample_group = 32 / sizeof(T);
 
-// Adds the halves of a vector until 128 bits are left.
-template <class D>
-HWY_INLINE auto fold_to_128(D d, hn::Vec<D> v) {
-  if constexpr (hn::MaxLanes(D()) * sizeof(hn::TFromD<D>) > 16) {
-    const hn::Half<decltype(d)> half;
-    return fold_to_128(half, hn::Add(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
-  } else {
-    return v;
-  }
+// Within each 128 bits, the interleaved sums of halves of `a` and `b`, in units of a Lane.
+template <class Lane, class D>
+HWY_INLINE hn::Vec<D> add_within_blocks(D d, hn::Vec<D> a, hn::Vec<D> b) {
+  const hn::Repartition<Lane, D> units;
+  const auto low = hn::InterleaveLower(units, hn::BitCast(units, a), hn::BitCast(units, b));
+  const auto high = hn::InterleaveUpper(units, hn::BitCast(units, a), hn::BitCast(units, b));
+  return hn::Add(hn::BitCast(d, low), hn::BitCast(d, high));
 }
 
-// The sums of neighbouring lanes of `low`, then those of `high`.
-template <class D>
-HWY_INLINE hn::Vec<D> add_pairs(D d, hn::Vec<D> low, hn::Vec<D> high) {
-  return hn::Add(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
+// Stores the sum of the 128-bit blocks of `a`, and then that of `b`.
+template <class D, class T>
+HWY_INLINE void store_block_sums(D d, hn::Vec<D> a, hn::Vec<D> b, T* out) {
+  constexpr std::size_t bytes = hn::MaxLanes(D()) * sizeof(T);
+  if constexpr (bytes == 16) {
+    hn::StoreU(a, d, out);
+    hn::StoreU(b, d, out + hn::MaxLanes(d));
+  } else if constexpr (bytes == 32) {
+    hn::StoreU(hn::Add(hn::ConcatLowerLower(d, b, a), hn::ConcatUpperUpper(d, b, a)), d, out);
+  } else {
+    const hn::Half<D> half;
+    const auto both = hn::Add(hn::ConcatLowerLower(d, b, a), hn::ConcatUpperUpper(d, b, a));
+    store_block_sums(half, hn::LowerHalf(half, both), hn::UpperHalf(half, both), out);
+  }
 }
 
 // out[j] = the sum of the lanes of sums[j].
 template <class D, class T>
 HWY_INLINE void store_totals(D d, const hn::Vec<D>* sums, T* out) {
-  const hn::Full128<T> d128;
-  const auto low = add_pairs(d128, fold_to_128(d, sums[0]), fold_to_128(d, sums[1]));
-  const auto high = add_pairs(d128, fold_to_128(d, sums[2]), fold_to_128(d, sums[3]));
+  const auto pair = [&](int j) HWY_ATTR { return add_within_blocks<T>(d, sums[j], sums[j + 1]); };
   if constexpr (sizeof(T) == 4) {
-    hn::StoreU(add_pairs(d128, low, high), d128, out);
+    store_block_sums(d, add_within_blocks<double>(d, pair(0), pair(2)),
+                     add_within_blocks<double>(d, pair(4), pair(6)), out);
   } else {
-    hn::StoreU(low, d128, out);
-    hn::StoreU(high, d128, out + 2);
+    store_block_sums(d, pair(0), pair(2), out);
   }
 }
 
-// One group of entries. With `one_row`, each load of u serves all of them.
+// One group of entries. With `one_row`, each load of u serves all of them. Of the first vector only
+// the `head` counts, and whole vectors follow that; see Note [Overlapping tails].
 template <class D, bool one_row, class T>
 HWY_INLINE void sample_entries(T* out, const std::uint8_t* rows, const std::int32_t* columns,
                                Rows<const T> u, Rows<const T> v, std::int64_t depth,
-                               hn::Mask<D> counted_twice) {
+                               std::int64_t head) {
   constexpr std::int64_t lanes = hn::MaxLanes(D());
+  constexpr int step = 4;  // more pointers than this would spill
   const D d;
-  const T* left[sample_group];
-  const T* right[sample_group];
-  hn::Vec<D> sums[sample_group];
-  // The last vector comes first, less the lanes that others cover; see Note [Overlapping tails].
-  const std::int64_t last = depth - lanes;
+  const auto in_head = hn::FirstN(d, head);
+  hn::Vec<D> sums[sample_group<T>];
   SPGRAD_UNROLL
-  for (int j = 0; j < sample_group; ++j) {
-    left[j] = u[rows[one_row ? 0 : j]];
-    right[j] = v[columns[j]];
-    const auto product = hn::Mul(hn::LoadU(d, left[j] + last), hn::LoadU(d, right[j] + last));
-    sums[j] = hn::IfThenZeroElse(counted_twice, product);
-  }
-  for (std::int64_t k = 0; k < last; k += lanes) {
+  for (int first = 0; first < sample_group<T>; first += step) {
+    const T* left[step];
+    const T* right[step];
     SPGRAD_UNROLL
-    for (int j = 0; j < sample_group; ++j) {
-      sums[j] = hn::MulAdd(hn::LoadU(d, left[j] + k), hn::LoadU(d, right[j] + k), sums[j]);
+    for (int j = 0; j < step; ++j) {
+      left[j] = u[rows[one_row ? 0 : first + j]];
+      right[j] = v[columns[first + j]];
+      sums[first + j] =
+          hn::IfThenElseZero(in_head, hn::Mul(hn::LoadU(d, left[j]), hn::LoadU(d, right[j])));
+    }
+    for (std::int64_t k = head; k < depth; k += lanes) {
+      SPGRAD_UNROLL
+      for (int j = 0; j < step; ++j) {
+        auto& sum = sums[first + j];
+        sum = hn::MulAdd(hn::LoadU(d, left[j] + k), hn::LoadU(d, right[j] + k), sum);
+      }
     }
   }
   store_totals(d, sums, out);
 }
 
 template <class T, std::size_t lanes = hn::MaxLanes(hn::ScalableTag<T>())>
-void sddmm(T* out, const RowBlock& block, const std::uint8_t* entry_rows, Rows<const T> u,
-           Rows<const T> v, std::int64_t depth) {
+void sddmm(T* out, const SampledEntries& entries, Rows<const T> u, Rows<const T> v,
+           std::int64_t depth) {
   if (depth < static_cast<std::int64_t>(lanes)) {
     if constexpr (lanes * sizeof(T) > 16) {
-      return sddmm<T, lanes / 2>(out, block, entry_rows, u, v, depth);
+      return sddmm<T, lanes / 2>(out, entries, u, v, depth);
     } else {
-      return portable::sddmm(out, block, entry_rows, u, v, depth);
+      return portable::sddmm(out, entries, u, v, depth);
     }
   }
   using D = hn::CappedTag<T, lanes>;
-  const auto counted_twice = hn::FirstN(D(), (lanes - depth % lanes) % lanes);
-  const std::int32_t* columns = block.columns;
-  const std::int64_t end = block.offsets[block.count];
-  std::int64_t e = block.offsets[0];
+  constexpr int group = sample_group<T>;
+  const std::int64_t head = (depth - 1) % std::int64_t{lanes} + 1;
+  const auto [count, rows, columns] = entries;
+  if (count == 0) return;
   // On short rows the test for one row would be mispredicted more often than it pays.
-  const bool long_rows = end - e >= 16 * block.count;
-  for (; e + sample_group <= end; e += sample_group) {
-    if (long_rows && entry_rows[e] == entry_rows[e + sample_group - 1]) {
-      sample_entries<D, true>(out + e, entry_rows + e, columns + e, u, v, depth, counted_twice);
+  const bool long_rows = count >= 4 * group * (rows[count - 1] - rows[0] + 1);
+  std::int64_t e = 0;
+  for (; e + group <= count; e += group) {
+    if (long_rows && rows[e] == rows[e + group - 1]) {
+      sample_entries<D, true>(out + e, rows + e, columns + e, u, v, depth, head);
     } else {
-      sample_entries<D, false>(out + e, entry_rows + e, columns + e, u, v, depth, counted_twice);
+      sample_entries<D, false>(out + e, rows + e, columns + e, u, v, depth, head);
     }
   }
-  if (e == end) return;
+  if (e == count) return;
 
   // The last group repeats its last entry.
-  std::uint8_t last_rows[sample_group];
-  std::int32_t last_columns[sample_group];
-  T totals[sample_group];
-  for (int j = 0; j < sample_group; ++j) {
-    last_rows[j] = entry_rows[std::min(e + j, end - 1)];
-    last_columns[j] = columns[std::min(e + j, end - 1)];
+  std::uint8_t last_rows[group];
+  std::int32_t last_columns[group];
+  T totals[group];
+  for (int j = 0; j < group; ++j) {
+    last_rows[j] = rows[std::min(e + j, count - 1)];
+    last_columns[j] = columns[std::min(e + j, count - 1)];
   }
-  sample_entries<D, false>(totals, last_rows, last_columns, u, v, depth, counted_twice);
-  for (int j = 0; j < sample_group && e + j < end; ++j) out[e + j] = totals[j];
+  sample_entries<D, false>(totals, last_rows, last_columns, u, v, depth, head);
+  std::copy_n(totals, count - e, out + e);
+}
+
+// Read as real numbers, u · v gives the terms of the real part, and u · v with v's pairs swapped
+// those of the imaginary part.
+template <class T, std::size_t lanes = HWY_MAX_BYTES / sizeof(T)>
+void complex_sddmm(T* out, const SampledEntries& entries, Rows<const T> u, Rows<const T> v,
+                   std::int64_t depth) {
+  constexpr auto step = static_cast<std::int64_t>(lanes);
+  if constexpr (lanes * sizeof(T) > 16) {
+    if (depth < step) return complex_sddmm<T, lanes / 2>(out, entries, u, v, depth);
+  }
+  if (depth < step) return portable::sddmm(out, entries, u, v, depth);
+  using Real = decltype(T::re);
+  constexpr int group = sample_group<Real> / 2;
+  const hn::CappedTag<Real, 2 * lanes> d;
+  const std::int64_t head = (depth - 1) % step + 1;
+  const auto in_head = hn::FirstN(d, 2 * head);
+  for (std::int64_t first = 0; first < entries.count; first += group) {
+    hn::Vec<decltype(d)> sums[2 * group];
+    SPGRAD_UNROLL
+    for (int j = 0; j < group; ++j) {
+      const std::int64_t e = std::min(first + j, entries.count - 1);
+      const T* left = u[entries.rows[e]];
+      const T* right = v[entries.columns[e]];
+      const auto load = [&](const T* at)
+                            HWY_ATTR { return hn::LoadU(d, reinterpret_cast<const Real*>(at)); };
+      auto straight = hn::IfThenElseZero(in_head, hn::Mul(load(left), load(right)));
+      auto crossed = hn::IfThenElseZero(in_head, hn::Mul(load(left), hn::Reverse2(d, load(right))));
+      for (std::int64_t k = head; k < depth; k += step) {
+        straight = hn::MulAdd(load(left + k), load(right + k), straight);
+        crossed = hn::MulAdd(load(left + k), hn::Reverse2(d, load(right + k)), crossed);
+      }
+      sums[2 * j] = hn::OddEven(hn::Neg(straight), straight);
+      sums[2 * j + 1] = crossed;
+    }
+    Real totals[2 * group];
+    store_totals(d, sums, totals);
+    for (int j = 0; j < group && first + j < entries.count; ++j) {
+      out[first + j] = {totals[2 * j], totals[2 * j + 1]};
+    }
+  }
 }

@@ -1,141 +1,151 @@
-// Sparse × dense. A strip of an output row stays in registers across the row's entries. Each entry
-// loads a row of x, so the limit is the cache that holds x and not the arithmetic.
+// Sparse × dense, row by row. A strip of an output row stays in registers across the row's entries.
+// Each entry loads a row of x, so the limit is the cache that holds x and not the arithmetic.
 
-// The column of an entry far enough on for its row of x to arrive in time.
-HWY_INLINE std::int64_t column_ahead(const RowBlock& block, std::int64_t entry) {
-  return block.columns[std::min(entry + 16, block.last_entry)];
-}
+constexpr int max_strip_vectors = 8;
+constexpr std::int64_t min_dot_length = 24;  // to repay adding up the lanes
 
 // How a strip goes through a block. None changes a result.
 enum class Walk { plain, prefetching, by_length };
 
-// `Stride` is a constant for a plain vector, which saves a multiplication for each entry.
-template <class D, int vectors, bool masked, Walk walk, class T, class Stride>
-HWY_NOINLINE void spmm_strip(Rows<T> y, const RowBlock& block, const T* values, const T* x,
-                             Stride stride, std::int64_t width, bool stream_y) {
+// A block as its kernel sees it: a local, which stores to y can't alias. `Stride` is a constant for
+// a plain vector, which saves a multiplication for each entry.
+template <class S, class Stride, bool prefetches, class T = typename S::T>
+struct RowWalk {
+  using Vector = hn::Vec<typename S::D>;
+  static constexpr int vectors = S::vectors;
+
+  S strip;
+  std::int64_t first_entry;  // of the block, where its values begin
+  std::int64_t last_entry;   // of the pattern
+  const std::int32_t* columns;
+  const T* values;
+  const T* x;
+  Stride stride;
+
+  HWY_INLINE const T* value_at(std::int64_t e) const { return values + (e - first_entry); }
+
+  HWY_INLINE void prefetch(std::int64_t e) const {
+    if constexpr (prefetches)
+      S::prefetch(x + columns[std::min(e + prefetch_distance, last_entry)] * stride);
+  }
+
+  HWY_INLINE void add(Vector* sums, std::int64_t e) const {
+    strip.add(sums, *value_at(e), x + columns[e] * stride);
+  }
+
+  // With one column, the lanes run along the row instead.
+  HWY_INLINE T dot(std::int64_t& e, std::int64_t end) const {
+    using Lanes = Quad<T>;
+    const auto* unsigned_columns = reinterpret_cast<const std::uint32_t*>(columns);
+    typename Lanes::Vector sums[8 / Lanes::lanes] = {};
+    while (e + 8 <= end) {
+      SPGRAD_UNROLL
+      for (auto& sum : sums) {
+        sum += Lanes::load(value_at(e)) * Lanes::gather(unsigned_columns + e, x);
+        e += Lanes::lanes;
+      }
+    }
+    SPGRAD_UNROLL
+    for (std::size_t s = 1; s < std::size(sums); ++s) sums[0] += sums[s];
+    return Lanes::total(sums[0]);
+  }
+
+  template <int chains>
+  HWY_INLINE void add_four(Vector* sums, std::int64_t e) const {
+    strip.template add_four<chains>(sums, value_at(e), columns + e, x, stride);
+  }
+
+  // For a row that is long enough to unroll.
+  HWY_INLINE void begin_row(Vector* sums, std::int64_t& e, std::int64_t end) const {
+    if constexpr (!std::is_integral_v<Stride>) {
+      if (end - e >= min_dot_length) sums[0] = hn::Set(typename S::D(), dot(e, end));
+    }
+  }
+};
+
+// y = the entries from `e` to `end`, times x. It leaves `e` at the end.
+template <class Walker, class T>
+HWY_INLINE void multiply_row(const Walker& walk, T* y, std::int64_t& e, std::int64_t end,
+                             bool streams) {
+  constexpr int vectors = Walker::vectors;
   // A narrow strip has too few sums to hide the latency of a multiply-add, so it keeps several.
   constexpr int chains = vectors == 1 ? 4 : vectors <= 3 ? 2 : 1;
   constexpr bool by_four = has_line_vectors && vectors <= 4;
   constexpr std::int64_t step = by_four ? 4 : chains;
-  constexpr bool prefetches = walk == Walk::prefetching;
-  const D d;
-  const Strip<D, vectors, masked> strip(width);
-  const RowBlock rows = block;  // a local, which stores to y can't alias
-  const bool streams = vectors >= min_traffic_vectors && stream_y && strip.fills_whole_lines(y);
-
-  std::int64_t e = rows.offsets[0];
-  for (std::int64_t i = 0; i < rows.count; ++i) {
-    const std::int64_t r = walk == Walk::by_length ? rows.by_length[i] : i;
-    if constexpr (walk == Walk::by_length) e = rows.offsets[r];
-    const std::int64_t end = rows.offsets[r + 1];
-    hn::Vec<D> sums[chains * vectors];
+  typename Walker::Vector sums[chains * vectors];
+  clear(sums);
+  // A long row can afford the jump.
+  if (HWY_UNLIKELY(step > 1 && end - e >= 2 * step)) {
+    walk.begin_row(sums, e, end);
+    for (; e + step <= end; e += step) {
+      SPGRAD_UNROLL
+      for (int c = 0; c < step; ++c) {
+        walk.prefetch(e + c);
+        if constexpr (!by_four) walk.add(sums + c * vectors, e + c);
+      }
+      if constexpr (by_four) walk.template add_four<chains>(sums, e);
+    }
     SPGRAD_UNROLL
-    for (auto& sum : sums) sum = hn::Zero(d);
+    for (int s = vectors; s < chains * vectors; ++s) {
+      sums[s % vectors] = hn::Add(sums[s % vectors], sums[s]);
+    }
+  }
+  for (; e < end; ++e) {
+    walk.prefetch(e);
+    walk.add(sums, e);
+  }
+  walk.strip.store(y, sums, streams);
+}
 
-    if (step > 1 && end - e >= 2 * step) {
-      for (; e + step <= end; e += step) {
-        SPGRAD_UNROLL
-        for (int c = 0; c < step; ++c) {
-          if constexpr (prefetches) strip.prefetch(x + column_ahead(rows, e + c) * stride);
-          if constexpr (!by_four) {
-            strip.add(sums + c * vectors, values[e + c], x + rows.columns[e + c] * stride);
-          }
-        }
-        if constexpr (by_four)
-          strip.template add_four<chains>(sums, values + e, rows.columns + e, x, stride);
-      }
-      SPGRAD_UNROLL
-      for (int s = vectors; s < chains * vectors; ++s) {
-        sums[s % vectors] = hn::Add(sums[s % vectors], sums[s]);
-      }
-    }
-    for (; e < end; ++e) {
-      if constexpr (prefetches) strip.prefetch(x + column_ahead(rows, e) * stride);
-      strip.add(sums, values[e], x + rows.columns[e] * stride);
-    }
-
-    if (streams) {
-      SPGRAD_UNROLL
-      for (int v = 0; v < vectors; ++v) hn::Stream(sums[v], d, y[r] + v * strip.lanes);
-    } else {
-      strip.store(y[r], sums);
-    }
+template <Walk how, class S, class T, class Stride>
+HWY_NOINLINE void spmm_strip(const S& strip, Rows<T> y, const RowBlock& block, const T* values,
+                             const T* x, Stride stride, bool stream_y) {
+  const std::int64_t* offsets = block.offsets;
+  const std::int64_t first = offsets[0];
+  const RowWalk<S, Stride, how == Walk::prefetching> walk{
+      strip, first, block.last_entry, block.columns, values, x, stride};
+  const bool streams = stream_y && strip.can_stream(y);
+  const std::uint8_t* order = block.by_length;
+  std::int64_t e = first;
+  if constexpr (how == Walk::by_length) {
+    // The processor would foresee these reads only if the rows came in order.
+    prefetch_lines(offsets, block.count);
+    prefetch_lines(block.columns + first, block.entries());
+    prefetch_lines(values, block.entries());
+  }
+  for (std::int64_t i = 0, count = block.count; i < count; ++i) {
+    const std::int64_t r = how == Walk::by_length ? order[i] : i;
+    if constexpr (how == Walk::by_length) e = offsets[r];
+    multiply_row(walk, y[r], e, offsets[r + 1], streams);
   }
   if (streams) hwy::FlushStream();
 }
 
-template <class D, int vectors, bool masked, class T, class Stride>
-HWY_INLINE void walk_strip(Rows<T> y, const RowBlock& block, const T* values, const T* x,
-                           Stride stride, std::int64_t width, Traffic traffic) {
-  auto* kernel = spmm_strip<D, vectors, masked, Walk::plain, T, Stride>;
-  // A wider strip waits for the cache instead, and from 32 columns loses by jumping about in y.
-  if constexpr (vectors * hn::MaxLanes(D()) * sizeof(T) <= cache_line) {
-    if (block.by_length != nullptr) {
-      kernel = spmm_strip<D, vectors, masked, Walk::by_length, T, Stride>;
-    }
+template <class S, class T, class Stride>
+HWY_INLINE void walk_strip(const S& strip, Rows<T> y, const RowBlock& block, const T* values,
+                           const T* x, Stride stride, Traffic traffic) {
+  auto* kernel = spmm_strip<Walk::plain, S, T, Stride>;
+  // A wider strip waits for the cache instead, and loses by jumping about in y.
+  if constexpr (S::vectors * S::lanes * sizeof(T) <= 2 * cache_line) {
+    if (block.by_length != nullptr) kernel = spmm_strip<Walk::by_length, S, T, Stride>;
   }
-  if constexpr (vectors >= min_traffic_vectors) {
-    if (traffic.prefetch_x) kernel = spmm_strip<D, vectors, masked, Walk::prefetching, T, Stride>;
+  if constexpr (S::vectors >= min_traffic_vectors) {
+    if (traffic.prefetch_x) kernel = spmm_strip<Walk::prefetching, S, T, Stride>;
   }
-  kernel(y, block, values, x, stride, width, traffic.stream_y);
-}
-
-// Picks the strip of the fewest vectors, at most `vectors` of `lanes`, that covers `width`.
-template <std::size_t lanes, int vectors, bool masked, class T>
-HWY_INLINE void spmm_fitted(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
-                            std::int64_t width, Traffic traffic) {
-  using D = hn::CappedTag<T, lanes>;
-  if constexpr (vectors > 1) {
-    if (width <= static_cast<std::int64_t>(lanes) * (vectors - 1)) {
-      return spmm_fitted<lanes, vectors - 1, masked>(y, block, values, x, width, traffic);
-    }
-  } else if constexpr (lanes > 1) {
-    if (!masked && width < static_cast<std::int64_t>(lanes)) {
-      return spmm_fitted<lanes / 2, (lanes > 2 ? 2 : 1), false>(y, block, values, x, width,
-                                                                traffic);
-    }
-  }
-  // Three rows' sums need AVX-512's 32 registers.
-  if constexpr (has_line_vectors) {
-    if (block.supernodes != nullptr) {
-      return spmm_strip_of_supernodes<D, vectors, masked>(y, block, values, x, width);
-    }
-  }
-  if constexpr (vectors == 1 && lanes == 1) {
-    constexpr std::integral_constant<std::int64_t, 1> one;
-    if (x.stride == 1) return walk_strip<D, 1, false>(y, block, values, x.data, one, width, {});
-  }
-  walk_strip<D, vectors, masked>(y, block, values, x.data, x.stride, width, traffic);
-}
-
-template <std::int64_t lanes, bool masked, class T>
-HWY_INLINE void spmm_strips(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
-                            std::int64_t width, Traffic traffic) {
-  constexpr std::int64_t widest = max_strip_vectors * lanes;
-  while (width > 0) {
-    // The last two strips share what is left, so that neither is thin.
-    std::int64_t strip = std::min(width, widest);
-    if (width > widest && width < 2 * widest) strip = (width / lanes + 1) / 2 * lanes;
-    spmm_fitted<lanes, max_strip_vectors, masked>(y, block, values, x, strip, traffic);
-    y.data += strip;
-    x.data += strip;
-    width -= strip;
-  }
+  kernel(strip, y, block, values, x, stride, traffic.stream_y);
 }
 
 template <class T>
 void spmm(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x, std::int64_t width,
           Traffic traffic) {
-  constexpr std::int64_t lanes = hn::MaxLanes(hn::ScalableTag<T>());
-  if constexpr (has_line_vectors) {
-    if (x.stride % lanes == 0 && width % lanes != 0 && width < max_padded_lines * lanes) {
-      return spmm_fitted<lanes, max_padded_lines, true>(y, block, values, x, width, traffic);
-    }
-    // Loads that straddle cache lines cost more than half-width vectors do.
-    const bool has_odd_width = width < 4 * lanes && width % lanes != 0;
-    const bool is_ragged = width < lanes ? !std::has_single_bit(static_cast<std::uint64_t>(width))
-                                         : has_odd_width || x.stride % lanes != 0;
-    if (is_ragged) return spmm_strips<lanes / 2, true>(y, block, values, x, width, traffic);
+  if (width == 1 && x.stride == 1) {
+    const Strip<hn::CappedTag<T, 1>, 1, Tail::overlapped> strip(1);
+    return walk_strip(strip, y, block, values, x.data, std::integral_constant<std::int64_t, 1>(),
+                      {});
   }
-  spmm_strips<lanes, false>(y, block, values, x, width, traffic);
+  const auto multiply = [&](const auto& strip, std::int64_t left) HWY_ATTR {
+    walk_strip(strip, Rows<T>{y.data + left, y.stride}, block, values, x.data + left, x.stride,
+               traffic);
+  };
+  for_each_strip<T, max_strip_vectors>(width, x.stride, multiply);
 }

@@ -15,6 +15,14 @@ struct Quad {
     return result;
   }
 
+  static HWY_INLINE T total(Vector v) {
+    if constexpr (lanes == 4) {
+      return (v[0] + v[2]) + (v[1] + v[3]);
+    } else {
+      return v[0] + v[1];
+    }
+  }
+
   // x[columns[0...]]. Loads are scarcer than shifts, so columns come 64 bits a time.
   template <class Column>
   static HWY_INLINE Vector gather(const Column* columns, const T* x) {

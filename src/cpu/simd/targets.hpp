@@ -6,4 +6,4 @@
   (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
 
 // Loops over an array of vectors must unroll for the array to live in registers.
-#define SPGRAD_UNROLL _Pragma("GCC unroll 16")
+#define SPGRAD_UNROLL _Pragma("GCC unroll 32")

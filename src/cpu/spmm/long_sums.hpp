@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <array>
 
-#include "src/cpu/simd/micro_kernels.hpp"
+#include "src/cpu/simd/sparse_kernels.hpp"
 
 namespace spgrad::detail::cpu {
 
-// y = the entries [begin, end) of one row, times x.
+// y = the entries [begin, end) of one row, times x. `values` begins with them.
 template <class T>
 void spmm_long_row(T* y, std::int64_t begin, std::int64_t end, const std::int32_t* columns,
                    const T* values, Rows<const T> x, std::int64_t width) {
@@ -20,32 +20,34 @@ void spmm_long_row(T* y, std::int64_t begin, std::int64_t end, const std::int32_
     std::fill_n(totals.begin(), strip, Total<T>{});
     for (std::int64_t first = begin; first < end; first += max_short_sum) {
       const std::array piece{first, std::min(first + max_short_sum, end)};
-      micro_kernels<T>().spmm({out, strip}, {0, 1, piece.data(), columns, end - 1}, values,
-                              {x.data + left, x.stride}, strip, {});
+      sparse_kernels<T>().spmm({out, strip}, {0, 1, piece.data(), columns, end - 1},
+                               values + (first - begin), {x.data + left, x.stride}, strip, {});
       for (std::int64_t c = 0; c < strip; ++c) totals[c] = totals[c] + convert<Total<T>>(out[c]);
     }
     for (std::int64_t c = 0; c < strip; ++c) out[c] = convert<T>(totals[c]);
   }
 }
 
-// MicroKernels::spmm, for a block that may have long rows.
+// SparseKernels::spmm, for a block that has long rows.
 template <class T>
 void spmm_any_rows(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x,
                    std::int64_t width, Traffic traffic) {
-  const auto kernel = micro_kernels<T>().spmm;
+  const auto kernel = sparse_kernels<T>().spmm;
+  const auto values_of = [&](std::int64_t r) {
+    return values + (block.offsets[r] - block.offsets[0]);
+  };
   std::int64_t done = 0;
   const auto multiply_until = [&](std::int64_t row) {
-    const RowBlock run{block.first_row + done, row - done, block.offsets + done, block.columns,
-                       block.last_entry};
-    if (run.count > 0) kernel({y[done], y.stride}, run, values, x, width, traffic);
+    if (row > done)
+      kernel({y[done], y.stride}, block.part(done, row), values_of(done), x, width, traffic);
     done = row + 1;
   };
   for (std::int64_t r = 0; r < block.count; ++r) {
     if (block.offsets[r + 1] - block.offsets[r] <= max_short_sum) continue;
     multiply_until(r);
-    spmm_long_row(y[r], block.offsets[r], block.offsets[r + 1], block.columns, values, x, width);
+    spmm_long_row(y[r], block.offsets[r], block.offsets[r + 1], block.columns, values_of(r), x,
+                  width);
   }
-  if (done == 0) return kernel(y, block, values, x, width, traffic);
   multiply_until(block.count);
 }
 

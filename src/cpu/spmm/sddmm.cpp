@@ -8,12 +8,15 @@ namespace {
 
 template <class T>
 void sddmm_rows(const Matrices& out, const CsrView& pattern, const Matrices& u, const Matrices& v) {
-  const MicroKernels<T>& kernels = micro_kernels<T>();
+  const SparseKernels<T>& kernels = sparse_kernels<T>();
   const RowBlocks& blocks = RowBlocks::of(pattern);
   const std::uint8_t* entry_rows = blocks.entry_rows(pattern);
   const auto cost = static_cast<double>(2 + ceil_div(u.cols, kernels.lanes));
-  blocks.for_each_block(pattern, out.batch, cost, [&](std::int64_t item, const RowBlock& block) {
-    kernels.sddmm(&out.at<T>(item, 0, 0), block, entry_rows,
+  blocks.partition().for_each_block(out.batch, cost, [&](std::int64_t item, std::int64_t index) {
+    const RowBlock block = blocks.block(pattern, index);
+    const std::int64_t first = block.offsets[0];
+    kernels.sddmm(&out.at<T>(item, 0, 0) + first,
+                  {block.entries(), entry_rows + first, pattern.columns + first},
                   {&u.at<T>(item, block.first_row, 0), u.row_stride},
                   {&v.at<T>(item, 0, 0), v.row_stride}, u.cols);
   });

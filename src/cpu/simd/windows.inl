@@ -1,0 +1,75 @@
+// Products with one vector that gather nothing; see Note [Windows].
+
+// With fewer than eight lanes, a shuffle is no faster than loading each element.
+template <class T>
+constexpr bool has_windows = HWY_MAX_BYTES >= 8 * sizeof(T);
+
+// In gathered entries. AVX2 takes two shuffles and a blend, and each is slow on Zen 2 and 3.
+[[maybe_unused]] constexpr double window_step_cost = has_line_vectors ? 3.5 : 4.5;
+
+// Each lane's pick of the two vectors at `window`, or 0 where its pick is negative.
+template <class D, class Picks, class T = hn::TFromD<D>>
+HWY_INLINE hn::Vec<D> pick(D d, const T* window, Picks picks) {
+  const hn::RebindToSigned<D> di;
+  const auto low = hn::LoadU(d, window);
+  const auto high = hn::LoadU(d, window + hn::MaxLanes(d));
+  const auto is_idle = hn::RebindMask(d, hn::Lt(picks, hn::Zero(di)));
+#if HWY_TARGET == HWY_AVX3
+  // Highway 1.0 has no name for the shuffle of two vectors.
+  if constexpr (sizeof(T) == 4) {
+    return hn::IfThenZeroElse(is_idle, {_mm512_permutex2var_ps(low.raw, picks.raw, high.raw)});
+  } else {
+    return hn::IfThenZeroElse(is_idle, {_mm512_permutex2var_pd(low.raw, picks.raw, high.raw)});
+  }
+#else
+  const auto last = hn::Set(di, hn::MaxLanes(d) - 1);
+  const auto lanes = hn::IndicesFromVec(d, hn::And(picks, last));
+  return hn::IfThenZeroElse(
+      is_idle, hn::IfThenElse(hn::RebindMask(d, hn::Gt(picks, last)),
+                              hn::TableLookupLanes(high, lanes), hn::TableLookupLanes(low, lanes)));
+#endif
+}
+
+template <class D>
+HWY_INLINE auto load_picks(D /*d*/, const std::int8_t* picks) {
+  const hn::Rebind<std::int32_t, D> words;
+  const auto widened = hn::PromoteTo(words, hn::LoadU(hn::Rebind<std::int8_t, D>(), picks));
+  if constexpr (sizeof(hn::TFromD<D>) == 4) {
+    return widened;
+  } else {
+    return hn::PromoteTo(hn::RebindToSigned<D>(), widened);
+  }
+}
+
+template <class T>
+void spmv_windows(T* totals, const WindowRun& run, const T* values, const T* x) {
+  const hn::ScalableTag<T> d;
+  constexpr std::size_t lanes = hn::MaxLanes(d);
+  const std::int32_t* starts = run.starts;
+  const std::int8_t* picks = run.picks;
+  const auto add_step = [&](hn::Vec<decltype(d)> sum) HWY_ATTR {
+    sum = hn::MulAdd(hn::LoadU(d, values), pick(d, x + *starts++, load_picks(d, picks)), sum);
+    values += lanes;
+    picks += lanes;
+    return sum;
+  };
+  for (const WindowSlice& slice : run.slices) {
+    auto sum = hn::Zero(d);
+    auto other = hn::Zero(d);
+    std::int32_t left = slice.steps;
+    for (; left >= 2; left -= 2) {
+      sum = add_step(sum);
+      other = add_step(other);
+    }
+    if (left > 0) sum = add_step(sum);
+    sum = hn::Add(sum, other);
+    if (slice.is_consecutive) {
+      T* out = totals + slice.rows[0];
+      hn::StoreU(hn::Add(sum, hn::LoadU(d, out)), d, out);
+      continue;
+    }
+    HWY_ALIGN T sums[lanes];
+    hn::Store(sum, d, sums);
+    for (std::size_t lane = 0; lane < lanes; ++lane) totals[slice.rows[lane]] += sums[lane];
+  }
+}
