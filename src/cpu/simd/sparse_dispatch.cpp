@@ -22,8 +22,9 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 #include "src/cpu/simd/traits.inl"
 // Each group builds on those above it.
-#include "src/cpu/simd/spmv.inl"
 #include "src/cpu/simd/strip.inl"
+// Products with one vector.
+#include "src/cpu/simd/spmv.inl"
 #include "src/cpu/simd/windows.inl"
 // Products with any number of columns.
 #include "src/cpu/simd/sddmm.inl"
@@ -45,7 +46,7 @@ constexpr SparseKernels<T> sparse_table() {
     kernels.narrow_tiles = spmm_tiles<PackedEntries<T, std::uint8_t>>;
     if constexpr (has_windows<T>) {
       kernels.spmv_windows = spmv_windows<T>;
-      kernels.window_step_cost = window_step_cost;
+      kernels.window_step_cost = window_step_cost<T>;
     }
     return kernels;
   }

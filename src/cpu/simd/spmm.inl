@@ -4,12 +4,12 @@
 constexpr int max_strip_vectors = 8;
 constexpr std::int64_t min_dot_length = 24;  // to repay adding up the lanes
 
-// How a strip goes through a block. None changes a result.
-enum class Walk { plain, prefetching, by_length };
+// How a strip goes through a block. Only the last, which is for one vector, changes a result.
+enum class Walk { plain, prefetching, by_length, along_rows };
 
 // A block as its kernel sees it: a local, which stores to y can't alias. `Stride` is a constant for
 // a plain vector, which saves a multiplication for each entry.
-template <class S, class Stride, bool prefetches, class T = typename S::T>
+template <class S, class Stride, Walk how, class T = typename S::T>
 struct RowWalk {
   using Vector = hn::Vec<typename S::D>;
   static constexpr int vectors = S::vectors;
@@ -25,7 +25,7 @@ struct RowWalk {
   HWY_INLINE const T* value_at(std::int64_t e) const { return values + (e - first_entry); }
 
   HWY_INLINE void prefetch(std::int64_t e) const {
-    if constexpr (prefetches)
+    if constexpr (how == Walk::prefetching)
       S::prefetch(x + columns[std::min(e + prefetch_distance, last_entry)] * stride);
   }
 
@@ -35,19 +35,20 @@ struct RowWalk {
 
   // With one column, the lanes run along the row instead.
   HWY_INLINE T dot(std::int64_t& e, std::int64_t end) const {
-    using Lanes = Quad<T>;
-    const auto* unsigned_columns = reinterpret_cast<const std::uint32_t*>(columns);
-    typename Lanes::Vector sums[8 / Lanes::lanes] = {};
+    const GatherTag<T> d;
+    constexpr std::int64_t lanes = hn::MaxLanes(d);
+    hn::Vec<decltype(d)> sums[8 / lanes];
+    clear(sums);
     while (e + 8 <= end) {
       SPGRAD_UNROLL
       for (auto& sum : sums) {
-        sum += Lanes::load(value_at(e)) * Lanes::gather(unsigned_columns + e, x);
-        e += Lanes::lanes;
+        sum = hn::MulAdd(hn::LoadU(d, value_at(e)), gather(d, columns + e, x), sum);
+        e += lanes;
       }
     }
     SPGRAD_UNROLL
-    for (std::size_t s = 1; s < std::size(sums); ++s) sums[0] += sums[s];
-    return Lanes::total(sums[0]);
+    for (std::size_t s = 1; s < std::size(sums); ++s) sums[0] = hn::Add(sums[0], sums[s]);
+    return sum_of_lanes(d, sums[0]);
   }
 
   template <int chains>
@@ -57,8 +58,8 @@ struct RowWalk {
 
   // For a row that is long enough to unroll.
   HWY_INLINE void begin_row(Vector* sums, std::int64_t& e, std::int64_t end) const {
-    if constexpr (!std::is_integral_v<Stride>) {
-      if (end - e >= min_dot_length) sums[0] = hn::Set(typename S::D(), dot(e, end));
+    if constexpr (how == Walk::along_rows) {
+      sums[0] = hn::Set(typename S::D(), dot(e, end));
     }
   }
 };
@@ -102,7 +103,7 @@ HWY_NOINLINE void spmm_strip(const S& strip, Rows<T> y, const RowBlock& block, c
                              const T* x, Stride stride, bool stream_y) {
   const std::int64_t* offsets = block.offsets;
   const std::int64_t first = offsets[0];
-  const RowWalk<S, Stride, how == Walk::prefetching> walk{
+  const RowWalk<S, Stride, how> walk{
       strip, first, block.last_entry, block.columns, values, x, stride};
   const bool streams = stream_y && strip.can_stream(y);
   const std::uint8_t* order = block.by_length;
@@ -128,6 +129,9 @@ HWY_INLINE void walk_strip(const S& strip, Rows<T> y, const RowBlock& block, con
   // A wider strip waits for the cache instead, and loses by jumping about in y.
   if constexpr (S::vectors * S::lanes * sizeof(T) <= 2 * cache_line) {
     if (block.by_length != nullptr) kernel = spmm_strip<Walk::by_length, S, T, Stride>;
+  }
+  if constexpr (!std::is_integral_v<Stride>) {
+    if (block.entries() >= min_dot_length * block.count) kernel = spmm_strip<Walk::along_rows, S, T, Stride>;
   }
   if constexpr (S::vectors >= min_traffic_vectors) {
     if (traffic.prefetch_x) kernel = spmm_strip<Walk::prefetching, S, T, Stride>;

@@ -4,7 +4,7 @@
 
 // Leaves each entry's dot product as a vector of partial sums, which the next strip carries on.
 template <class S, bool prefetches, class T = typename S::T>
-struct FusedWalk : RowWalk<S, std::int64_t, prefetches> {
+struct FusedWalk : RowWalk<S, std::int64_t, prefetches ? Walk::prefetching : Walk::plain> {
   using Vector = hn::Vec<typename S::D>;
 
   T* dots;

@@ -130,17 +130,18 @@ struct TileSums {
 
   // With one column the lanes run along the rows instead. Returns how many columns that took.
   HWY_INLINE std::int64_t add_common_along_rows(const T* const* values, std::int64_t count) {
-    using Lanes = Quad<T>;
-    const auto* columns = reinterpret_cast<const std::uint32_t*>(reader.columns);
-    typename Lanes::Vector dots[height] = {};
+    const GatherTag<T> d;
+    constexpr std::int64_t lanes = hn::MaxLanes(d);
+    hn::Vec<decltype(d)> dots[height];
+    clear(dots);
     std::int64_t k = 0;
-    for (; k + Lanes::lanes <= count; k += Lanes::lanes) {
-      const auto gathered = Lanes::gather(columns + k, x.data);
+    for (; k + lanes <= count; k += lanes) {
+      const auto gathered = gather(d, reader.columns + k, x.data);
       SPGRAD_UNROLL
-      for (int r = 0; r < height; ++r) dots[r] += Lanes::load(values[r] + k) * gathered;
+      for (int r = 0; r < height; ++r) dots[r] = hn::MulAdd(hn::LoadU(d, values[r] + k), gathered, dots[r]);
     }
     SPGRAD_UNROLL
-    for (int r = 0; r < height; ++r) sums[r] = hn::Set(D(), Lanes::total(dots[r]));
+    for (int r = 0; r < height; ++r) sums[r] = hn::Set(D(), sum_of_lanes(d, dots[r]));
     return k;
   }
 

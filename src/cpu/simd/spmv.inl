@@ -1,47 +1,48 @@
 // Products with one vector.
 //
-// x is gathered by plain loads into 128-bit vectors, which is about twice as fast as a gather
-// instruction, and several times where microcode has slowed those. Highway can't say that, so these
-// are the compiler's own vector types.
+// x is gathered by plain loads, which is about twice as fast as a gather instruction, and several
+// times where microcode has slowed those.
 
+// At most 256 bits, beyond which putting the vector together costs what its width saves.
 template <class T>
-struct Quad {
-  using Vector [[gnu::vector_size(16)]] = T;
-  static constexpr int lanes = 16 / sizeof(T);
+using GatherTag = hn::CappedTag<T, 32 / sizeof(T)>;
 
-  static HWY_INLINE Vector load(const T* values) {
-    Vector result;
-    std::memcpy(&result, values, sizeof result);
-    return result;
-  }
-
-  static HWY_INLINE T total(Vector v) {
-    if constexpr (lanes == 4) {
-      return (v[0] + v[2]) + (v[1] + v[3]);
-    } else {
-      return v[0] + v[1];
-    }
-  }
-
-  // x[columns[0...]]. Loads are scarcer than shifts, so columns come 64 bits a time.
-  template <class Column>
-  static HWY_INLINE Vector gather(const Column* columns, const T* x) {
+// x[columns[0...]]. Loads are scarcer than shifts, so columns come 64 bits a time.
+template <class D, class Column, class T>
+HWY_INLINE hn::Vec<D> gather(D d, const Column* columns, const T* x) {
+  constexpr int lanes = hn::MaxLanes(D());
+  if constexpr (lanes * sizeof(T) > 16) {
+    const hn::Half<D> half;
+    return hn::Combine(d, gather(half, columns + lanes / 2, x), gather(half, columns, x));
+  } else {
     static_assert(std::endian::native == std::endian::little);
     constexpr int bits = 8 * sizeof(Column);
     using Word = std::conditional_t<lanes * bits == 32, std::uint32_t, std::uint64_t>;
     constexpr int per_word = sizeof(Word) / sizeof(Column);
-    const auto column = [&](int lane) {
+    const auto element = [&](int lane) {
       Word word;
       std::memcpy(&word, columns + (lane - lane % per_word), sizeof word);
-      return static_cast<Column>(word >> lane % per_word * bits);
+      return x[static_cast<std::make_unsigned_t<Column>>(word >> lane % per_word * bits)];
     };
+    // Highway can't say this, so it is the compiler's own vector.
+    using Raw = decltype(hn::Zero(d).raw);
     if constexpr (lanes == 4) {
-      return Vector{x[column(0)], x[column(1)], x[column(2)], x[column(3)]};
+      return hn::Vec<D>{Raw{element(0), element(1), element(2), element(3)}};
     } else {
-      return Vector{x[column(0)], x[column(1)]};
+      return hn::Vec<D>{Raw{element(0), element(1)}};
     }
   }
-};
+}
+
+template <class D>
+HWY_INLINE auto sum_of_lanes(D d, hn::Vec<D> v) {
+  if constexpr (hn::MaxLanes(D()) * sizeof(hn::TFromD<D>) > 16) {
+    const hn::Half<D> half;
+    return sum_of_lanes(half, hn::Add(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
+  } else {
+    return hn::GetLane(hn::SumOfLanes(d, v));
+  }
+}
 
 // A stencil's elements of x lie side by side, so nothing is gathered.
 template <class T, class Column>
@@ -59,7 +60,8 @@ HWY_INLINE void add_stencil(T* totals, std::int64_t length, const T* values, con
 
 template <class T, class Column>
 void spmv_with(T* totals, const SliceRun& run, const T* values, const Column* columns, const T* x) {
-  constexpr int lanes = Quad<T>::lanes;
+  const GatherTag<T> d;
+  constexpr int lanes = hn::MaxLanes(d);
   for (const RowSlice& slice : run.slices) {
     if (slice.is_stencil) {
       add_stencil(totals + slice.rows[0], slice.length, values, columns, x);
@@ -67,19 +69,21 @@ void spmv_with(T* totals, const SliceRun& run, const T* values, const Column* co
       columns += std::int64_t{slice.length} * RowSlice::height;
       continue;
     }
-    typename Quad<T>::Vector sums[RowSlice::height / lanes] = {};
+    hn::Vec<decltype(d)> sums[RowSlice::height / lanes];
+    clear(sums);
     for (std::int32_t step = slice.length; step > 0; --step) {
       SPGRAD_UNROLL
       for (auto& sum : sums) {
-        sum += Quad<T>::load(values) * Quad<T>::gather(columns, x);
+        sum = hn::MulAdd(hn::LoadU(d, values), gather(d, columns, x), sum);
         values += lanes;
         columns += lanes;
       }
     }
+    HWY_ALIGN T dots[RowSlice::height];
     SPGRAD_UNROLL
-    for (int lane = 0; lane < RowSlice::height; ++lane) {
-      totals[slice.rows[lane]] += sums[lane / lanes][lane % lanes];
-    }
+    for (int lane = 0; lane < RowSlice::height; lane += lanes) hn::Store(sums[lane / lanes], d, dots + lane);
+    SPGRAD_UNROLL
+    for (int lane = 0; lane < RowSlice::height; ++lane) totals[slice.rows[lane]] += dots[lane];
   }
   for (const std::uint8_t row : run.leftover_rows) totals[row] += *values++ * x[*columns++];
 }

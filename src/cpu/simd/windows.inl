@@ -4,8 +4,10 @@
 template <class T>
 constexpr bool has_windows = HWY_MAX_BYTES >= 8 * sizeof(T);
 
-// In gathered entries. AVX2 takes two shuffles and a blend, and each is slow on Zen 2 and 3.
-[[maybe_unused]] constexpr double window_step_cost = has_line_vectors ? 3.5 : 4.5;
+// In gathered entries. Eight lanes mean either doubles, whose idle lanes waste more of the cache, or
+// AVX2, which takes two shuffles and a blend.
+template <class T>
+constexpr double window_step_cost = HWY_MAX_BYTES >= 16 * sizeof(T) ? 3.5 : 4.5;
 
 // Each lane's pick of the two vectors at `window`, or 0 where its pick is negative.
 template <class D, class Picks, class T = hn::TFromD<D>>
@@ -31,14 +33,13 @@ HWY_INLINE hn::Vec<D> pick(D d, const T* window, Picks picks) {
 }
 
 template <class D>
-HWY_INLINE auto load_picks(D /*d*/, const std::int8_t* picks) {
-  const hn::Rebind<std::int32_t, D> words;
-  const auto widened = hn::PromoteTo(words, hn::LoadU(hn::Rebind<std::int8_t, D>(), picks));
-  if constexpr (sizeof(hn::TFromD<D>) == 4) {
-    return widened;
-  } else {
-    return hn::PromoteTo(hn::RebindToSigned<D>(), widened);
-  }
+HWY_INLINE hn::Vec<hn::RebindToSigned<D>> load_picks(D /*d*/, const std::int8_t* picks) {
+  const auto bytes = hn::LoadU(hn::Rebind<std::int8_t, D>(), picks);
+#if HWY_TARGET == HWY_AVX3
+  // Highway 1.0 can't widen eightfold.
+  if constexpr (sizeof(hn::TFromD<D>) == 8) return {_mm512_cvtepi8_epi64(bytes.raw)};
+#endif
+  if constexpr (sizeof(hn::TFromD<D>) == 4) return hn::PromoteTo(hn::RebindToSigned<D>(), bytes);
 }
 
 template <class T>
