@@ -68,8 +68,11 @@ std::vector<Job> jobs_for(const std::vector<Workload>& workloads, const Settings
   }
   if (jobs.empty()) {
     throw std::invalid_argument(
-        "no case to run: a frozen matrix can't train, and a layer needs 10,000 entries, 2% filled, "
-        "in a matrix that isn't square with a full diagonal");
+        "no case to run: a frozen matrix can't train, so give --group training to train a layer; "
+        "and "
+        "outside a checkpoint a layer needs 10,000 entries, 2% filled, in a matrix that isn't "
+        "square "
+        "with a full diagonal");
   }
   return jobs;
 }

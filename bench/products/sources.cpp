@@ -98,8 +98,10 @@ class Loader {
 
   void list_file(const fs::path& file) {
     Source& source = sources_.emplace_back(Source{file.string(), true});
-    // Without a pattern, a file of one array is a matrix like any other.
-    if (!names_tensors(file) || (patterns_.empty() && tensor_names(file).size() == 1)) return;
+    if (!names_tensors(file)) return;
+    // Without a pattern, a file of one matrix is like any other. One of labels is skipped below.
+    const std::vector<std::string> arrays = tensor_names(file);
+    if (patterns_.empty() && arrays.size() == 1 && load_matrix(file, {arrays[0]})) return;
     source.tensors = tensors_in(file);
     for (const NamedTensor& tensor : source.tensors) names_.push_back(tensor.name);
     if (!source.tensors.empty()) ++checkpoints_;

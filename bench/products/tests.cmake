@@ -11,6 +11,7 @@ file(WRITE ${scratch}/good/notes.txt "not a matrix\n")
 #                      conv.weight [4, 2, 3, 3]; head.weight_orig and head.weight_mask;
 #                      embedding.weight, with one zero; the scalar steps
 #   named.npz          fc.weight; the CSR arrays of adj; labels, which are strings
+#   labels.npz         one vector, labels
 #   scipy.npz          a CSC matrix from save_npz
 #   vast.npz           the CSR arrays of vast, which is 4 × 10⁹
 set(checkpoints ${CMAKE_CURRENT_LIST_DIR}/checkpoints)
@@ -251,12 +252,14 @@ function(test_tensor_patterns)
 endfunction()
 
 function(test_npz)
-  file(COPY ${checkpoints}/scipy.npz ${checkpoints}/named.npz DESTINATION ${scratch}/good)
+  file(COPY ${checkpoints}/scipy.npz ${checkpoints}/named.npz ${checkpoints}/labels.npz
+    DESTINATION ${scratch}/good)
   run(0 ${quickly} --json --threads 1 --batch 2 good)
   expect_cases(matrix graph adj fc.weight scipy.npz waves)
   expect_cases(group custom custom layer custom custom)
   expect_cases(nnz 4 6 16 12 3)
   expect_match("${err}" "skipped labels: .*named.npz")
+  expect_match("${err}" "labels.npz: skipped 1 tensor")
 
   run(0 ${quickly} --json --threads 1 --group layer --batch 2 --tensor adj good/named.npz)
   expect_cases(matrix adj)

@@ -20,8 +20,8 @@ struct Frozen {
 
   Shape shape;
   std::int64_t nnz;
-  Tensor like;   // empty, with the dtype and device that users see
-  DType stored;  // float32 for a half type with duplicates, whose sums must not be rounded
+  Tensor like;  // empty, with the dtype and device that users see
+  DType stored;
   // Null for a batch of matrices.
   std::unique_ptr<const FrozenOperator> prepared;
   // Null unless nearly all columns are empty. The operator then leaves those out.
@@ -36,11 +36,23 @@ struct Frozen {
   }
 };
 
+namespace {
+
+// Sums of duplicates must not be rounded. A batch has no operator to add a bias before the product
+// is rounded, so it would have to be widened on each call.
+DType dtype_to_store(const SparseParts& a) {
+  const bool can_stay = a.shape.size() == 2 && !a.pattern->has_duplicates() &&
+                        backend_of(a.values).freezes_half_types();
+  return can_stay ? a.values.dtype() : math_dtype(a.values.dtype());
+}
+
+}  // namespace
+
 Frozen::Frozen(const SparseParts& a)
     : shape(a.shape),
       nnz(a.pattern->canonical().nnz()),
       like(raw::allocate({0}, options_of(a.values))),
-      stored(a.pattern->has_duplicates() ? math_dtype(like.dtype()) : like.dtype()) {
+      stored(dtype_to_store(a)) {
   const SparseParts copy = canonical(make_parts(a.layout, *a.pattern, raw::copy(a.values, stored)));
   if (shape.size() == 2 && like.device() != Device::meta()) {
     compact = copy.pattern->compact_columns();
@@ -178,10 +190,7 @@ class Layer {
       run_prepared(out, x, nullptr, false);
     } else {
       const SparseParts& a = frozen_.matrix();
-      const View* values = &view_of(a.values);
-      std::optional<Temporary> wide;
-      if (values->dtype != out.dtype) values = &wide.emplace(*values, out.dtype, device).view();
-      run_spmm(device, {out, form_}, *a.pattern, *values, false, {x, form_});
+      run_spmm(device, {out, form_}, *a.pattern, view_of(a.values), false, {x, form_});
     }
     const Backend& backend = backend_for(device);
     if (bias != nullptr) backend.elementwise({Op::add}, out, out, broadcast(*bias, out.shape));

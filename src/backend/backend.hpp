@@ -101,6 +101,8 @@ class Backend {
                              const Transposition& transposed, const View& values, const View& x,
                              const View& g) const;
   virtual std::unique_ptr<const FrozenOperator> frozen_operator(const MatrixView& a) const;
+  // Whether that takes half values as they are, rather than as float32.
+  virtual bool freezes_half_types() const { return false; }
   virtual std::unique_ptr<KrylovOperator> krylov_operator(const MatrixView& a) const;
   // For vectors like `spare`. It may overwrite that, and the one element of `scalar`.
   virtual std::unique_ptr<VectorOps> vector_ops(const View& spare, const View& scalar) const;

@@ -14,17 +14,14 @@ void run_epilogue(const Backend& backend, const Matrices& y, const Epilogue& epi
 
 void FrozenOperator::apply(const Matrices& out, const Matrices& x, const Epilogue& epilogue) const {
   const Backend& backend = backend_for(a_.device);
-  const auto run = [&](const MatrixView& a, const Matrices& y, const Matrices& dense) {
-    backend.spmm(y, a.pattern, a.values_for(y.batch), dense);
+  const auto run = [&](const Matrices& y, const Matrices& dense) {
+    backend.spmm(y, a_.pattern, a_.values_for(y.batch), dense);
     run_epilogue(backend, y, epilogue);
   };
-  const DType wide = math_dtype(out.dtype);
-  if (out.dtype == a_.values.dtype && (out.dtype == wide || !epilogue)) return run(a_, out, x);
-  const Temporary wide_values(a_.values, wide, a_.device);
-  const Temporary wide_out(as_view(out).shape, wide, a_.device);
-  const Temporary wide_x(as_view(x), wide, a_.device);
-  run({a_.device, a_.pattern, wide_values.view()}, lines_along(wide_out.view(), 1).as_matrices(),
-      lines_along(wide_x.view(), 1).as_matrices());
+  if (out.dtype == a_.values.dtype) return run(out, x);
+  const Temporary wide_out(as_view(out).shape, a_.values.dtype, a_.device);
+  const Temporary wide_x(as_view(x), a_.values.dtype, a_.device);
+  run(lines_along(wide_out.view(), 1).as_matrices(), lines_along(wide_x.view(), 1).as_matrices());
   backend.copy(as_view(out), wide_out.view());
 }
 

@@ -11,7 +11,7 @@ namespace spgrad::detail {
 struct MatrixView {
   Device device;
   CsrView pattern;
-  View values;  // [nnz], contiguous
+  View values;  // [nnz], contiguous, and of a half type only if the back end asks for that
 
   Matrices values_for(std::int64_t batch) const {
     return {values.data, values.dtype, batch, 1, pattern.nnz, 0, 0, 1};

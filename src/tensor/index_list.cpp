@@ -56,7 +56,6 @@ HostVector<T> IndexList::checked(std::int64_t low, std::int64_t end) const {
         fail<IndexError>("{}[{}] is {}, out of range; count from 0, and stay below {}", what_, i,
                          +index, end);
       }
-      result[i] = static_cast<T>(+index);
     }
   };
   const auto read_width = [&]<class Signed>(Signed zero) {

@@ -193,6 +193,22 @@ BOOST_AUTO_TEST_CASE(a_frozen_layer_with_70_percent_zeros_is_smaller_than_a_dens
   }
 }
 
+BOOST_AUTO_TEST_CASE(tiles_cost_nothing_for_empty_rows_or_columns) {
+  constexpr Index size = 4'000'000;
+  std::vector<Index> columns;
+  for (Index row = 0; row < 30; ++row) {
+    for (const Index column : multiples(50, size / 50)) columns.push_back(column + row / 3);
+  }
+  const CsrTensor wide = csr(multiples(31, 50), columns, ones({1500}), {30, size});
+  const Tensor x = ones({size});
+  BOOST_TEST(bytes_allocated_by([&] { expect_equal(matmul(wide, x), ones({30}) * 50); }) <
+             megabyte);
+  // Its row offsets take 8 bytes for each row.
+  const CooTensor tall =
+      coo(multiples(1000, size / 1000), multiples(1000, 1), ones({1000}), {size, 1000});
+  BOOST_TEST(bytes_allocated_by([&] { freeze(tall); }) < 12 * size);
+}
+
 BOOST_AUTO_TEST_CASE(warm_calls_on_a_frozen_layer_allocate_nothing) {
   const ThreadLimit alone(1);
   Random random(1);

@@ -2,10 +2,18 @@
 // Each entry loads a row of x, so the limit is the cache that holds x and not the arithmetic.
 
 constexpr int max_strip_vectors = 8;
-constexpr std::int64_t min_dot_length = 24;  // to repay adding up the lanes
+constexpr std::int64_t max_sorted_length = 6;  // of rows of two cache lines, on average
+constexpr std::int64_t min_dot_length = 24;    // to repay adding up the lanes
 
 // How a strip goes through a block. Only the last, which is for one vector, changes a result.
 enum class Walk { plain, prefetching, by_length, along_rows };
+
+// Where the pattern's first value would be, so that one index serves columns and values. That saves
+// a twentieth on short rows. It may be outside any array, so it isn't a pointer.
+template <class T>
+HWY_INLINE std::uintptr_t values_origin(const RowBlock& block, const T* values) {
+  return reinterpret_cast<std::uintptr_t>(values) - block.offsets[0] * sizeof(T);
+}
 
 // A block as its kernel sees it: a local, which stores to y can't alias. `Stride` is a constant for
 // a plain vector, which saves a multiplication for each entry.
@@ -15,14 +23,16 @@ struct RowWalk {
   static constexpr int vectors = S::vectors;
 
   S strip;
-  std::int64_t first_entry;  // of the block, where its values begin
+  std::int64_t first_entry;  // of the block
   std::int64_t last_entry;   // of the pattern
   const std::int32_t* columns;
-  const T* values;
+  std::uintptr_t values;  // see values_origin
   const T* x;
   Stride stride;
 
-  HWY_INLINE const T* value_at(std::int64_t e) const { return values + (e - first_entry); }
+  HWY_INLINE const T* value_at(std::int64_t e) const {
+    return reinterpret_cast<const T*>(values + e * sizeof(T));  // NOLINT(performance-no-int-to-ptr)
+  }
 
   HWY_INLINE void prefetch(std::int64_t e) const {
     if constexpr (how == Walk::prefetching)
@@ -75,8 +85,7 @@ HWY_INLINE void multiply_row(const Walker& walk, T* y, std::int64_t& e, std::int
   constexpr std::int64_t step = by_four ? 4 : chains;
   typename Walker::Vector sums[chains * vectors];
   clear(sums);
-  // A long row can afford the jump.
-  if (HWY_UNLIKELY(step > 1 && end - e >= 2 * step)) {
+  if (step > 1 && end - e >= 2 * step) {
     walk.begin_row(sums, e, end);
     for (; e + step <= end; e += step) {
       SPGRAD_UNROLL
@@ -104,7 +113,7 @@ HWY_NOINLINE void spmm_strip(const S& strip, Rows<T> y, const RowBlock& block, c
   const std::int64_t* offsets = block.offsets;
   const std::int64_t first = offsets[0];
   const RowWalk<S, Stride, how> walk{
-      strip, first, block.last_entry, block.columns, values, x, stride};
+      strip, first, block.last_entry, block.columns, values_origin(block, values), x, stride};
   const bool streams = stream_y && strip.can_stream(y);
   const std::uint8_t* order = block.by_length;
   std::int64_t e = first;
@@ -128,10 +137,14 @@ HWY_INLINE void walk_strip(const S& strip, Rows<T> y, const RowBlock& block, con
   auto* kernel = spmm_strip<Walk::plain, S, T, Stride>;
   // A wider strip waits for the cache instead, and loses by jumping about in y.
   if constexpr (S::vectors * S::lanes * sizeof(T) <= 2 * cache_line) {
-    if (block.by_length != nullptr) kernel = spmm_strip<Walk::by_length, S, T, Stride>;
+    constexpr bool is_about_a_line =
+        S::vectors * S::lanes * sizeof(T) <= cache_line || S::is_narrow_tail;
+    const bool pays = is_about_a_line || block.entries() < max_sorted_length * block.count;
+    if (block.by_length != nullptr && pays) kernel = spmm_strip<Walk::by_length, S, T, Stride>;
   }
   if constexpr (!std::is_integral_v<Stride>) {
-    if (block.entries() >= min_dot_length * block.count) kernel = spmm_strip<Walk::along_rows, S, T, Stride>;
+    if (block.entries() >= min_dot_length * block.count)
+      kernel = spmm_strip<Walk::along_rows, S, T, Stride>;
   }
   if constexpr (S::vectors >= min_traffic_vectors) {
     if (traffic.prefetch_x) kernel = spmm_strip<Walk::prefetching, S, T, Stride>;

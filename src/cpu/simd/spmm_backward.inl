@@ -46,7 +46,8 @@ HWY_NOINLINE void backward_strip(const S& strip, const FusedRows<T>& rows, std::
   const Rows<const T> x{rows.x.data + left, rows.x.stride};
   std::int64_t e = block.offsets[0];
   FusedWalk<S, prefetches> walk{
-      {strip, e, block.last_entry, block.columns, rows.values, rows.g.data + left, rows.g.stride},
+      {strip, e, block.last_entry, block.columns, values_origin(block, rows.values),
+       rows.g.data + left, rows.g.stride},
       rows.scratch,
       left == 0};
   const bool streams = stream_y && strip.can_stream(y);

@@ -138,7 +138,8 @@ struct TileSums {
     for (; k + lanes <= count; k += lanes) {
       const auto gathered = gather(d, reader.columns + k, x.data);
       SPGRAD_UNROLL
-      for (int r = 0; r < height; ++r) dots[r] = hn::MulAdd(hn::LoadU(d, values[r] + k), gathered, dots[r]);
+      for (int r = 0; r < height; ++r)
+        dots[r] = hn::MulAdd(hn::LoadU(d, values[r] + k), gathered, dots[r]);
     }
     SPGRAD_UNROLL
     for (int r = 0; r < height; ++r) sums[r] = hn::Set(D(), sum_of_lanes(d, dots[r]));

@@ -81,7 +81,8 @@ void spmv_with(T* totals, const SliceRun& run, const T* values, const Column* co
     }
     HWY_ALIGN T dots[RowSlice::height];
     SPGRAD_UNROLL
-    for (int lane = 0; lane < RowSlice::height; lane += lanes) hn::Store(sums[lane / lanes], d, dots + lane);
+    for (int lane = 0; lane < RowSlice::height; lane += lanes)
+      hn::Store(sums[lane / lanes], d, dots + lane);
     SPGRAD_UNROLL
     for (int lane = 0; lane < RowSlice::height; ++lane) totals[slice.rows[lane]] += dots[lane];
   }

@@ -4,8 +4,8 @@
 template <class T>
 constexpr bool has_windows = HWY_MAX_BYTES >= 8 * sizeof(T);
 
-// In gathered entries. Eight lanes mean either doubles, whose idle lanes waste more of the cache, or
-// AVX2, which takes two shuffles and a blend.
+// In gathered entries. Eight lanes mean either doubles, whose idle lanes waste more of the cache,
+// or AVX2, which takes two shuffles and a blend.
 template <class T>
 constexpr double window_step_cost = HWY_MAX_BYTES >= 16 * sizeof(T) ? 3.5 : 4.5;
 

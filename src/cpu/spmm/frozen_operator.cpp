@@ -39,7 +39,9 @@ class PackedFrozen final : public CsrFrozen {
     if (RowSlices<S>::can_hold(pattern)) {
       slices_.emplace(pattern, values, max_window_bytes(pattern, a.values.dtype, cache_sizes()));
     }
-    if (is_tiny(pattern) || !PackedTiles<S>::can_hold(pattern)) return;
+    if (is_tiny(pattern) || is_hypersparse(pattern.rows, pattern.nnz) ||
+        !PackedTiles<S>::can_hold(pattern))
+      return;
     const TileLayout layout = choose_tile_layout(pattern);
     is_banded_ = layout.band_width > 0;
     tiles_.emplace(pattern, values, layout);
@@ -106,7 +108,7 @@ std::unique_ptr<const FrozenOperator> CpuBackend::frozen_operator(const MatrixVi
   } else {
     frozen = std::make_unique<CsrFrozen>(a);
   }
-  if (frozen->borrows_matrix()) RowBlocks::of(a.pattern);  // now, so that no request waits for it
+  if (frozen->borrows_matrix()) RowBlocks::of(a.pattern);  // now, rather than in the first request
   return frozen;
 }
 

@@ -103,6 +103,8 @@ PackedTiles<S>::PackedTiles(const CsrView& pattern, const S* values, TileLayout 
       } else {
         RowGrouping::group_by_length(cutter.next_band(), add);
       }
+      max_band_entries_ =
+          std::max(max_band_entries_, std::ssize(values_) - bands_.back().first_entry);
     }
   }
   first_band_.push_back(std::ssize(bands_));

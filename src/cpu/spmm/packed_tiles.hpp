@@ -34,7 +34,7 @@ class PackedTiles final : public BlockFormat<Math<S>> {
   void unpack(std::int64_t* offsets, std::int32_t* columns, S* values) const;
 
   const RowPartition& partition() const override { return partition_; }
-  std::int64_t scratch_size() const override { return is_half_v<S> ? partition_.max_entries() : 0; }
+  std::int64_t scratch_size() const override { return is_half_v<S> ? max_band_entries_ : 0; }
   void multiply(const BlockProduct<T>& product) const override;
 
  private:
@@ -51,6 +51,7 @@ class PackedTiles final : public BlockFormat<Math<S>> {
   const SparseKernels<T>& kernels_ = sparse_kernels<T>();
   RowPartition partition_;
   bool is_narrow_;
+  std::int64_t max_band_entries_ = 0;
   HostVector<std::int64_t> first_band_;  // of each block, and one past the last
   HostVector<Band> bands_;               // and one past the last
   HostVector<Tile> tiles_;

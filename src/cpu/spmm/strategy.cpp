@@ -275,6 +275,8 @@ Strategy plan_route(Route route, const SpmmProblem& problem, const SpmmTraits& t
 bool tiles_pay(const Strategy& strategy, const SpmmProblem& problem, const SpmmTraits& traits) {
   const PatternStatistics& a = traits.pattern;
   if (!is_real_floating(problem.out.dtype)) return false;
+  // Planning them takes a byte for each column.
+  if (is_hypersparse(problem.pattern.cols, problem.pattern.nnz)) return false;
   if (a.node_share >= min_node_share) return true;
   const bool has_large_l2 = traits.caches.leans_on_second_level();
   // Row by row, a large mesh's x comes in streams that the processor foresees.
