@@ -101,10 +101,11 @@ class Loader {
     if (!names_tensors(file)) return;
     // Without a pattern, a file of one matrix is like any other. One of labels is skipped below.
     const std::vector<std::string> arrays = tensor_names(file);
-    if (patterns_.empty() && arrays.size() == 1 && load_matrix(file, {arrays[0]})) return;
+    const bool is_one_array = patterns_.empty() && arrays.size() == 1;
+    if (is_one_array && load_matrix(file, {arrays[0]})) return;
     source.tensors = tensors_in(file);
     for (const NamedTensor& tensor : source.tensors) names_.push_back(tensor.name);
-    if (!source.tensors.empty()) ++checkpoints_;
+    if (!source.tensors.empty() && !is_one_array) ++checkpoints_;
   }
 
   void require_matches(const std::vector<std::string>& names, std::string_view what) const {

@@ -20,7 +20,7 @@ TileBuilder::TileBuilder(const CsrView& pattern)
 template <int row>
 void TileBuilder::sort_by_mask(std::span<const std::int32_t> columns, int place, Lists& lists) {
   const std::uint8_t* masks = masks_.data();
-  std::uint16_t* memory = lists_.data() + row * 4 * stride;
+  std::uint16_t* memory = lists_.data() + stride * 4 * row;
   // The four counts share a register, where adding to one doesn't wait for a store.
   std::uint64_t counts = 0;
   for (const std::int32_t column : columns) {
