@@ -155,44 +155,45 @@ class Layer {
     if (in_one_call && !is_half(x.dtype)) return run_in_steps(out, x, bias, relu);
 
     const DType dtype = math_dtype(x.dtype);
-    const Device device = frozen_.like.device();
-    const Temporary wide_out(out.shape, dtype, device);
+    const Temporary wide_out(out.shape, dtype, device());
     std::optional<Temporary> wide_bias;
-    if (bias != nullptr) bias = &wide_bias.emplace(*bias, dtype, device).view();
+    if (bias != nullptr) bias = &wide_bias.emplace(*bias, dtype, device()).view();
     run_in_steps(wide_out.view(), x, bias, relu);
-    backend_for(device).copy(out, wide_out.view());
+    backend_for(device()).copy(out, wide_out.view());
   }
 
+  // Each copy has a scope of its own, as merely declaring an optional one slows a small call.
   void run_prepared(const View& out, const View& x, const View* bias, bool relu) const {
     const DType dtype = math_dtype(x.dtype);
-    const Device device = frozen_.like.device();
-    std::optional<Temporary> plain_bias;
     if (bias != nullptr && (bias->dtype != dtype || !is_contiguous(*bias))) {
-      bias = &plain_bias.emplace(*bias, dtype, device).view();
+      return run_prepared(out, x, &Temporary(*bias, dtype, device()).view(), relu);
     }
     const Epilogue epilogue{bias != nullptr ? bias->data : nullptr, relu};
-    std::optional<UsedRows> used;
-    const View* dense = &x;
-    if (frozen_.compact != nullptr)
-      dense = &used.emplace(device, Operand{x, form_}, *frozen_.compact).view();
-    std::optional<Temporary> wide_x;
-    if (x.dtype != out.dtype) dense = &wide_x.emplace(*dense, out.dtype, device).view();
-    for_each_batch({out, form_}, {*dense, form_}, {*dense, form_},
+    if (frozen_.compact == nullptr) return apply_operator(out, x, epilogue);
+    apply_operator(out, UsedRows(device(), {x, form_}, *frozen_.compact).view(), epilogue);
+  }
+
+  void apply_operator(const View& out, const View& x, const Epilogue& epilogue) const {
+    if (x.dtype != out.dtype) {
+      return apply_operator(out, Temporary(x, out.dtype, device()).view(), epilogue);
+    }
+    for_each_batch({out, form_}, {x, form_}, {x, form_},
                    [&](auto&& y, auto&& item, auto&& /*again*/) {
                      frozen_.prepared->apply(y, item, epilogue);
                    });
   }
 
+  Device device() const { return frozen_.like.device(); }
+
   // `out` is of no half type.
   void run_in_steps(const View& out, const View& x, const View* bias, bool relu) const {
-    const Device device = frozen_.like.device();
     if (frozen_.prepared) {
       run_prepared(out, x, nullptr, false);
     } else {
       const SparseParts& a = frozen_.matrix();
-      run_spmm(device, {out, form_}, *a.pattern, view_of(a.values), false, {x, form_});
+      run_spmm(device(), {out, form_}, *a.pattern, view_of(a.values), false, {x, form_});
     }
-    const Backend& backend = backend_for(device);
+    const Backend& backend = backend_for(device());
     if (bias != nullptr) backend.elementwise({Op::add}, out, out, broadcast(*bias, out.shape));
     if (relu) backend.elementwise({Op::relu}, out, out, out);
   }

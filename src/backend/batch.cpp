@@ -12,6 +12,17 @@ std::size_t batch_rank(const Operand& operand) {
   return operand.view.shape.size() - (is_vector ? 1 : 2);
 }
 
+Matrices first_item(const Operand& operand) {
+  const View& view = operand.view;
+  const std::size_t d = batch_rank(operand);
+  Matrices item{view.data, view.dtype, 1, view.shape[d], 1, 0, view.strides[d], 1};
+  if (operand.form == Form::matrix || operand.form == Form::transposed) {
+    item.cols = view.shape[d + 1];
+    item.col_stride = view.strides[d + 1];
+  }
+  return operand.form == Form::transposed || operand.form == Form::row ? item.transposed() : item;
+}
+
 // The stride of the batch dimension that is `from_end` before the matrix; 0 if it is broadcast.
 std::int64_t batch_stride(const Operand& operand, std::size_t from_end) {
   const std::size_t rank = batch_rank(operand);
@@ -32,15 +43,7 @@ Loop batch_loop(const Operand& out, const Operand& a, const Operand& b) {
 
 }  // namespace
 
-Matrices as_matrix(const View& view, Form form) {
-  const std::size_t d = batch_rank({view, form});
-  Matrices item{view.data, view.dtype, 1, view.shape[d], 1, 0, view.strides[d], 1};
-  if (form == Form::matrix || form == Form::transposed) {
-    item.cols = view.shape[d + 1];
-    item.col_stride = view.strides[d + 1];
-  }
-  return form == Form::transposed || form == Form::row ? item.transposed() : item;
-}
+Matrices as_matrix(const View& view, Form form) { return first_item({view, form}); }
 
 bool takes_several_calls(const Operand& out, const Operand& a, const Operand& b) {
   return batch_rank(out) > 1 && batch_loop(out, a, b).rank > 1;
@@ -49,8 +52,7 @@ bool takes_several_calls(const Operand& out, const Operand& a, const Operand& b)
 void for_each_batch(const Operand& out, const Operand& a, const Operand& b,
                     FunctionRef<void(const Matrices&, const Matrices&, const Matrices&)> kernel) {
   if (element_count(out.view.shape) == 0 || out.view.data == nullptr) return;
-  const std::array<Matrices, 3> first = {as_matrix(out.view, out.form), as_matrix(a.view, a.form),
-                                         as_matrix(b.view, b.form)};
+  const std::array<Matrices, 3> first = {first_item(out), first_item(a), first_item(b)};
   if (batch_rank(out) == 0) return kernel(first[0], first[1], first[2]);
 
   Loop loop = batch_loop(out, a, b);

@@ -7,7 +7,7 @@ namespace spgrad::detail::cpu {
 namespace {
 
 void run_tiny(const SpmmProblem& p) {
-  last_strategy = {name(Format::rows), "tiny"};
+  last_strategy = {"rows", "tiny"};
   visit_dtype_where<is_full_width>(p.out.dtype, [&]<class T>(T) {
     const RowBlock all{0, p.pattern.rows, p.pattern.offsets, p.pattern.columns, p.pattern.nnz - 1};
     sparse_kernels<T>().spmm({&p.out.at<T>(0, 0, 0), p.out.row_stride}, all,
