@@ -171,6 +171,7 @@ HWY_NOINLINE HWY_FLATTEN void tiles_strip(const S strip, Rows<T> y, std::span<co
   Reader reader{entries};
   for (const Tile& tile : tiles) {
     TileSums<S, Reader> sums{strip, reader, x, traffic.prefetch_x};
+    clear(sums.sums);  // on NEON, a default vector isn't zero
     reader.begin(tile);
     if constexpr (Reader::has_common) sums.add_common(tile);
     sums.template add_steps<0>(tile);
