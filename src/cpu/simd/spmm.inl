@@ -47,7 +47,8 @@ struct RowWalk {
   HWY_INLINE T dot(std::int64_t& e, std::int64_t end) const {
     const GatherTag<T> d;
     constexpr std::int64_t lanes = hn::MaxLanes(d);
-    hn::Vec<decltype(d)> sums[8 / lanes];
+    constexpr int count = 8 / lanes;
+    hn::Vec<decltype(d)> sums[count];
     clear(sums);
     while (e + 8 <= end) {
       SPGRAD_UNROLL
@@ -57,7 +58,7 @@ struct RowWalk {
       }
     }
     SPGRAD_UNROLL
-    for (std::size_t s = 1; s < std::size(sums); ++s) sums[0] = hn::Add(sums[0], sums[s]);
+    for (int s = 1; s < count; ++s) sums[0] = hn::Add(sums[0], sums[s]);
     return sum_of_lanes(d, sums[0]);
   }
 
