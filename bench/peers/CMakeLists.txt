@@ -38,9 +38,9 @@ set_target_properties(spgrad_mkl_vendor PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PR
 add_dependencies(spgrad_bench_peers spgrad_mkl_vendor)
 
 if(TARGET spgrad_mkl)
-  target_sources(spgrad_bench_peers PRIVATE mkl.cpp mkl_vendor.cpp dense_mkl.cpp)
+  target_sources(spgrad_bench_peers PRIVATE mkl.cpp mkl_vendor.cpp dense_mkl.cpp pardiso.cpp)
   target_compile_definitions(spgrad_bench_peers PRIVATE SPGRAD_BENCH_MKL)
   target_link_libraries(spgrad_bench_peers PRIVATE spgrad_mkl)
 else()
-  target_sources(spgrad_bench_peers PRIVATE dense_eigen.cpp)
+  target_sources(spgrad_bench_peers PRIVATE dense_eigen.cpp no_pardiso.cpp)
 endif()

@@ -1,6 +1,8 @@
-// Times the linear solvers against Eigen's. See `usage`.
+// Times the linear solvers against MKL PARDISO and Eigen's. See `usage`.
 #include <cstdio>
 #include <map>
+#include <set>
+#include <spgrad/runtime.hpp>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -11,55 +13,78 @@
 namespace spgrad::bench {
 namespace {
 
-constexpr const char* usage = R"(Usage: spgrad-bench-solvers [direct | cg] [MATRIX...]
-       spgrad-bench-solvers memory METHOD [MATRIX]
+constexpr const char* usage =
+    R"(Usage: spgrad-bench-solvers [direct | cg | reuse] [OPTION...] [MATRIX...]
+       spgrad-bench-solvers memory METHOD [OPTION...] [MATRIX]
+       spgrad-bench-solvers memory compare [OPTION...] [MATRIX...]
 
 Times the solvers in double precision, and checks every result. Without a mode, runs direct and cg.
-A MATRIX is a Matrix Market file, a folder of them, or the Poisson problem on a grid: poisson2d:SIDE
-or poisson3d:SIDE. Matrices that don't suit a mode are skipped.
+A MATRIX is a Matrix Market file, a folder of them, or a problem on a grid: poisson2d:SIDE,
+poisson3d:SIDE, elasticity3d:SIDE, convection2d:SIDE, convection3d:SIDE or stokes2d:SIDE. The word
+suite stands for all six, at two sizes each. Matrices that don't suit a mode are skipped.
 
-  direct  The default solve with the gradients of A's values and of b, against Eigen's factorisation
-          and solve alone: SimplicialLLT where that works, else SparseLU. A cold solve has a new
-          pattern; a warm one reuses the ordering and the analysis. One thread.
+  direct  A step (new values on an analysed pattern, a solve and both gradients) and a first solve
+          (a new pattern and no gradient), against MKL PARDISO, or Eigen in a build without MKL.
           Default: poisson2d:100 poisson2d:300 poisson3d:20
-  cg      A CG iteration with Jacobi, against Eigen's, on one thread and on all.
+  cg      A CG iteration with Jacobi, against Eigen's.
           Default: poisson2d:100 poisson2d:300 poisson3d:20 poisson3d:50
+  reuse   100 right-hand sides over one, with the factors at hand. For a positive definite matrix,
+          also logdet's gradient and Hessian-vector product over a factorisation.
+          Default: poisson2d:100 poisson3d:20
   memory  The time and peak resident memory of one solve with both gradients. METHOD is automatic,
-          cholesky, lu, cg, bicgstab or gmres.
+          cholesky, lu, cg, bicgstab, gmres or pardiso. With compare, a table of automatic's memory
+          over PARDISO's.
           Default: poisson2d:1000
+
+  --threads N     Use N threads. Default: one and then all; for memory, all
+  --rounds N      Take the median of N rounds. Default: up to 15, and fewer for slow systems
+  --no-first      In direct, skip the first solve
+  --no-hessian    In reuse, skip the Hessian-vector product
+  --eigen         Leave PARDISO out, so that direct compares with Eigen
+  --tune-pardiso  Time and print several of PARDISO's settings for each system, and take the fastest
 )";
 
-void run_memory(const Arguments& words) {
+void run_memory(const Arguments& words, const Options& options) {
   const std::map<std::string, Method> methods{{"automatic", Method::automatic},
                                               {"cholesky", Method::cholesky},
                                               {"lu", Method::lu},
                                               {"cg", Method::cg},
                                               {"bicgstab", Method::bicgstab},
                                               {"gmres", Method::gmres}};
-  if (words.empty() || !methods.contains(words[0])) {
+  const std::string method = words.empty() ? "" : words[0];
+  if (!methods.contains(method) && method != "pardiso" && method != "compare") {
     throw std::runtime_error("memory takes a METHOD; see --help");
   }
   const std::vector<Source> sources = list_sources(
       words.size() == 1 ? Arguments{"poisson2d:1000"} : Arguments(words.begin() + 1, words.end()));
+  if (method == "compare") return compare_memory(sources, options);
   if (sources.size() > 1) throw std::runtime_error("memory takes one MATRIX; see --help");
-  measure_memory(sources[0], methods.at(words[0]));
+  if (method == "pardiso") return measure_pardiso_memory(sources[0], options);
+  measure_memory(sources[0], methods.at(method));
 }
 
 void run(Arguments words) {
+  const Options options = take_options(words);
+  if (options.threads) set_num_threads(*options.threads);
+  const std::set<std::string> modes{"direct", "cg", "reuse", "memory"};
   std::string mode;
-  if (!words.empty() && (words[0] == "direct" || words[0] == "cg" || words[0] == "memory")) {
+  if (!words.empty() && modes.contains(words[0])) {
     mode = words[0];
     words.erase(words.begin());
   }
-  if (mode == "memory") return run_memory(words);
+  if (mode == "memory") return run_memory(words, options);
 
   const auto given_or = [&](const Arguments& defaults) {
     return list_sources(words.empty() ? defaults : words);
   };
-  if (mode != "cg") compare_direct(given_or({"poisson2d:100", "poisson2d:300", "poisson3d:20"}));
+  if (mode == "reuse") return measure_reuse(given_or({"poisson2d:100", "poisson3d:20"}), options);
+  if (mode != "cg") {
+    compare_direct(given_or({"poisson2d:100", "poisson2d:300", "poisson3d:20"}), options);
+  }
   if (mode.empty()) std::puts("");
   if (mode != "direct") {
-    compare_cg(given_or({"poisson2d:100", "poisson2d:300", "poisson3d:20", "poisson3d:50"}));
+    compare_cg(given_or({"poisson2d:100", "poisson2d:300", "poisson3d:20", "poisson3d:50"}),
+               options);
   }
 }
 

@@ -1,24 +1,22 @@
 // The linear systems to time, and the checks of their solutions.
 #pragma once
 
-#include <cstdint>
-#include <functional>
 #include <spgrad/sparse.hpp>
-#include <string>
-#include <vector>
+#include <stdexcept>
 
-#include "eigen_solvers.hpp"
+#include "sources.hpp"
 
 namespace spgrad::bench {
 
-// A matrix that is read or generated only when its turn comes.
-struct Source {
-  std::string name;
-  std::function<CsrTensor()> load;  // in float64 or complex128
-};
+// A check rounds in its own way, and Eigen's CG stops on a recurrence that drifts from the truth.
+constexpr double slack = 2;
+// The residual that every direct solver must reach, and that `solve` iterates to by default.
+constexpr double residual_limit = slack * 1e-10;
 
-// Each argument is a file, a folder, poisson2d:SIDE or poisson3d:SIDE.
-std::vector<Source> list_sources(const std::vector<std::string>& arguments);
+// Thrown for a matrix that a measurement doesn't apply to.
+struct Unsuitable : std::runtime_error {
+  using runtime_error::runtime_error;
+};
 
 // Both right-hand sides are products with random vectors, so that a small residual is within reach
 // however ill-conditioned the matrix is.
@@ -30,23 +28,26 @@ struct System {
   Tensor grad_x;  // the right-hand side of the adjoint solve
 };
 
+System load_system(const Source& source);
+
 bool is_hermitian(const CsrTensor& a);
 
+// Whether the error is within the tolerance, relative to the norm of `expected`. False for NaN.
+bool is_close(const Tensor& found, const Tensor& expected, double tolerance);
+
 // Whether the true relative residual is within the tolerance.
-bool solves(const System& system, const Tensor& x, double tolerance);
+bool solves(const System& system, const Tensor& x, double tolerance = residual_limit);
+bool solves_adjoint(const System& system, const Tensor& y);
+// Whether x resembles the vector that b was made from, as few solutions of a singular system do.
+bool recovers_solution(const System& system, const Tensor& x);
 
-// These throw if a result is wrong. They leave NaN in it, as the next call may get its memory.
-void check_solution(const System& system, const Tensor& x, double tolerance);
+// Fills a result with NaN, as the next call may get its memory.
+void poison(const Tensor& result);
+
+// These throw if a result is wrong, and poison it otherwise.
+void check_solution(const System& system, const Tensor& x, double tolerance = residual_limit);
+void check_adjoint(const System& system, const Tensor& grad_b);
 void check_with_gradients(const System& system, const Tensor& x, const Tensor& grad_values,
-                          const Tensor& grad_b, double tolerance);
-
-struct Solution {
-  Tensor x;
-  std::int64_t iterations;
-  double seconds;
-};
-
-// A timed solve of the system by Eigen.
-std::function<Solution()> eigen_route(const System& system, peers::SolverSetup setup);
+                          const Tensor& grad_b);
 
 }  // namespace spgrad::bench

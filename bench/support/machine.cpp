@@ -57,6 +57,15 @@ double peak_megabytes() {
 
 void forget_peak() { std::ofstream("/proc/self/clear_refs") << 5; }
 
+double mapped_megabytes() {
+  constexpr std::string_view key = "RssFile:";
+  std::ifstream status("/proc/self/status");
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with(key)) return std::stod(line.substr(key.size())) * 1024 / 1e6;
+  }
+  return 0;
+}
+
 int running_threads() {
   int running = 0;
   for (const auto& thread : thread_folders()) {

@@ -12,6 +12,8 @@ std::string cpu_name();
 double peak_megabytes();
 // Starts that peak again from what is resident now. Only Linux can.
 void forget_peak();
+// The part of what is resident now that is mapped from files, such as code. 0 outside Linux.
+double mapped_megabytes();
 
 // The caller counts as one. Gives 0 where the system doesn't say.
 int running_threads();

@@ -14,10 +14,6 @@ namespace spgrad::bench {
 namespace {
 
 constexpr double turn_seconds = 0.005;
-// Rounds beyond the fewest go on only while a matrix is within its budget.
-constexpr int fewest_rounds = 3;
-constexpr int most_rounds = 15;
-constexpr double budget_seconds = 3;
 
 // The mean time of a call over one turn.
 double take_turn(const Runner& runner) {
@@ -35,12 +31,12 @@ double take_turn(const Runner& runner) {
 
 }  // namespace
 
-std::vector<double> median_seconds(const std::vector<Runner>& runners) {
+std::vector<double> median_seconds(const std::vector<Runner>& runners, Rounds rounds) {
   const int threads = num_threads();
   std::vector<std::vector<double>> turns(runners.size());
   const Stopwatch watch;
-  for (int round = 0; round < most_rounds; ++round) {
-    if (round >= fewest_rounds && watch.seconds() > budget_seconds) break;
+  for (int round = 0; round < rounds.most; ++round) {
+    if (round >= rounds.fewest && watch.seconds() > rounds.budget_seconds) break;
     for (std::size_t i = 0; i < runners.size(); ++i) turns[i].push_back(take_turn(runners[i]));
   }
   set_num_threads(threads);

@@ -1,4 +1,4 @@
-// Timing by turns, for the benchmarks that compare one operation with Eigen's.
+// Timing by turns, for the benchmarks that compare one operation with a peer's.
 #pragma once
 
 #include <functional>
@@ -13,8 +13,15 @@ struct Runner {
   std::function<double()> time;  // runs once, checks the result, and gives the seconds that count
 };
 
+// Rounds beyond the fewest go on only while a matrix is within its budget.
+struct Rounds {
+  int fewest = 3;
+  int most = 15;
+  double budget_seconds = 3;
+};
+
 // Alternates the runners for a few seconds, and gives each one's median.
-std::vector<double> median_seconds(const std::vector<Runner>& runners);
+std::vector<double> median_seconds(const std::vector<Runner>& runners, Rounds rounds = {});
 
 struct Ratio {
   std::string matrix;

@@ -1,0 +1,23 @@
+// Discretised differential equations on a square or a cube with `side` points along each edge.
+#pragma once
+
+#include <cstdint>
+#include <spgrad/sparse.hpp>
+
+namespace spgrad::bench {
+
+// Finite differences, with zeros around the unknowns. Positive definite.
+CsrTensor poisson(int dimensions, std::int32_t side);
+
+// The same with upwind convection by a vortex: a symmetric pattern with unsymmetric values.
+CsrTensor convection(int dimensions, std::int32_t side);
+
+// Trilinear hexahedra, held by a clamped layer of nodes beyond one face. Positive definite, with
+// 3 side³ unknowns and 81 entries in an inner row.
+CsrTensor elasticity(std::int32_t side);
+
+// Flow in a closed box of side² cells, on a staggered (MAC) grid: both velocities, and then the
+// pressures. A symmetric saddle point, whose pressures have no diagonal entry.
+CsrTensor stokes(std::int32_t side);
+
+}  // namespace spgrad::bench
