@@ -51,8 +51,8 @@ std::array<MKL_INT, 64> parameters(PardisoSettings settings) {
   if (settings.structure == Structure::indefinite) {
     iparm[symmetric_pivoting] = bunch_kaufman_without_forced_refinement;
   }
-  // Unsymmetric matrices have a two-level algorithm of their own.
-  if (settings.two_level) iparm[factorization_algorithm] = general ? 10 : 1;
+  // Not 10, the variant for unsymmetric matrices: in MKL 2026.2 it is no faster, and often crashes.
+  iparm[factorization_algorithm] = settings.two_level ? 1 : 0;
   return iparm;
 }
 

@@ -41,7 +41,7 @@ suite stands for all six, at two sizes each. Matrices that don't suit a mode are
   --no-first      In direct, skip the first solve
   --no-hessian    In reuse, skip the Hessian-vector product
   --eigen         Leave PARDISO out, so that direct compares with Eigen
-  --tune-pardiso  Time and print several of PARDISO's settings for each system, and take the fastest
+  --tune-pardiso  Try more of PARDISO's settings for each system, and print the times of each
 )";
 
 void run_memory(const Arguments& words, const Options& options) {

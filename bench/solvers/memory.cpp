@@ -158,8 +158,8 @@ void compare_memory(const std::vector<Source>& sources, const Options& options) 
              counted(num_threads(), "thread"));
   fmt::print("{}: MB (spgrad's / PARDISO's; lower is better)\n", cpu_name());
   run_in_child([] { fmt::print("The peer is {}.\n\n", pardiso_name()); }, {});
-  fmt::print("{:<24}{:>9}{:>15}{:>19}{:>15}{:>19}\n", "matrix", "unknowns", "PARDISO adds",
-             "spgrad adds", "PARDISO peak", "spgrad peak");
+  fmt::print("{:<24}{:>9}{:>15}{:>19}{:>15}{:>19}  PARDISO's settings\n", "matrix", "unknowns",
+             "PARDISO adds", "spgrad adds", "PARDISO peak", "spgrad peak");
 
   std::vector<Ratio> added;
   std::vector<Ratio> peaks;
@@ -174,7 +174,7 @@ void compare_memory(const std::vector<Source>& sources, const Options& options) 
     };
     add_cells(peer.footprint.added(), own.footprint.added(), added);
     add_cells(peer.footprint.peak, own.footprint.peak, peaks);
-    return row;
+    return row + "  " + describe(settings);
   });
   print_summary("added memory", added, Better::lower);
   print_summary("the process's peak", peaks, Better::lower);

@@ -3,30 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <limits>
 #include <optional>
 #include <vector>
 
-#include "support/machine.hpp"
+#include "support/turns.hpp"
 
 namespace spgrad::bench {
 namespace {
 
 using peers::PardisoSettings;
 using peers::Structure;
-
-std::vector<PardisoSettings> candidates(Structure structure, int threads, bool tune) {
-  std::vector<PardisoSettings> list;
-  for (const bool matching : {false, true}) {
-    if (matching && structure == Structure::positive_definite) break;
-    const PardisoSettings classic{.structure = structure, .threads = threads, .matching = matching};
-    list.push_back(classic);
-    if (!tune) continue;
-    list.emplace_back(classic).two_level = true;
-    list.emplace_back(classic).minimum_degree = true;
-  }
-  return list;
-}
 
 // Takes the least refinement that passes.
 std::optional<PardisoRoute> passing_route(const System& system, const PardisoSettings& settings) {
@@ -47,30 +33,43 @@ std::optional<PardisoRoute> passing_route(const System& system, const PardisoSet
   return std::nullopt;
 }
 
-double least_of_three(const std::function<double()>& time) {
-  let_workers_settle();
-  keep_workers_off_this_core();
-  return std::min({time(), time(), time()});
-}
-
-std::optional<PardisoRoute> best_route(const System& system, Structure structure, int threads,
-                                       bool tune) {
-  std::optional<PardisoRoute> best;
-  double best_step = std::numeric_limits<double>::infinity();
-  for (const PardisoSettings& settings : candidates(structure, threads, tune)) {
-    std::optional<PardisoRoute> route = passing_route(system, settings);
-    if (!route) continue;
-    if (!tune) return route;
-    const double step = least_of_three([&] { return time_pardiso_step(system, *route); });
-    const double first = time_pardiso_first(system, route->settings());
-    fmt::print("  tried {:<38} step {:10.3f}  first {:10.3f}\n", describe(route->settings()),
-               1e3 * step, 1e3 * first);
-    if (step < best_step) {
-      best_step = step;
-      best = std::move(route);
+// Neither factorisation is always the faster, and they can differ by a factor of two.
+std::vector<PardisoRoute> passing_routes(const System& system, Structure structure, int threads,
+                                         bool tune) {
+  std::vector<PardisoRoute> routes;
+  const auto try_settings = [&](const PardisoSettings& settings) {
+    if (auto route = passing_route(system, settings)) routes.push_back(std::move(*route));
+  };
+  const auto unrefined = [](const PardisoRoute& route) { return route.settings().refinement == 0; };
+  for (const bool matching : {false, true}) {
+    if (matching && structure == Structure::positive_definite) break;
+    // Matching can only pay by making the answer right, or by saving its refinement.
+    if (matching && !tune && std::ranges::any_of(routes, unrefined)) break;
+    for (const bool two_level : {false, true}) {
+      PardisoSettings settings{
+          .structure = structure, .threads = threads, .two_level = two_level, .matching = matching};
+      try_settings(settings);
+      settings.minimum_degree = true;
+      if (tune) try_settings(settings);
     }
   }
-  return best;
+  return routes;
+}
+
+PardisoRoute fastest_route(const System& system, std::vector<PardisoRoute> routes, bool tune) {
+  std::vector<Runner> runners;
+  runners.reserve(routes.size());
+  for (PardisoRoute& route : routes) {
+    runners.push_back({route.settings().threads, [&] { return time_pardiso_step(system, route); }});
+  }
+  const std::vector<double> steps =
+      median_seconds(runners, {.fewest = tune ? 3 : 1, .most = 7, .budget_seconds = 0.7});
+  for (std::size_t i = 0; tune && i < routes.size(); ++i) {
+    const PardisoSettings& settings = routes[i].settings();
+    fmt::print("  tried {:<44} step {:10.3f}  first {:10.3f}\n", describe(settings), 1e3 * steps[i],
+               1e3 * time_pardiso_first(system, settings));
+  }
+  return std::move(routes[std::ranges::min_element(steps) - steps.begin()]);
 }
 
 }  // namespace
@@ -80,7 +79,8 @@ PardisoRoute choose_pardiso(const System& system, int threads, bool tune) {
   for (const Structure structure :
        {Structure::positive_definite, Structure::indefinite, Structure::general}) {
     if (structure != Structure::general && !hermitian) continue;
-    if (auto route = best_route(system, structure, threads, tune)) return std::move(*route);
+    std::vector<PardisoRoute> routes = passing_routes(system, structure, threads, tune);
+    if (!routes.empty()) return fastest_route(system, std::move(routes), tune);
   }
   throw Unsuitable("PARDISO can't solve it");
 }

@@ -7,9 +7,9 @@
 
 namespace spgrad::bench {
 
-// Gives a route that is analysed and factorised, and whose answers pass the checks. Without `tune`
-// it takes the first settings that pass, in the order that is usually fastest. With it, it times
-// and prints them all, and takes the fastest step. Throws Unsuitable if none pass.
+// Of the settings whose answers pass the checks, takes those with the fastest step. The route comes
+// analysed and factorised. `tune` tries more settings, and prints each one's times. Throws
+// Unsuitable if none pass.
 PardisoRoute choose_pardiso(const System& system, int threads, bool tune);
 
 // Such as "LDL matching refine:1".
