@@ -50,7 +50,7 @@ std::vector<PardisoRoute> passing_routes(const System& system, Structure structu
           .structure = structure, .threads = threads, .two_level = two_level, .matching = matching};
       try_settings(settings);
       settings.minimum_degree = true;
-      if (tune) try_settings(settings);
+      if (tune && !two_level) try_settings(settings);  // two-level always dissects
     }
   }
   return routes;
