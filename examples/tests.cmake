@@ -20,6 +20,13 @@ function(expect_accuracy least most)
   endif()
 endfunction()
 
+function(expect_png picture)
+  file(READ ${picture} bytes HEX)
+  if(NOT bytes MATCHES "^89504e470d0a1a0a.*49454e44ae426082$")
+    message(FATAL_ERROR "${picture} lacks a PNG's signature or its last chunk")
+  endif()
+endfunction()
+
 function(test_c_api)
   expect(0 "A x +-2 5 0.*a mistake +spgrad_matmul: ")
 endfunction()
@@ -33,10 +40,7 @@ function(test_conductivity)
   if(NOT line OR CMAKE_MATCH_1 GREATER 0.6 OR CMAKE_MATCH_2 GREATER 12)
     message(FATAL_ERROR "expected a misfit under 0.6% and an error under 12%:\n${output}")
   endif()
-  file(READ ${picture} bytes HEX)
-  if(NOT bytes MATCHES "^89504e470d0a1a0a.*49454e44ae426082$")
-    message(FATAL_ERROR "${picture} lacks a PNG's signature or its last chunk")
-  endif()
+  expect_png(${picture})
 endfunction()
 
 function(test_custom_op)
@@ -63,6 +67,42 @@ endfunction()
 
 function(test_serve_mlp)
   expect(0 "all correct.*throughput: [0-9]+ requests/s.*p50 [0-9]+ us, p99 [0-9]+ us")
+endfunction()
+
+# Checks the compliance that `output` gives for the last step.
+function(expect_final_compliance least most)
+  string(REGEX MATCH "compliance +([0-9.]+),[^\n]*\nwrote" line "${output}")
+  if(NOT line OR CMAKE_MATCH_1 LESS least OR CMAKE_MATCH_1 GREATER most)
+    message(FATAL_ERROR "expected a final compliance from ${least} to ${most}:\n${output}")
+  endif()
+endfunction()
+
+# The 88-line method takes this beam from a compliance of 1007.02 to about 203.2.
+function(test_topology_beam)
+  set(picture ${CMAKE_CURRENT_BINARY_DIR}/topology_beam.png)
+  file(REMOVE ${picture})
+  expect(0 "step +1: compliance +1007\\.02.*volume 0\\.500[^\n]*\nwrote" ${picture})
+  expect_final_compliance(203.1 203.3)
+  expect_png(${picture})
+endfunction()
+
+# Both compliances agree with a separate model in NumPy, with Gauss quadrature and a dense solve.
+function(test_topology_cantilever)
+  set(picture ${CMAKE_CURRENT_BINARY_DIR}/topology_cantilever.png)
+  file(REMOVE ${picture})
+  expect(0 "step +1: compliance +717\\.51.*step +10: [^\n]*volume 0\\.300[^\n]*\nwrote"
+    --cantilever --height 4 --steps 10 ${picture})
+  expect_final_compliance(377.2 377.5)
+  expect_png(${picture})
+endfunction()
+
+function(test_topology_refusals)
+  expect(1 "--steps takes an integer from 1 to" --steps 0)
+  expect(1 "--steps takes an integer" --steps 2.5)
+  expect(1 "--height takes an integer from 2 to 60" --height 61)
+  expect(1 "--height takes an integer" --height)
+  expect(1 "unexpected argument second.png" first.png second.png)
+  expect(1 "design.png: cannot be written" --height 2 ${CMAKE_CURRENT_BINARY_DIR}/absent/design.png)
 endfunction()
 
 set(folder ${CMAKE_CURRENT_BINARY_DIR}/tiny_graph)
