@@ -40,10 +40,11 @@ find_package(Iconv REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(LibZip REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
+find_package(Scotch REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
-set(SPGRAD_DEPENDENCIES
-  fmt::fmt hwy::hwy Iconv::Iconv LibArchive::LibArchive LibZip::LibZip Threads::Threads ZLIB::ZLIB)
+set(SPGRAD_DEPENDENCIES fmt::fmt hwy::hwy Iconv::Iconv LibArchive::LibArchive LibZip::LibZip
+  Scotch::Scotch Threads::Threads ZLIB::ZLIB)
 
 spgrad_add_objects(spgrad_objects)
 add_subdirectory(src)

@@ -20,6 +20,7 @@ dependencies:
   - libarchive
   - libhwy
   - libiconv
+  - libscotch
   - libzip
   - nlohmann_json
   - zlib

@@ -45,7 +45,8 @@ install(FILES
   ${PROJECT_BINARY_DIR}/package/spgrad-config-version.cmake
   DESTINATION ${package_dir} COMPONENT spgrad)
 if(NOT BUILD_SHARED_LIBS)
-  install(FILES cmake/FindLibZip.cmake DESTINATION ${package_dir} COMPONENT spgrad)
+  install(FILES cmake/FindLibZip.cmake cmake/FindScotch.cmake
+    DESTINATION ${package_dir} COMPONENT spgrad)
 endif()
 
 include(cmake/PkgConfig.cmake)

@@ -16,7 +16,7 @@ set(pc_libs -lspgrad)
 if(NOT BUILD_SHARED_LIBS)
   set(pc_requires "fmt libhwy zlib")
   # Not as modules: CUDA may have none, and the others' name libraries that may not be installed.
-  set(files ${LibArchive_LIBRARY} ${LibZip_LIBRARY})
+  set(files ${LibArchive_LIBRARY} ${LibZip_LIBRARY} ${Scotch_LIBRARY} ${Scotch_ERROR_LIBRARY})
   if(NOT Iconv_IS_BUILT_IN)
     list(APPEND files ${Iconv_LIBRARY})
   endif()

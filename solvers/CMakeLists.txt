@@ -1,15 +1,31 @@
 target_sources(spgrad_objects PRIVATE
   residual.cpp
+  shared_systems.cpp
   singularity.cpp
   solve.cpp
+  solver.cpp
   square_matrix.cpp
   system.cpp
-  direct/cholesky.cpp
+  direct/block_residual.cpp
   direct/direct.cpp
+  direct/factorise.cpp
   direct/logdet.cpp
-  direct/lu.cpp
-  direct/selected_inverse.cpp
+  direct/matching.cpp
+  direct/scaling.cpp
   direct/triangular.cpp
+  direct/numeric/elimination.cpp
+  direct/numeric/front_blocks.cpp
+  direct/numeric/front_update.cpp
+  direct/numeric/multifrontal.cpp
+  direct/numeric/schedule.cpp
+  direct/numeric/selected_inverse.cpp
+  direct/numeric/substitution.cpp
+  direct/symbolic/amalgamation.cpp
+  direct/symbolic/analysis.cpp
+  direct/symbolic/dissection.cpp
+  direct/symbolic/elimination_tree.cpp
+  direct/symbolic/graph.cpp
+  direct/symbolic/minimum_degree.cpp
   iterative/iterative.cpp
   iterative/krylov.cpp
   iterative/stopping_rule.cpp
@@ -19,8 +35,6 @@ target_sources(spgrad_objects PRIVATE
 # Only its headers are used, so nothing that links spgrad needs it.
 find_package(Eigen3 REQUIRED NO_MODULE)
 target_link_libraries(spgrad_objects PRIVATE Eigen3::Eigen)
-# These put Eigen in a namespace of their own, and specialise parts of it.
-spgrad_compile_alone(spgrad_objects direct/cholesky.cpp direct/lu.cpp preconditioners/incomplete.cpp)
-# Its inner loops are scalar and a few instructions long, so their overhead is much of the time.
-set_source_files_properties(direct/cholesky.cpp TARGET_DIRECTORY spgrad_objects
-  PROPERTIES COMPILE_OPTIONS -funroll-loops)
+# These put Eigen in a namespace of their own.
+spgrad_compile_alone(spgrad_objects
+  direct/symbolic/minimum_degree.cpp preconditioners/incomplete.cpp)

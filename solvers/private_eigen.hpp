@@ -13,7 +13,6 @@
 
 #include <Eigen/IterativeLinearSolvers>
 #include <Eigen/OrderingMethods>
-#include <Eigen/SparseCholesky>
 #include <Eigen/SparseCore>
 #include <algorithm>
 #include <limits>

@@ -29,31 +29,6 @@ void subtract_product(W* r, double* sizes, const CsrView& a, const W* values, co
   }
 }
 
-// A sum of products that carries its rounding errors along: Ogita, Rump and Oishi's Dot2.
-struct CompensatedSum {
-  double sum, error;
-
-  void subtract(double a, double b) {
-    const double term = -a * b;
-    const double next = sum + term;
-    const double taken = next - sum;
-    error += std::fma(-a, b, -term) + ((sum - (next - taken)) + (term - taken));
-    sum = next;
-  }
-};
-
-void subtract_term(CompensatedSum* sums, std::int64_t i, double a, double x) {
-  sums[i].subtract(a, x);
-}
-
-void subtract_term(CompensatedSum* sums, std::int64_t i, std::complex<double> a,
-                   std::complex<double> x) {
-  sums[2 * i].subtract(a.real(), x.real());
-  sums[2 * i].subtract(-a.imag(), x.imag());
-  sums[2 * i + 1].subtract(a.real(), x.imag());
-  sums[2 * i + 1].subtract(a.imag(), x.real());
-}
-
 }  // namespace
 
 Residual::Residual(const Equations& equations, ConstColumn x)
@@ -84,26 +59,6 @@ void Residual::drop_noise() {
   for (std::size_t i = 0; i < elements.size(); ++i) {
     if (std::abs(elements[i]) < 4 * epsilon_of(DType::float64) * sizes[i >> shift]) elements[i] = 0;
   }
-}
-
-HostVector<double> precise_residual(const Equations& equations, ConstColumn x) {
-  HostVector<CompensatedSum> sums(x.size());
-  for (std::size_t i = 0; i < x.size(); ++i) sums[i] = {equations.b[i], 0};
-  const CsrView a = equations.matrix.pattern.view();
-  equations.matrix.visit([&]<class W>(const W* values) {
-    for (std::int64_t row = 0; row < a.rows; ++row) {
-      for (std::int64_t e = a.offsets[row]; e < a.offsets[row + 1]; ++e) {
-        if (equations.adjoint) {
-          subtract_term(sums.data(), a.columns[e], conjugate(values[e]), elements<W>(x)[row]);
-        } else {
-          subtract_term(sums.data(), row, values[e], elements<W>(x)[a.columns[e]]);
-        }
-      }
-    }
-  });
-  HostVector<double> residual(x.size());
-  for (std::size_t i = 0; i < x.size(); ++i) residual[i] = sums[i].sum + sums[i].error;
-  return residual;
 }
 
 }  // namespace spgrad::detail

@@ -27,7 +27,4 @@ struct Residual {
   double cancellation;  // ‖|A| |x| + |b|‖ / ‖b‖; times epsilon, the residual that rounding leaves
 };
 
-// b − A x, summed in twice double precision and then rounded. It takes several times as long.
-HostVector<double> precise_residual(const Equations& equations, ConstColumn x);
-
 }  // namespace spgrad::detail

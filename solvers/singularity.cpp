@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "solvers/residual.hpp"
+#include "solvers/direct/block_residual.hpp"
 #include "src/core/format.hpp"
 
 namespace spgrad::detail {
@@ -147,8 +147,55 @@ W inner_product(Rows rows, ConstColumn x, ConstColumn y) {
   return product;
 }
 
-}  // namespace
+template <class W>
+Block<W> as_block(Column column) {
+  return {elements<W>(column), 1, 1};
+}
 
+HostVector<double> divided(HostVector<double> x, ConstColumn scales) {
+  if (x.size() == scales.size()) {
+    for (std::size_t i = 0; i < x.size(); ++i) x[i] /= scales[i];
+  } else {
+    for (std::size_t i = 0; i < x.size(); ++i) x[i] /= scales[i / 2];
+  }
+  return x;
+}
+
+// From −1 to 1, and the same on every call.
+HostVector<double> random_column(const SquareMatrix& matrix) {
+  HostVector<double> column = matrix.new_column();
+  std::uint64_t state = 0;
+  for (double& part : column) {
+    state = state * 6364136223846793005 + 1442695040888963407;  // Knuth's MMIX generator
+    part = static_cast<double>(static_cast<std::int64_t>(state)) * 0x1p-63;
+  }
+  return column;
+}
+
+struct Spread {
+  double largest = 0;
+  double mean_inverse = 0;  // the root mean square, which is what they do to an ordinary solution
+};
+
+Spread spread_of(ConstColumn scales) {
+  Spread spread;
+  for (const double scale : scales) {
+    spread.largest = std::max(spread.largest, scale);
+    spread.mean_inverse += 1 / (scale * scale);
+  }
+  spread.mean_inverse = std::sqrt(spread.mean_inverse / static_cast<double>(scales.size()));
+  return spread;
+}
+
+// Of v as a solution for p.
+double backward_error_of(const SquareMatrix& matrix, const Scales& scales, Column v, Column p) {
+  return matrix.visit([&]<class W>(const W* /*values*/) {
+    const Fit fit = measure_fits<W>(matrix, as_block<W>(v), as_block<W>(p), scales.rows)[0];
+    return fit.has_overflowed ? HUGE_VAL : fit.backward_error;
+  });
+}
+
+// Given a random p, and v = A⁻¹ p by these factors of the matrix on these scales.
 bool is_singular(const SquareMatrix& matrix, const Factors& factors, const Scales& scales,
                  HostVector<double> p, HostVector<double> v) {
   return matrix.visit([&]<class W>(const W* /*values*/) {
@@ -167,7 +214,8 @@ bool is_singular(const SquareMatrix& matrix, const Factors& factors, const Scale
     factors.solve(w, true);
 
     // The factors take the response to be wᴴ p. Where they are far out, it is their own rounding.
-    const HostVector<double> residual = precise_residual({matrix, p, false}, v);
+    HostVector<double> residual = matrix.new_column();
+    precise_residual<W>(as_block<W>(residual), matrix, as_block<W>(v), as_block<W>(p));
     bool found = false;
     blocks.for_each([&](Rows rows) {
       const W by_factors = inner_product<W>(rows, w, p);
@@ -177,6 +225,64 @@ bool is_singular(const SquareMatrix& matrix, const Factors& factors, const Scale
     });
     return found;
   });
+}
+
+}  // namespace
+
+// Inverse iteration on the scaled matrix, for as few half steps as settle the matter. It bounds the
+// inverse, and only a large one calls for the test of Note [Singular].
+InverseEstimate probe_inverse(const SquareMatrix& matrix, const Factors& factors,
+                              const Scales& scales, FactorTraits traits) {
+  constexpr double safety = 64;  // for the norm of the scaled matrix, and for sums of roundings
+  // A random vector with elements near 1 very seldom has less than this of any direction.
+  constexpr double least_component = 1e-4;
+  // A condition number up to this lets an ordinary residual vouch for an answer.
+  constexpr double modest_condition = 4e8;
+
+  HostVector<double> p = divided(random_column(matrix), scales.rows);
+  HostVector<double> v = p;
+  factors.solve(v, false);
+  const double rounding =
+      epsilon_of(matrix.dtype()) * static_cast<double>(longest_row(matrix.pattern.view()));
+  const double suspect_inverse =
+      1 /
+      (safety * std::max(rounding, traits.is_stable ? 0 : backward_error_of(matrix, scales, v, p)));
+  HostVector<double> scaled_v = divided(v, scales.cols);
+  const double growth = norm(scaled_v);
+  const double v_norm = norm(v);
+  const Spread cols = spread_of(scales.cols);
+  const Spread rows = traits.is_hermitian ? cols : spread_of(scales.rows);
+  InverseEstimate estimate{
+      {v_norm / least_component,
+       (traits.is_hermitian ? v_norm : rows.largest * growth) / least_component}};
+
+  // A second half step halves the digits of that margin.
+  const auto second_half = [&](HostVector<double> w, double size) {
+    for (double& part : w) part /= size;
+    factors.solve(w, true);
+    return norm(divided(std::move(w), scales.rows));
+  };
+  if (growth / least_component < suspect_inverse) {
+    const double condition =
+        std::max(estimate.bounds[0] * cols.mean_inverse, estimate.bounds[1] * rows.mean_inverse);
+    const bool would_help =
+        condition > modest_condition && condition * least_component < modest_condition / 10;
+    if (!would_help) return estimate;
+    if (traits.is_hermitian) {
+      estimate.bounds.fill(std::sqrt(estimate.bounds[0]) *
+                           std::sqrt(second_half(std::move(v), v_norm)));
+      return estimate;
+    }
+  }
+  const double inverse = second_half(divided(std::move(scaled_v), scales.cols), growth);
+  const double bound = std::sqrt(growth / least_component) * std::sqrt(inverse);
+  estimate.bounds = {std::min(estimate.bounds[0], cols.largest * bound),
+                     std::min(estimate.bounds[1], rows.largest * bound)};
+  if (!(inverse < suspect_inverse) &&
+      is_singular(matrix, factors, scales, std::move(p), std::move(v))) {
+    estimate.why_singular = singular_within_rounding(matrix, inverse);
+  }
+  return estimate;
 }
 
 bool is_null_vector(const SquareMatrix& matrix, ConstColumn x, ConstColumn b) {

@@ -4,15 +4,29 @@
 // explain. Unlike a condition number, that doesn't depend on how rows and columns are scaled.
 #pragma once
 
+#include <array>
 #include <string>
 
 #include "solvers/direct/factors.hpp"
 
 namespace spgrad::detail {
 
-// Given a random p, and v = A⁻¹ p by these factors of the matrix on these scales.
-bool is_singular(const SquareMatrix& matrix, const Factors& factors, const Scales& scales,
-                 HostVector<double> p, HostVector<double> v);
+struct InverseEstimate {
+  // On ‖x‖ over the norm of b with its rows scaled, for A x = b and for Aᴴ x = b.
+  std::array<double, 2> bounds;
+  std::optional<std::string> why_singular{};
+};
+
+struct FactorTraits {
+  bool is_hermitian;
+  // If not, their backward error is measured too, and factors that are too poor to tell make the
+  // matrix seem singular.
+  bool is_stable;
+};
+
+// From a solve or two with factors of the matrix.
+InverseEstimate probe_inverse(const SquareMatrix& matrix, const Factors& factors,
+                              const Scales& scales, FactorTraits traits);
 
 // Whether x, which solves A x = b, is a null vector but for the rounding of A.
 bool is_null_vector(const SquareMatrix& matrix, ConstColumn x, ConstColumn b);

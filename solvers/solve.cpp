@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "solvers/direct/direct.hpp"
-#include "solvers/system.hpp"
+#include "solvers/shared_systems.hpp"
 #include "src/tensor/checks.hpp"
 
 namespace spgrad {
@@ -12,8 +12,8 @@ struct FactorizationImpl {
   SparseParts matrix;
   std::uint64_t version;
   std::shared_ptr<const System> system;
-  Method method;
-  System::Report report;
+  Method method;  // as the user is told
+  SolveOptions options;
 
   // The system has its own copy of the values, so a write that can't be seen does no harm.
   void check_current() const {
@@ -24,12 +24,20 @@ struct FactorizationImpl {
         "it again",
         version, now);
   }
+
+  void check_cholesky() const {
+    check_current();
+    if (method == Method::cholesky) return;
+    fail<SolveError>("these factors are {}'s; factorize a positive definite matrix by Cholesky",
+                     method == Method::ldl ? "LDL" : "LU");
+  }
 };
 
 namespace {
 
 bool is_direct(Method method) {
-  return method == Method::automatic || method == Method::cholesky || method == Method::lu;
+  return method == Method::automatic || method == Method::cholesky || method == Method::ldl ||
+         method == Method::lu;
 }
 
 void check_options(const SolveOptions& options) {
@@ -50,15 +58,39 @@ void check_options(const SolveOptions& options) {
   }
 }
 
-std::shared_ptr<const System> prepare(const SparseParts& a, const SolveOptions& options) {
+std::shared_ptr<const System> prepare(const Snapshot& matrices, const SolveOptions& options) {
   const bool direct = is_direct(options.method);
   return std::make_shared<System>(
-      a,
+      matrices,
       [&](const SquareMatrix& matrix) -> std::unique_ptr<const Solver> {
         if (!direct) return iterative_solver(matrix, options);
         return std::make_unique<DirectSolver>(matrix, options.method, options.tolerance);
       },
       System::Settings{.is_parallel = direct});
+}
+
+std::shared_ptr<const FactorizationImpl> keep_factors(const SparseParts& a,
+                                                      const Snapshot& matrices,
+                                                      const SolveOptions& options) {
+  auto system = prepare(matrices, options);
+  const auto is_cholesky = [](const auto& solver) {
+    return static_cast<const DirectSolver&>(*solver).factorised().is_cholesky;
+  };
+  Method method = options.method;
+  if (method == Method::automatic) {
+    method = std::ranges::all_of(system->solvers(), is_cholesky) ? Method::cholesky : Method::lu;
+  }
+  return std::make_shared<FactorizationImpl>(FactorizationImpl{
+      a,
+      impl_of(a.values).storage->watch(),
+      std::move(system),
+      method,
+      {.method = options.method, .tolerance = options.tolerance, .report = options.report}});
+}
+
+bool have_same_positions(const Pattern& a, const Pattern& b) {
+  return &a == &b || (std::ranges::equal(a.row_offsets(), b.row_offsets()) &&
+                      std::ranges::equal(a.col_indices(), b.col_indices()));
 }
 
 }  // namespace
@@ -72,13 +104,16 @@ Tensor solve(const SparseParts& a, const Tensor& b, const SolveOptions& options)
     check_alike(*guess, b);
     check_broadcasts_to(guess->shape(), shape);
   }
-  return prepare(a, options)->solve(a.values, b, {}, options.report, guess);
+  const Snapshot matrices(a);
+  const auto make = [&] { return prepare(matrices, options); };
+  const auto system = is_direct(options.method) ? shared_system(matrices, options, make) : make();
+  return system->solve(a.values, b, {}, options.report, guess);
 }
 
 Tensor logdet(const SparseParts& a) {
   const OpScope scope("logdet");
   check_system(a);
-  return logdet(*prepare(a, {.method = Method::cholesky}), a.values);
+  return logdet(*prepare(Snapshot(a), {.method = Method::cholesky}), a.values);
 }
 
 Factorization factorize(const SparseParts& a, const SolveOptions& options) {
@@ -87,25 +122,17 @@ Factorization factorize(const SparseParts& a, const SolveOptions& options) {
   check_options(options);
   if (!is_direct(options.method)) {
     fail<SolveError>(
-        "an iterative method has no factors; pass it to solve, or choose automatic, cholesky or "
-        "lu");
+        "an iterative method has no factors; pass it to solve, or choose automatic, cholesky, "
+        "ldl or lu");
   }
-  auto system = prepare(a, options);
-  const auto took_lu = [](const auto& solver) {
-    return static_cast<const DirectSolver&>(*solver).cholesky_factors() == nullptr;
-  };
-  const bool is_lu =
-      options.method == Method::lu || std::ranges::any_of(system->solvers(), took_lu);
-  return Factorization(std::make_shared<FactorizationImpl>(
-      FactorizationImpl{a, impl_of(a.values).storage->watch(), std::move(system),
-                        is_lu ? Method::lu : Method::cholesky, options.report}));
+  return Factorization(keep_factors(a, Snapshot(a), options));
 }
 
 }  // namespace detail
 
 using namespace detail;
 
-Tensor Factorization::solve(const Tensor& b) const { return solve(b, impl_->report); }
+Tensor Factorization::solve(const Tensor& b) const { return solve(b, impl_->options.report); }
 
 Tensor Factorization::solve(const Tensor& b, const std::shared_ptr<SolveReport>& report) const {
   const OpScope scope("solve");
@@ -116,11 +143,41 @@ Tensor Factorization::solve(const Tensor& b, const std::shared_ptr<SolveReport>&
 
 Tensor Factorization::logdet() const {
   const OpScope scope("logdet");
-  impl_->check_current();
-  if (method() != Method::cholesky) {
-    fail<SolveError>("these factors are LU's; factorize a positive definite matrix by Cholesky");
-  }
+  impl_->check_cholesky();
   return detail::logdet(*impl_->system, impl_->matrix.values);
+}
+
+Tensor Factorization::inverse_diagonal() const {
+  const OpScope scope("inverse_diagonal");
+  impl_->check_cholesky();
+  return detail::inverse_diagonal(*impl_->system, impl_->matrix.values);
+}
+
+Tensor Factorization::sample(const Tensor& z) const {
+  const OpScope scope("sample");
+  check_system(impl_->matrix, z);
+  impl_->check_cholesky();
+  for (const auto& solver : impl_->system->solvers()) {
+    static_cast<const DirectSolver&>(*solver).check_not_singular();
+  }
+  return impl_->system->solve(impl_->matrix.values.detach(), z, {.is_half = true});
+}
+
+Factorization Factorization::refactorize_parts(const SparseParts& a) const {
+  const OpScope scope("refactorize");
+  check_system(a);
+  const Snapshot& last = impl_->system->matrices();
+  const Pattern& known = last.has_data() ? *last.canonical : last.pattern->canonical();
+  const Pattern& given = a.pattern->canonical();
+  if (!have_same_positions(given, known)) {
+    fail<ShapeError>(
+        "the matrix has another pattern ({} rows and {} entries, where the factors had {} and {}); "
+        "make it by with_values, or call factorize",
+        given.rows(), given.nnz(), known.rows(), known.nnz());
+  }
+  Snapshot matrices(a);
+  matrices.canonical = known.share();
+  return Factorization(keep_factors(a, matrices, impl_->options));
 }
 
 Method Factorization::method() const { return impl_->method; }

@@ -11,39 +11,42 @@
 namespace spgrad::detail {
 namespace {
 
-// In units of epsilon × √(aᵢᵢ aⱼⱼ): room for sums of many element contributions in any order.
+// In units of epsilon on the scaled matrix: room for sums of many element contributions in any
+// order.
 constexpr double symmetry_slack = 64;
 
-struct Mismatch {
-  std::int64_t row, col;
-  double difference;
-};
-
-// The first pair of mirror entries further apart than margins[row] × margins[col].
 template <class W>
-std::optional<Mismatch> find_mismatch(const CsrView& a, const W* values, ConstColumn margins) {
+W diagonal_element(const CsrView& a, const W* values, std::int64_t row) {
+  std::int64_t e = a.offsets[row];
+  const std::int64_t end = a.offsets[row + 1];
+  while (e != end && a.columns[e] < row) ++e;  // rows are too short for bisection to pay
+  return e != end && a.columns[e] == row ? values[e] : W{};
+}
+
+// Calls differ(row, col, difference) for mirror entries that differ, until it returns true.
+template <class W, class Differ>
+void compare_mirrors(const CsrView& a, const W* values, const Differ& differ) {
   // Rows are met in order, so each row's entries left of the diagonal are asked for in order.
   HostVector<std::int64_t> next(a.offsets, a.offsets + a.rows);
-  std::optional<Mismatch> found;
-  const auto compare = [&](std::int64_t row, std::int64_t col, W difference) {
-    if (magnitude(difference) > margins[row] * margins[col] && !found) {
-      found = {row, col, std::abs(difference)};
-    }
+  const auto stops_at = [&](std::int64_t row, std::int64_t col, W difference) {
+    return difference != W{} && differ(row, col, difference);
   };
-  for (std::int64_t row = 0; row < a.rows && !found; ++row) {
+  for (std::int64_t row = 0; row < a.rows; ++row) {
     for (std::int64_t e = next[row]; e < a.offsets[row + 1]; ++e) {
       const std::int64_t col = a.columns[e];
-      if (col <= row) {
-        compare(row, col, col == row ? values[e] - conjugate(values[e]) : values[e]);
-        continue;
+      W image = col == row ? conjugate(values[e]) : W{};
+      if (col > row) {
+        const std::int64_t end = a.offsets[col + 1];
+        std::int64_t mirror = next[col];
+        for (; mirror < end && a.columns[mirror] < row; ++mirror) {
+          if (stops_at(col, a.columns[mirror], values[mirror])) return;
+        }
+        if (mirror < end && a.columns[mirror] == row) image = conjugate(values[mirror++]);
+        next[col] = mirror;
       }
-      // The diagonal is stored, so this stays within its row.
-      std::int64_t& mirror = next[col];
-      for (; a.columns[mirror] < row; ++mirror) compare(col, a.columns[mirror], values[mirror]);
-      compare(row, col, values[e] - (a.columns[mirror] == row ? conjugate(values[mirror++]) : W{}));
+      if (stops_at(row, col, values[e] - image)) return;
     }
   }
-  return found;
 }
 
 }  // namespace
@@ -83,8 +86,15 @@ double weighted_norm(ConstColumn x, ConstColumn weights) {
 }
 
 std::optional<std::int64_t> find_not_finite(ConstColumn column) {
-  const auto found =
-      std::find_if(column.begin(), column.end(), [](double x) { return !std::isfinite(x); });
+  // Zero times a finite number is zero. Independent sums let the loop vectorise.
+  std::array<double, 8> sums{};
+  const std::size_t whole = column.size() - column.size() % sums.size();
+  for (std::size_t i = 0; i < whole; i += sums.size()) {
+    for (std::size_t k = 0; k < sums.size(); ++k) sums[k] += 0 * column[i + k];
+  }
+  const bool is_finite_so_far = std::accumulate(sums.begin(), sums.end(), 0.0) == 0;
+  const auto found = std::find_if(column.begin() + (is_finite_so_far ? whole : 0), column.end(),
+                                  [](double x) { return !std::isfinite(x); });
   if (found == column.end()) return std::nullopt;
   return found - column.begin();
 }
@@ -97,12 +107,7 @@ HostVector<std::complex<double>> SquareMatrix::diagonal() const {
   HostVector<std::complex<double>> result(size());
   const CsrView a = pattern.view();
   visit([&](const auto* entries) {
-    for (std::int64_t row = 0; row < a.rows; ++row) {
-      const std::int32_t* found = a.columns + a.offsets[row];
-      const std::int32_t* end = a.columns + a.offsets[row + 1];
-      while (found != end && *found < row) ++found;  // rows are too short for bisection to pay
-      if (found != end && *found == row) result[row] = entries[found - a.columns];
-    }
+    for (std::int64_t row = 0; row < a.rows; ++row) result[row] = diagonal_element(a, entries, row);
   });
   return result;
 }
@@ -119,26 +124,44 @@ void SquareMatrix::check_finite(std::int64_t begin, std::int64_t end) const {
                    parts[*place], pattern.row_indices()[entry], pattern.col_indices()[entry]);
 }
 
-std::optional<std::string> SquareMatrix::why_not_positive_definite(DType precision) const {
-  const auto pivots = diagonal();
-  const double tolerance = symmetry_slack * epsilon_of(precision);
-  HostVector<double> margins(size());
-  for (std::int64_t i = 0; i < size(); ++i) {
-    if (pivots[i].real() <= 0) {
-      return fmt::format("{} is not positive definite: its diagonal holds {:.3g} in row {}", name,
-                         pivots[i].real(), i);
+std::optional<std::string> SquareMatrix::why_not_positive_diagonal(
+    HostVector<double>& scales) const {
+  const CsrView a = pattern.view();
+  scales.resize(a.rows);
+  return visit([&](const auto* entries) -> std::optional<std::string> {
+    for (std::int64_t row = 0; row < a.rows; ++row) {
+      const double pivot = std::real(diagonal_element(a, entries, row));
+      if (pivot <= 0) {
+        return fmt::format("{} is not positive definite: its diagonal holds {:.3g} in row {}", name,
+                           pivot, row);
+      }
+      scales[row] = 1 / std::sqrt(pivot);
     }
-    margins[i] = std::sqrt(tolerance) * std::sqrt(pivots[i].real());
-  }
-  const auto mismatch =
-      visit([&](const auto* entries) { return find_mismatch(pattern.view(), entries, margins); });
-  if (!mismatch) return std::nullopt;
-  const auto [row, col, difference] = *mismatch;
-  return fmt::format(
-      "{} is not {}: entry ({}, {}) is {:.3g} away from its mirror image, where rounding explains "
-      "{:.3g}",
-      name, is_complex(dtype()) ? "Hermitian" : "symmetric", row, col, difference,
-      margins[row] * margins[col]);
+    return std::nullopt;
+  });
+}
+
+MirrorCheck SquareMatrix::check_mirrors(ConstColumn scales, DType precision) const {
+  const double tolerance = symmetry_slack * epsilon_of(precision);
+  MirrorCheck check{std::nullopt, true};
+  const auto differ = [&](std::int64_t row, std::int64_t col, auto difference) {
+    check.is_exact = false;
+    if (magnitude(difference) * scales[row] * scales[col] <= tolerance) return false;
+    check.why_not_hermitian = fmt::format(
+        "{} is not {}: entry ({}, {}) is {:.3g} away from its mirror image, where rounding "
+        "explains {:.3g}",
+        name, is_complex(dtype()) ? "Hermitian" : "symmetric", row, col, std::abs(difference),
+        tolerance / scales[row] / scales[col]);
+    return true;
+  };
+  visit([&](const auto* entries) { compare_mirrors(pattern.view(), entries, differ); });
+  return check;
+}
+
+std::optional<std::string> SquareMatrix::why_not_positive_definite(DType precision) const {
+  HostVector<double> scales;
+  if (auto obstacle = why_not_positive_diagonal(scales)) return obstacle;
+  return check_mirrors(scales, precision).why_not_hermitian;
 }
 
 HostVector<double> SquareMatrix::row_sizes(bool adjoint) const {

@@ -51,6 +51,11 @@ double weighted_norm(ConstColumn x, ConstColumn weights);
 // The place of the first NaN or infinity.
 std::optional<std::int64_t> find_not_finite(ConstColumn column);
 
+struct MirrorCheck {
+  std::optional<std::string> why_not_hermitian;
+  bool is_exact;
+};
+
 // One matrix of a batch, with values that nobody else can change.
 struct SquareMatrix {
   const Pattern& pattern;  // canonical
@@ -75,8 +80,13 @@ struct SquareMatrix {
   // A SolveError if one of these entries, or of all, is NaN or infinite.
   void check_finite(std::int64_t begin, std::int64_t end) const;
   void check_finite() const { check_finite(0, pattern.nnz()); }
-  // Why it can't be Hermitian positive definite, if its entries show that. Mirror entries may
-  // differ by what rounding in `precision` does to a sum.
+  // Why it can't be positive definite, if its diagonal shows that. Otherwise this sets the scales
+  // that bring the diagonal to 1.
+  std::optional<std::string> why_not_positive_diagonal(HostVector<double>& scales) const;
+  // Once rows and columns are on these scales, mirror entries may differ by what rounding in
+  // `precision` does to a sum.
+  MirrorCheck check_mirrors(ConstColumn scales, DType precision) const;
+  // Both of those.
   std::optional<std::string> why_not_positive_definite(DType precision) const;
 
   // The largest magnitude in each row of A, or of Aᴴ.

@@ -21,25 +21,22 @@ Tensor row_of(const Tensor& contiguous, std::int64_t index) {
                     {advance(view.data, view.dtype, index * length), view.dtype, {length}, {1}});
 }
 
-Tensor swap_last_two(const Tensor& x) {
-  View view = view_of(x);
-  std::iter_swap(view.shape.end() - 2, view.shape.end() - 1);
-  std::iter_swap(view.strides.end() - 2, view.strides.end() - 1);
-  return raw::alias(x, view);
+// x, broadcast to `shape`, contiguous and in double precision on the host. Only for reading.
+Tensor on_host(const Tensor& x, const Shape& shape, const char* role) {
+  const Tensor host = raw::on_device(x, Device::cpu());
+  const Tensor wide = raw::contiguous(
+      raw::as_dtype(raw::alias(host, broadcast(view_of(host), shape)), wide_dtype(x.dtype())));
+  if (const auto place = find_not_finite(column_of(wide))) {
+    fail<SolveError>("{} holds {} in row {}; replace every NaN and infinity", role,
+                     column_of(wide)[*place],
+                     *place / (is_complex(x.dtype()) ? 2 : 1) / shape.back() % shape.end()[-2]);
+  }
+  return wide;
 }
 
-// The columns of x, broadcast to `shape`, one after another in double precision on the host.
-Tensor host_columns(const Tensor& x, const Shape& shape, const char* role) {
-  const Tensor host = raw::on_device(x, Device::cpu());
-  const Tensor columns = raw::copy(swap_last_two(raw::alias(host, broadcast(view_of(host), shape))),
-                                   wide_dtype(x.dtype()));
-  if (const auto place = find_not_finite(column_of(columns))) {
-    fail<SolveError>("{} holds {} in row {}; replace every NaN and infinity", role,
-                     column_of(columns)[*place],
-                     *place / (is_complex(x.dtype()) ? 2 : 1) % columns.shape().back());
-  }
-  return columns;
-}
+// In real numbers. Each block is a pass over the factors, and long rows are read faster than short
+// ones, but a solver's working memory grows with the width.
+constexpr std::int64_t widest_block = 128;
 
 // Which item of `batch` is item `index` of a batch that it broadcasts to.
 std::int64_t source_item(std::int64_t index, const Shape& batch, const Shape& full) {
@@ -52,38 +49,6 @@ std::int64_t source_item(std::int64_t index, const Shape& batch, const Shape& fu
     stride *= extent;
   }
   return item;
-}
-
-// Enough for a dense kernel, and few enough that a column is still in cache when it is checked.
-constexpr std::int64_t max_block = 16;
-
-SolveStats worse(const SolveStats& a, const SolveStats& b) {
-  return {std::max(a.iterations, b.iterations), std::max(a.residual, b.residual)};
-}
-
-// Solves for the rows [begin, end) of `x`, from those of `b`.
-SolveStats solve_columns(const Solver& solver, const Tensor& x, const Tensor& b, std::int64_t begin,
-                         std::int64_t end, Task task) {
-  std::vector<RightHandSide> block;
-  for (std::int64_t i = begin; i < end; ++i) {
-    const RightHandSide side{column_of(row_of(b, i)), column_of(row_of(x, i))};
-    if (std::ranges::any_of(side.b, [](double part) { return part != 0; })) {
-      block.push_back(side);
-    } else {
-      std::ranges::fill(side.x, 0.0);
-    }
-  }
-  solver.solve(block, task);
-  SolveStats worst;
-  for (const RightHandSide& side : block) {
-    worst = worse(worst, side.stats);
-    solver.matrix().round(side.x);
-    if (find_not_finite(side.x)) {
-      fail<SolveError>("{} with {} overflows {}; scale the matrix up or the right-hand side down",
-                       task.name(), solver.matrix().name, solver.matrix().dtype());
-    }
-  }
-  return worst;
 }
 
 }  // namespace
@@ -111,40 +76,40 @@ Shape check_system(const SparseParts& a, const Tensor& b) {
   return join(batch, shape.size() == 1 ? Shape{n} : Shape{n, shape.back()});
 }
 
-System::System(const SparseParts& a, Prepare prepare, Settings settings)
-    : pattern_(a.pattern), batch_(values_batch(a.values)), settings_(std::move(settings)) {
-  if (a.values.device() == Device::meta() || pattern_->rows() == 0) return;
-  const DType dtype = a.values.dtype();
-  const Tensor values = pattern_->is_canonical() ? raw::copy(a.values, dtype)
-                                                 : raw::scatter_add(a.values, entry_dim(a.values),
-                                                                    pattern_->merge_map());
-  const Tensor wide = raw::as_dtype(raw::on_device(values, Device::cpu()), wide_dtype(dtype));
+Snapshot::Snapshot(const SparseParts& a)
+    : pattern(a.pattern), values(a.values.detach()), wide_values(values) {
+  if (!has_data()) return;
+  canonical = pattern->canonical().share();
+  const DType dtype = values.dtype();
+  values = pattern->is_canonical()
+               ? raw::copy(values, dtype)
+               : raw::scatter_add(values, entry_dim(values), pattern->merge_map());
+  wide_values = raw::as_dtype(raw::on_device(values, Device::cpu()), wide_dtype(dtype));
+}
+
+System::System(Snapshot matrices, Prepare prepare, Settings settings)
+    : matrices_(std::move(matrices)),
+      batch_(values_batch(matrices_.values)),
+      settings_(std::move(settings)) {
+  if (!matrices_.has_data()) return;
   solvers_.resize(element_count(batch_));
   for_each(std::ssize(solvers_), [&](std::int64_t item) {
-    solvers_[item] =
-        prepare({pattern_->canonical(), row_of(values, item), row_of(wide, item),
-                 batch_.empty() ? "the matrix" : fmt::format("matrix {} of the batch", item)});
+    solvers_[item] = prepare(
+        {*matrices_.canonical, row_of(matrices_.values, item), row_of(matrices_.wide_values, item),
+         batch_.empty() ? "the matrix" : fmt::format("matrix {} of the batch", item)});
   });
 }
 
 void System::for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body) const {
-  share_out(count, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t i = begin; i < end; ++i) body(i);
-  });
-}
-
-void System::share_out(std::int64_t count,
-                       FunctionRef<void(std::int64_t, std::int64_t)> body) const {
-  const auto run_share = [&](std::int64_t begin, std::int64_t end) {
+  const double cost = settings_.is_parallel ? 2000 + 20 * static_cast<double>(pattern().nnz()) : 0;
+  parallel_for(count, cost, [&](std::int64_t begin, std::int64_t end) {
     try {
-      body(begin, end);
+      for (std::int64_t i = begin; i < end; ++i) body(i);
     } catch (const std::bad_alloc&) {  // Eigen's
       fail<MemoryError>("out of memory with {} unknowns; use an iterative method, or free some",
-                        pattern_->rows());
+                        pattern().rows());
     }
-  };
-  if (!settings_.is_parallel) return run_share(0, count);
-  parallel_for(count, 10 * static_cast<double>(pattern_->nnz()), run_share);
+  });
 }
 
 Tensor System::solve(const Tensor& values, const Tensor& b, Task task, const Report& report,
@@ -170,7 +135,7 @@ Tensor System::solve_matrices(const Tensor& values, const Tensor& b, Task task,
                                                  report](Backward& pass) {
     // With x = A⁻¹ b and y = A⁻ᴴ g, the gradients are y and −y xᴴ.
     const Tensor y = self->solve_matrices(constant ? *constant : pass.input(0), pass.grad(),
-                                          {!task.adjoint, true}, report, {});
+                                          {!task.adjoint, true, task.is_half}, report, {});
     if (pass.needs(1)) set_reduced(pass, 1, y);
     if (!pass.needs(0)) return;
     const Tensor x = pass.output();
@@ -181,9 +146,9 @@ Tensor System::solve_matrices(const Tensor& values, const Tensor& b, Task task,
 // −u wᴴ at the entries.
 Tensor System::matrix_gradient(const Tensor& u, const Tensor& w) const {
   const auto [left, right] = fold_into_depth(-u, conj(w), batch_);
-  Tensor gradient = sddmm_values(*pattern_, left, right);
+  Tensor gradient = sddmm_values(pattern(), left, right);
   if (!settings_.entries_read) return gradient;
-  const auto read = settings_.entries_read(*pattern_);
+  const auto read = settings_.entries_read(pattern());
   return scatter_add(gather(gradient, entry_dim(gradient), *read), entry_dim(gradient), *read);
 }
 
@@ -191,28 +156,31 @@ Tensor System::run(const Tensor& b, Task task, const Report& report,
                    const std::optional<Tensor>& guess) const {
   const Shape batch = check_broadcast(batch_, batch_of(b.shape()));
   const std::int64_t width = b.shape().back();
-  const Shape shape = join(batch, {pattern_->rows(), width});
+  const Shape shape = join(batch, {pattern().rows(), width});
   const bool has_data = b.device() != Device::meta() && element_count(shape) > 0;
 
   std::optional<Tensor> result;
   SolveStats worst;
   if (has_data) {
     const Tensor sides =
-        host_columns(b, shape, task.backward ? "the incoming gradient" : "the right-hand side");
-    const Tensor x = guess ? host_columns(*guess, shape, "the guess")
-                           : raw::filled(sides.shape(), options_of(sides));
-    HostVector<SolveStats> stats(element_count(batch) * width);
-    share_out(std::ssize(stats), [&](std::int64_t begin, std::int64_t end) {
-      while (begin < end) {
-        const std::int64_t item = begin / width;
-        const std::int64_t stop = std::min({end, (item + 1) * width, begin + max_block});
-        stats[begin] =
-            solve_columns(*solvers_[source_item(item, batch_, batch)], x, sides, begin, stop, task);
-        begin = stop;
-      }
+        on_host(b, shape, task.backward ? "the incoming gradient" : "the right-hand side");
+    const Tensor x = guess ? raw::copy(on_host(*guess, shape, "the guess"), sides.dtype())
+                           : raw::allocate(shape, options_of(sides));
+    const std::int64_t parts = is_complex(b.dtype()) ? 2 : 1;
+    const std::int64_t blocks = ceil_div(width * parts, widest_block);
+    HostVector<SolveStats> stats(element_count(batch) * blocks);
+    for_each(std::ssize(stats), [&](std::int64_t index) {
+      const std::int64_t item = index / blocks;
+      const std::int64_t left = share_begin(width, index % blocks, blocks);
+      const std::int64_t right = share_begin(width, index % blocks + 1, blocks);
+      const std::int64_t offset = (item * pattern().rows() * width + left) * parts;
+      stats[index] = solvers_[source_item(item, batch_, batch)]->solve(
+          {&column_of(x)[offset], &column_of(sides)[offset], width, right - left, guess.has_value(),
+           report != nullptr},
+          task);
     });
     for (const SolveStats& one : stats) worst = worse(worst, one);
-    result = raw::on_device(raw::copy(swap_last_two(x), b.dtype()), b.device());
+    result = raw::on_device(raw::as_dtype(x, b.dtype()), b.device());
   }
 
   if (report) {

@@ -14,8 +14,20 @@ namespace spgrad::detail {
 void check_system(const SparseParts& a);
 Shape check_system(const SparseParts& a, const Tensor& b);
 
-// A batch of matrices as they were when it was made, each with its solver. On the meta device, and
-// for matrices without rows, there are no solvers.
+// A batch of matrices as they were when it was made.
+struct Snapshot {
+  explicit Snapshot(const SparseParts& a);
+
+  // Not on the meta device, nor for matrices without rows.
+  bool has_data() const { return values.device() != Device::meta() && pattern->rows() > 0; }
+
+  Pattern::Ptr pattern;
+  Pattern::Ptr canonical;  // its canonical form, or an equal pattern that has been analysed
+  Tensor values;           // [batch..., entries of that], contiguous
+  Tensor wide_values;      // the same in double precision on the host
+};
+
+// Those matrices, each with its solver if they have data.
 class System : public std::enable_shared_from_this<System> {
  public:
   using Prepare = FunctionRef<std::unique_ptr<const Solver>(const SquareMatrix&)>;
@@ -30,32 +42,33 @@ class System : public std::enable_shared_from_this<System> {
 
   using Report = std::shared_ptr<SolveReport>;
 
-  System(const SparseParts& a, Prepare prepare, Settings settings);
+  System(Snapshot matrices, Prepare prepare, Settings settings);
 
   // A⁻¹ b or A⁻ᴴ b, differentiable in `b` and in `values`, which stands for the matrices.
   Tensor solve(const Tensor& values, const Tensor& b, Task task = {}, const Report& report = {},
                const std::optional<Tensor>& guess = {}) const;
 
-  const Pattern& pattern() const { return *pattern_; }
+  const Snapshot& matrices() const { return matrices_; }
+  const Pattern& pattern() const { return *matrices_.pattern; }
   const std::vector<std::unique_ptr<const Solver>>& solvers() const { return solvers_; }
   // Calls body(i) for each i below `count`, where that is work for a solver.
   void for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body) const;
 
  private:
-  void share_out(std::int64_t count, FunctionRef<void(std::int64_t, std::int64_t)> body) const;
   Tensor solve_matrices(const Tensor& values, const Tensor& b, Task task, const Report& report,
                         const std::optional<Tensor>& guess) const;
   Tensor run(const Tensor& b, Task task, const Report& report,
              const std::optional<Tensor>& guess) const;
   Tensor matrix_gradient(const Tensor& u, const Tensor& w) const;
 
-  Pattern::Ptr pattern_;
+  Snapshot matrices_;
   Shape batch_;
   Settings settings_;
   std::vector<std::unique_ptr<const Solver>> solvers_;
 };
 
-// The log-determinants of a system of DirectSolvers with Cholesky factors.
+// For a system of DirectSolvers with Cholesky factors.
 Tensor logdet(const System& system, const Tensor& values);
+Tensor inverse_diagonal(const System& system, const Tensor& values);
 
 }  // namespace spgrad::detail

@@ -38,6 +38,7 @@ add_library(spgrad_device_suites OBJECT
   solvers/factorization_test.cpp
   solvers/failures_test.cpp
   solvers/iterative_test.cpp
+  solvers/reuse_test.cpp
   solvers/solve_test.cpp
   solvers/triangular_test.cpp
   sparse/algebra_cases_test.cpp
@@ -53,6 +54,7 @@ add_executable(spgrad_tests
   core/runtime_test.cpp
   solvers/accuracy_test.cpp
   solvers/data_test.cpp
+  solvers/pivoting_test.cpp
   solvers/well_posed_test.cpp
   sparse/any_sparse_test.cpp
   sparse/frozen_test.cpp)

@@ -24,11 +24,15 @@ struct DirectPeer {
   std::function<double()> first_solve;
 };
 
-DirectPeer pardiso_peer(const System& system, int threads, bool tune) {
-  const auto route = std::make_shared<PardisoRoute>(choose_pardiso(system, threads, tune));
-  return {describe(route->settings()),
+DirectPeer pardiso_peer(const System& system, int threads, const Options& options) {
+  const auto route =
+      std::make_shared<PardisoRoute>(choose_pardiso(system, threads, options.tune_pardiso));
+  const peers::PardisoSettings first =
+      options.first_solve ? choose_first_solve(system, route->settings()) : route->settings();
+  const bool differs = first.minimum_degree != route->settings().minimum_degree;
+  return {describe(route->settings()) + (differs ? "; first by min-degree" : ""),
           [&system, route] { return time_pardiso_step(system, *route); },
-          [&system, route] { return time_pardiso_first(system, route->settings()); }};
+          [&system, first] { return time_pardiso_first(system, first); }};
 }
 
 DirectPeer eigen_peer(const System& system) {
@@ -86,7 +90,7 @@ void print_direct_table(const std::vector<Source>& sources, const Options& optio
   print_rows(sources, [&](const Source& source) {
     const System system = load_system(source);
     const DirectPeer peer =
-        options.pardiso ? pardiso_peer(system, threads, options.tune_pardiso) : eigen_peer(system);
+        options.pardiso ? pardiso_peer(system, threads, options) : eigen_peer(system);
     time_step(system);  // analyses the pattern
     std::vector<Runner> runners{{threads, peer.step}, {threads, [&] { return time_step(system); }}};
     if (options.first_solve) {

@@ -32,7 +32,7 @@ suite stands for all six, at two sizes each. Matrices that don't suit a mode are
           also logdet's gradient and Hessian-vector product over a factorisation.
           Default: poisson2d:100 poisson3d:20
   memory  The time and peak resident memory of one solve with both gradients. METHOD is automatic,
-          cholesky, lu, cg, bicgstab, gmres or pardiso. With compare, a table of automatic's memory
+          cholesky, ldl, lu, cg, bicgstab, gmres or pardiso. With compare, a table of automatic's memory
           over PARDISO's.
           Default: poisson2d:1000
 
@@ -47,6 +47,7 @@ suite stands for all six, at two sizes each. Matrices that don't suit a mode are
 void run_memory(const Arguments& words, const Options& options) {
   const std::map<std::string, Method> methods{{"automatic", Method::automatic},
                                               {"cholesky", Method::cholesky},
+                                              {"ldl", Method::ldl},
                                               {"lu", Method::lu},
                                               {"cg", Method::cg},
                                               {"bicgstab", Method::bicgstab},

@@ -85,6 +85,20 @@ PardisoRoute choose_pardiso(const System& system, int threads, bool tune) {
   throw Unsuitable("PARDISO can't solve it");
 }
 
+PardisoSettings choose_first_solve(const System& system, const PardisoSettings& settings) {
+  PardisoSettings quick = settings;
+  quick.minimum_degree = true;
+  quick.two_level = false;
+  const auto route = passing_route(system, quick);
+  if (!route) return settings;
+  quick = route->settings();
+  const std::vector<double> seconds =
+      median_seconds({{settings.threads, [&] { return time_pardiso_first(system, settings); }},
+                      {settings.threads, [&] { return time_pardiso_first(system, quick); }}},
+                     {.fewest = 1, .most = 5, .budget_seconds = 0.7});
+  return seconds[1] < seconds[0] ? quick : settings;
+}
+
 std::string describe(const PardisoSettings& settings) {
   std::string text = "LU";
   if (settings.structure == Structure::positive_definite) text = "LLT";

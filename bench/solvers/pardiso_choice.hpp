@@ -12,6 +12,10 @@ namespace spgrad::bench {
 // Unsuitable if none pass.
 PardisoRoute choose_pardiso(const System& system, int threads, bool tune);
 
+// Those of a route, or the same with minimum degree if that passes and makes a first solve faster.
+peers::PardisoSettings choose_first_solve(const System& system,
+                                          const peers::PardisoSettings& settings);
+
 // Such as "LDL matching refine:1".
 std::string describe(const peers::PardisoSettings& settings);
 

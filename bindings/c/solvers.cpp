@@ -18,7 +18,8 @@ constexpr Meanings<Method> methods = {{SPGRAD_METHOD_AUTOMATIC, Method::automati
                                       {SPGRAD_METHOD_LU, Method::lu},
                                       {SPGRAD_METHOD_CG, Method::cg},
                                       {SPGRAD_METHOD_BICGSTAB, Method::bicgstab},
-                                      {SPGRAD_METHOD_GMRES, Method::gmres}};
+                                      {SPGRAD_METHOD_GMRES, Method::gmres},
+                                      {SPGRAD_METHOD_LDL, Method::ldl}};
 constexpr Meanings<Preconditioner> preconditioners = {
     {SPGRAD_PRECONDITIONER_JACOBI, Preconditioner::jacobi},
     {SPGRAD_PRECONDITIONER_INCOMPLETE, Preconditioner::incomplete},

@@ -15,14 +15,15 @@
 
 namespace spgrad {
 
-/// How to solve. `cholesky` and `lu` are direct, and run on the host whatever the device.
+/// How to solve. `cholesky`, `ldl` and `lu` are direct, and run on the host whatever the device.
 enum class Method {
-  automatic,  ///< `cholesky` if that suits to double precision, else `lu`. For any matrix.
+  automatic,  ///< The fastest direct method that suits. For any non-singular matrix.
   cholesky,   ///< For Hermitian positive definite matrices.
-  lu,         ///< With partial pivoting.
+  lu,         ///< With scaling and pivoting.
   cg,         ///< Conjugate gradients, for Hermitian positive definite matrices.
   bicgstab,   ///< Two products an iteration, and constant memory.
-  gmres       ///< One product an iteration, and `restart` vectors of memory.
+  gmres,      ///< One product an iteration, and `restart` vectors of memory.
+  ldl         ///< For Hermitian matrices, definite or not.
 };
 
 /// The built-in preconditioners of the iterative methods.
@@ -109,25 +110,42 @@ class SPGRAD_API Factorization {
   Tensor solve(const Tensor& b, const std::shared_ptr<SolveReport>& report) const;
   /// `logdet` of the matrix, from these factors. They must be Cholesky's.
   Tensor logdet() const;
-  /// `cholesky`, or `lu` if any matrix of the batch took that.
+  /// The diagonal of A⁻¹, [batch..., n], for about the cost of two factorisations. The factors must
+  /// be Cholesky's.
+  Tensor inverse_diagonal() const;
+  /// M z, for an M with M Mᴴ = A⁻¹, so standard normal noise gives a sample with covariance A⁻¹.
+  /// `z` is shaped like a right-hand side, and it alone gets a gradient. The factors must be
+  /// Cholesky's.
+  Tensor sample(const Tensor& z) const;
+  /// The method that was asked for. In place of `automatic` it is `cholesky`, or `lu` if any matrix
+  /// of the batch needed pivoting.
   Method method() const;
+
+  /// The factors of new values at the same positions, by the same method and options. The ordering
+  /// and the analysis are reused, even if `a` was assembled afresh. These factors don't change.
+  template <Sparse S>
+  Factorization refactorize(const S& a) const {
+    return refactorize_parts(parts_of(a));
+  }
 
  private:
   friend Factorization detail::factorize(const detail::SparseParts& a, const SolveOptions& options);
   explicit Factorization(std::shared_ptr<const detail::FactorizationImpl> impl)
       : impl_(std::move(impl)) {}
+  Factorization refactorize_parts(const detail::SparseParts& a) const;
 
   std::shared_ptr<const detail::FactorizationImpl> impl_;
 };
 
 /// The x with `a @ x = b`. A direct method's ordering and symbolic analysis are cached on the
-/// pattern, and backward reuses its factors.
+/// pattern. Backward reuses its factors, and so do solves with the same values while a graph holds
+/// them.
 template <Sparse S>
 Tensor solve(const S& a, const Tensor& b, SolveOptions options = {}) {
   return detail::solve(parts_of(a), b, options);
 }
 
-/// Factorises `a` by `automatic`, `cholesky` or `lu`.
+/// Factorises `a` by `automatic`, `cholesky`, `ldl` or `lu`.
 template <Sparse S>
 Factorization factorize(const S& a, Method method = Method::automatic) {
   return detail::factorize(parts_of(a), {.method = method});
@@ -147,7 +165,7 @@ Tensor solve_triangular(const S& a, const Tensor& b, TriangularOptions options =
 }
 
 /// The logarithm of the determinant of each Hermitian positive definite matrix: real, [batch...].
-/// The gradient, A⁻¹ on the pattern, costs a few factorisations; a second derivative, 2 n solves.
+/// The gradient, A⁻¹ on the pattern, and a Hessian-vector product come from selected inversion.
 template <Sparse S>
 Tensor logdet(const S& spd) {
   return detail::logdet(parts_of(spd));

@@ -132,12 +132,13 @@ typedef enum SPGRAD_ENUM_BASE {
 
 /** How to solve. Cholesky and LU are direct, and run on the host whatever the device. */
 typedef enum SPGRAD_ENUM_BASE {
-  SPGRAD_METHOD_AUTOMATIC = 0, /**< Cholesky if that suits, else LU. */
+  SPGRAD_METHOD_AUTOMATIC = 0, /**< The fastest direct method that suits. */
   SPGRAD_METHOD_CHOLESKY = 1,  /**< For Hermitian positive definite matrices. */
-  SPGRAD_METHOD_LU = 2,        /**< With partial pivoting. */
+  SPGRAD_METHOD_LU = 2,        /**< With scaling and pivoting. */
   SPGRAD_METHOD_CG = 3,        /**< Conjugate gradients, for the same matrices as Cholesky. */
   SPGRAD_METHOD_BICGSTAB = 4,  /**< Two products an iteration, and constant memory. */
-  SPGRAD_METHOD_GMRES = 5      /**< One product an iteration, and `restart` vectors of memory. */
+  SPGRAD_METHOD_GMRES = 5,     /**< One product an iteration, and `restart` vectors of memory. */
+  SPGRAD_METHOD_LDL = 6        /**< Direct, for Hermitian matrices, definite or not. */
 } spgrad_method;
 
 /** The preconditioner of an iterative method. */

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <random>
 
-#include "solvers/singularity.hpp"
+#include "solvers/direct/block_residual.hpp"
 #include "src/core/fail.hpp"
 #include "src/core/format.hpp"
+#include "src/core/scratch.hpp"
+#include "src/tensor/raw.hpp"
 
 namespace spgrad::detail {
 namespace {
@@ -17,78 +18,75 @@ constexpr double small_backward_error = 256 * epsilon_of(DType::float64);
 constexpr double promised_error = 1e-6;
 // Each at least halves the error.
 constexpr std::int64_t max_refinements = 30;
-// A random vector with elements near 1 very seldom has less than this of any direction.
-constexpr double least_component = 1e-4;
-// An inverse up to this size lets an ordinary residual vouch for the promised error.
-constexpr double modest_inverse = 1e8;
 
-// The power of two that brings `size` into [1, 2).
-double scale_for(double size) { return std::ldexp(1.0, std::min(-std::ilogb(size), 1000)); }
-
-Scales symmetric_scales(const SquareMatrix& matrix) {
-  HostVector<double> scales;
-  scales.reserve(matrix.size());
-  for (const auto pivot : matrix.diagonal()) scales.push_back(1 / std::sqrt(pivot.real()));
-  return {scales, scales};
+// LAPACK's bound, ‖|A⁻¹| (|r| + ε (|A| |x| + |b|))‖, taken norm by norm on the scaled matrix.
+bool is_surely_accurate(const Fit& fit, double inverse_bound) {
+  return fit.backward_error <= small_backward_error &&
+         fit.weighted_residual * inverse_bound <= promised_error * fit.x_norm;
 }
 
-// Column scales that would bring a symmetric matrix's diagonal to 1, and then its constraints,
-// which have none.
-HostVector<double> diagonal_scales(const SquareMatrix& matrix) {
-  const CsrView a = matrix.pattern.view();
-  const auto pivots = matrix.diagonal();
-  const auto of_pivot = [&](std::int64_t i) {
-    return pivots[i] == 0.0 ? 0 : scale_for(std::sqrt(magnitude(pivots[i])));
+// With precise residuals each step is the error that was left, as in LAPACK's xGERFSX.
+struct Refinement {
+  bool is_active = false;
+  std::int64_t steps = 0;
+  double error = 0;  // an estimate, relative to ‖x‖
+
+  // Whether to take a step of this relative size.
+  bool accepts(double size) {
+    // Steps that have stopped shrinking may be this much smaller than the error.
+    constexpr double stall_factor = 1e3;
+    if (steps > 0 ? !(size < error / 2) : !std::isfinite(size)) {
+      error = stall_factor * size;
+      return is_active = false;
+    }
+    // The solution itself was the step before the first.
+    const double next_size = size * size / (steps == 0 ? 1 : error);
+    error = size;
+    is_active =
+        ++steps < max_refinements && (next_size > small_backward_error || error > promised_error);
+    return true;
+  }
+};
+
+// One step, for the columns that are still active.
+template <class W>
+void refine_once(std::vector<Refinement>& columns, const Multifrontal<W>& factors,
+                 const SquareMatrix& oriented, const Block<W>& x, const Block<const W>& b,
+                 bool adjoint) {
+  std::vector<std::int64_t> active;
+  for (std::int64_t j = 0; j < x.width; ++j) {
+    if (columns[j].is_active) active.push_back(j);
+  }
+  const std::int64_t width = std::ssize(active);
+  const std::int64_t n = oriented.size();
+  const bool is_whole = width == x.width;
+  const Scratch memory((is_whole ? 2 : 3) * n * width, sizeof(W));
+  const Block<W> residual{memory.data<W>(), width, width};
+  const Block<W> step{residual[n], width, width};
+  const Block<W> active_b{step[n], width, width};
+  const auto for_each_element = [&](const auto& body) {
+    for (std::int64_t i = 0; i < n; ++i) {
+      for (std::int64_t k = 0; k < width; ++k) body(i, k, active[k]);
+    }
   };
-  HostVector<double> scales(a.rows);
-  matrix.visit([&](const auto* values) {
-    for (std::int64_t row = 0; row < a.rows; ++row) {
-      scales[row] = of_pivot(row);
-      if (scales[row] != 0) continue;
-      double largest = 0;
-      for (std::int64_t e = a.offsets[row]; e < a.offsets[row + 1]; ++e) {
-        largest = std::max(largest, magnitude(values[e]) * of_pivot(a.columns[e]));
-      }
-      scales[row] = std::isnormal(largest) ? scale_for(largest) : 1;
-    }
-  });
-  return scales;
-}
 
-// Rows first and then columns, each to a largest entry near 1. The rows are measured as if the
-// columns had been scaled by `first_cols`.
-Scales equilibrating_scales(const SquareMatrix& matrix, ConstColumn first_cols) {
-  const CsrView a = matrix.pattern.view();
-  const auto invert = [&](double& largest, const char* line, std::int64_t index) {
-    if (largest == 0) {
-      fail<SolveError>("{} is singular: {} {} has no entry but zeros; give it one", matrix.name,
-                       line, index);
-    }
-    largest = scale_for(largest);
-  };
-  Scales scales{HostVector<double>(a.rows, 0.0), HostVector<double>(a.rows, 0.0)};
-  matrix.visit([&](const auto* values) {
-    for (std::int64_t row = 0; row < a.rows; ++row) {
-      double& scale = scales.rows[row];
-      for (std::int64_t e = a.offsets[row]; e < a.offsets[row + 1]; ++e) {
-        scale = std::max(scale, magnitude(values[e]) * first_cols[a.columns[e]]);
-      }
-      invert(scale, "row", row);
-      for (std::int64_t e = a.offsets[row]; e < a.offsets[row + 1]; ++e) {
-        double& largest = scales.cols[a.columns[e]];
-        largest = std::max(largest, magnitude(values[e]) * scale);
-      }
-    }
+  if (!is_whole) {
+    for_each_element([&](std::int64_t i, std::int64_t k, std::int64_t j) {
+      step[i][k] = x[i][j];
+      active_b[i][k] = b[i][j];
+    });
+  }
+  const Block<const W> known = is_whole ? x : step;
+  const std::vector<double> x_norms = column_norms<W>(known, n);
+  precise_residual<W>(residual, oriented, known, is_whole ? b : active_b);
+  factors.solve(step, residual, adjoint);
+  const std::vector<double> step_norms = column_norms<W>(step, n);
+  std::vector<char> is_taken(width);
+  for (std::int64_t k = 0; k < width; ++k)
+    is_taken[k] = columns[active[k]].accepts(step_norms[k] / x_norms[k]);
+  for_each_element([&](std::int64_t i, std::int64_t k, std::int64_t j) {
+    if (is_taken[k]) x[i][j] += step[i][k];
   });
-  for (std::int64_t col = 0; col < a.cols; ++col) invert(scales.cols[col], "column", col);
-  return scales;
-}
-
-HostVector<double> divided(ConstColumn x, ConstColumn scales) {
-  const int shift = x.size() > scales.size() ? 1 : 0;
-  HostVector<double> result(x.size());
-  for (std::size_t i = 0; i < x.size(); ++i) result[i] = x[i] / scales[i >> shift];
-  return result;
 }
 
 }  // namespace
@@ -97,150 +95,96 @@ DirectSolver::DirectSolver(const SquareMatrix& matrix, Method method,
                            std::optional<double> tolerance)
     : Solver(matrix), tolerance_(tolerance) {
   matrix.check_finite();
-  if (method != Method::lu) try_cholesky(method == Method::cholesky);
-  if (!factors_) factorise_lu();
-  if (!factors_ || !tolerance_) check_not_singular();
+  factorised_ = factorise(matrix, method);
+  // Bad scales or pivots can make a matrix seem singular.
+  if (factorised_.why_singular && factorised_.has_safer) {
+    const bool had_factors = std::exchange(factorised_.factors, nullptr) != nullptr;
+    factorised_ = factorise_safely(matrix);
+    if (!factorised_.factors && had_factors && tolerance) factorised_ = factorise(matrix, method);
+  }
+  if (!factorised_.factors || !tolerance_) check_not_singular();
 }
 
 void DirectSolver::check_not_singular() const {
-  if (why_singular_) fail<SolveError>("{}", *why_singular_);
+  if (factorised_.why_singular) fail<SolveError>("{}", *factorised_.why_singular);
 }
 
-void DirectSolver::try_cholesky(bool required) {
-  // Left to choose, it takes only an asymmetry that can't matter to the answer.
-  auto obstacle = matrix().why_not_positive_definite(required ? matrix().dtype() : DType::float64);
-  if (!obstacle) {
-    factors_ = cholesky(matrix());
-    if (factors_) {
-      scales_ = symmetric_scales(matrix());
-      return probe_inverse();
+const SquareMatrix& DirectSolver::oriented(bool adjoint) const {
+  const SquareMatrix& a = matrix();
+  if (!adjoint || factorised_.symmetry == Symmetry::exact) return a;
+  return adjoint_.get([&] {
+    const Tensor values = conjugated(raw::gather(a.wide_values, 0, a.pattern.transpose_map()));
+    return std::make_shared<SquareMatrix>(
+        SquareMatrix{a.pattern.transposed(), values, values, a.name});
+  });
+}
+
+SolveStats DirectSolver::solve(const RightHandSides& sides, Task task) const {
+  return matrix().visit([&]<class W>(const W* /*values*/) {
+    const Block<W> x{reinterpret_cast<W*>(sides.x), sides.stride, sides.width};
+    const Block<const W> b{reinterpret_cast<const W*>(sides.b), sides.stride, sides.width};
+    if (!task.is_half) return solve_block(factorised_, x, b, task, sides.wants_residual);
+    factorised_.as<W>().solve_half(x, b, task.adjoint);
+    if (!round_block(matrix(), x)) refuse_overflow(task);
+    return SolveStats{};
+  });
+}
+
+template <class W>
+SolveStats DirectSolver::solve_block(const Factorised& by, const Block<W>& x,
+                                     const Block<const W>& b, Task task,
+                                     bool wants_residual) const {
+  by.as<W>().solve(x, b, task.adjoint);
+  const SquareMatrix& a = oriented(task.adjoint);
+  const ConstColumn row_scales = task.adjoint ? by.scales.cols : by.scales.rows;
+  std::vector<Fit> fits = measure_fits<W>(a, x, b, row_scales);
+  const auto meets_tolerance = [&](const Fit& fit) {
+    return fit.residual <= tolerance_.value_or(HUGE_VAL);
+  };
+
+  const double inverse_bound = by.inverse_bounds[task.adjoint ? 1 : 0];
+  std::vector<Refinement> refinements(x.width);
+  for (std::int64_t j = 0; j < x.width; ++j) {
+    if (fits[j].has_overflowed) refuse_overflow(task);
+    refinements[j].is_active = !meets_tolerance(fits[j]) ||
+                               (!by.why_singular && !is_surely_accurate(fits[j], inverse_bound));
+  }
+  const bool needs_refinement = std::ranges::any_of(refinements, &Refinement::is_active);
+  while (std::ranges::any_of(refinements, &Refinement::is_active)) {
+    refine_once(refinements, by.as<W>(), a, x, b, task.adjoint);
+  }
+  const bool is_single = matrix().dtype() != wide_dtype(matrix().dtype());
+  if ((needs_refinement || is_single) && !round_block(matrix(), x)) refuse_overflow(task);
+  if ((needs_refinement || is_single) && (tolerance_ || wants_residual)) {
+    fits = measure_fits<W>(a, x, b, row_scales);
+  }
+
+  SolveStats worst;
+  for (std::int64_t j = 0; j < x.width; ++j) {
+    const Refinement& refinement = refinements[j];
+    const bool is_accurate = refinement.error <= promised_error;
+    const bool is_accepted = tolerance_ ? meets_tolerance(fits[j]) : is_accurate;
+    if (!is_accepted && !is_accurate && by.has_safer && !by.why_singular) {
+      const Factorised& safer =
+          safer_.get([&] { return std::make_shared<Factorised>(factorise_safely(matrix())); });
+      if (!safer.why_singular) return solve_block(safer, x, b, task, wants_residual);
     }
-    obstacle = fmt::format(
-        "{} is not positive definite: it is indefinite or singular, as a pivot among its {} rows "
-        "came out at 0 or less",
-        matrix().name, matrix().size());
+    if (!is_accepted && tolerance_) {
+      check_not_singular();
+      fail<SolveError>(
+          "{} with {} left a relative residual of {:.2e}, above the tolerance of {:.2e}: rounding "
+          "to {} allows no less; raise the tolerance, or leave it unset",
+          task.name(), matrix().name, fits[j].residual, *tolerance_, matrix().dtype());
+    }
+    if (!is_accepted) {
+      fail<SolveError>(
+          "{} with {} may be wrong by {:.1e} of its norm after {} steps of refinement: the matrix "
+          "is too near to singular; regularise it, or set a tolerance to accept a small residual",
+          task.name(), matrix().name, refinement.error, refinement.steps);
+    }
+    worst = worse(worst, {refinement.steps, fits[j].residual});
   }
-  if (required) {
-    fail<SolveError>("{}; Cholesky needs a symmetric positive definite matrix, and LU doesn't",
-                     *obstacle);
-  }
-}
-
-// The scale decides the pivots, and bad ones can make a matrix seem singular. The first suits most;
-// the second suits a saddle point whose stiffness is tiny beside its constraints.
-void DirectSolver::factorise_lu() {
-  const HostVector<double> unscaled(matrix().size(), 1.0);
-  try_lu(unscaled);
-  if (!why_singular_) return;
-  const bool had_factors = factors_ != nullptr;
-  try_lu(diagonal_scales(matrix()));
-  if (!factors_ && had_factors && tolerance_) try_lu(unscaled);
-}
-
-void DirectSolver::try_lu(ConstColumn first_cols) {
-  factors_.reset();
-  why_singular_.reset();
-  scales_ = equilibrating_scales(matrix(), first_cols);
-  factors_ = lu(matrix(), scales_);
-  if (factors_) return probe_inverse();
-  why_singular_ = fmt::format(
-      "{} is singular: one of its {} columns depends on the others; remove its null space, as a "
-      "boundary condition would",
-      matrix().name, matrix().size());
-}
-
-// Inverse iteration on the scaled matrix, for as few half steps as settle the matter. It bounds the
-// inverse, and only a large one calls for the test of Note [Singular].
-void DirectSolver::probe_inverse() {
-  constexpr double safety = 64;  // for the norm of the scaled matrix, and for sums of roundings
-  const double suspect_inverse = 1 / (safety * epsilon_of(matrix().dtype()) *
-                                      static_cast<double>(longest_row(matrix().pattern.view())));
-
-  HostVector<double> p = matrix().new_column();
-  std::minstd_rand random;
-  for (double& part : p) part = static_cast<double>(random()) * 0x1p-30 - 1;
-  p = divided(p, scales_.rows);
-  HostVector<double> v = p;
-  factors_->solve(v, false);
-  const double growth = norm(divided(v, scales_.cols));
-  inverse_bound_ = growth / least_component;
-  if (inverse_bound_ < std::min(suspect_inverse, modest_inverse)) return;
-
-  HostVector<double> w = divided(divided(v, scales_.cols), scales_.cols);
-  for (double& part : w) part /= growth;
-  factors_->solve(w, true);
-  const double condition = norm(divided(w, scales_.rows));
-  inverse_bound_ = std::sqrt(inverse_bound_) * std::sqrt(condition);
-  if (condition < suspect_inverse || !is_singular(matrix(), *factors_, scales_, p, v)) return;
-  why_singular_ = singular_within_rounding(matrix(), condition);
-}
-
-// LAPACK's bound, ‖|A⁻¹| (|r| + ε (|A| |x| + |b|))‖, taken norm by norm on the scaled matrix.
-bool DirectSolver::is_surely_accurate(const Residual& residual, ConstColumn x, bool adjoint) const {
-  const double backward_error = residual.backward_error();
-  const double slack = (backward_error + epsilon_of(DType::float64)) *
-                       weighted_norm(residual.sizes, adjoint ? scales_.cols : scales_.rows);
-  const double bound =
-      std::ranges::max(adjoint ? scales_.rows : scales_.cols) * slack * inverse_bound_;
-  return backward_error <= small_backward_error && bound <= promised_error * norm(x);
-}
-
-// With precise residuals each step is the error that was left, as in LAPACK's xGERFSX.
-DirectSolver::Refinement DirectSolver::refine(const Equations& equations, Column x) const {
-  // Steps that have stopped shrinking may be this much smaller than the error.
-  constexpr double stall_factor = 1e3;
-  Refinement refinement{0, HUGE_VAL};
-  while (refinement.steps < max_refinements && refinement.error > small_backward_error) {
-    HostVector<double> step = precise_residual(equations, x);
-    factors_->solve(step, equations.adjoint);
-    const double size = norm(step) / norm(x);
-    if (!(size < refinement.error / 2)) return {refinement.steps, stall_factor * size};
-    for (std::size_t i = 0; i < x.size(); ++i) x[i] += step[i];
-    refinement = {refinement.steps + 1, size};
-  }
-  return refinement;
-}
-
-void DirectSolver::solve(std::span<RightHandSide> block, Task task) const {
-  std::vector<Column> columns;
-  columns.reserve(block.size());
-  for (const RightHandSide& side : block) {
-    std::ranges::copy(side.b, side.x.begin());
-    columns.push_back(side.x);
-  }
-  factors_->solve_block(columns, task.adjoint);
-  for (RightHandSide& side : block) side.stats = verify(side.x, side.b, task);
-}
-
-SolveStats DirectSolver::verify(Column x, ConstColumn b, Task task) const {
-  if (find_not_finite(x)) return {};  // an overflow, which the caller reports
-
-  const Equations equations{matrix(), b, task.adjoint};
-  Residual residual(equations, x);
-  const auto meets_tolerance = [&] { return residual.relative <= tolerance_.value_or(HUGE_VAL); };
-  Refinement refinement;
-  if (!meets_tolerance() || (!why_singular_ && !is_surely_accurate(residual, x, task.adjoint))) {
-    refinement = refine(equations, x);
-  }
-  matrix().round(x);
-  if (find_not_finite(x)) return {};
-  if (refinement.steps > 0 || matrix().dtype() != wide_dtype(matrix().dtype()))
-    residual = {equations, x};
-
-  if (tolerance_ && !meets_tolerance()) {
-    check_not_singular();
-    fail<SolveError>(
-        "{} with {} left a relative residual of {:.2e}, above the tolerance of {:.2e}: rounding to "
-        "{} allows no less; raise the tolerance, or leave it unset",
-        task.name(), matrix().name, residual.relative, *tolerance_, matrix().dtype());
-  }
-  if (!tolerance_ && !(refinement.error <= promised_error)) {
-    fail<SolveError>(
-        "{} with {} may be wrong by {:.1e} of its norm after {} steps of refinement: the matrix is "
-        "too near to singular; regularise it, or set a tolerance to accept a small residual",
-        task.name(), matrix().name, refinement.error, refinement.steps);
-  }
-  return {refinement.steps, residual.relative};
+  return worst;
 }
 
 }  // namespace spgrad::detail

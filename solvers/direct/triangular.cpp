@@ -21,22 +21,21 @@ std::shared_ptr<const IndexMap> entries_read(const Pattern& pattern, TriangularO
   return IndexMap::from(read, pattern.nnz(), true);
 }
 
-class Substitution final : public Solver {
+class Substitution final : public ColumnSolver {
  public:
-  Substitution(const SquareMatrix& a, TriangularOptions options) : Solver(a), options_(options) {
+  Substitution(const SquareMatrix& a, TriangularOptions options)
+      : ColumnSolver(a, true), options_(options) {
     a.visit([&](const auto* values) { check(values); });
   }
 
-  void solve(std::span<RightHandSide> block, Task task) const override {
-    matrix().visit([&]<class W>(const W* values) {
-      for (const RightHandSide& side : block) {
-        std::ranges::copy(side.b, side.x.begin());
-        substitute(elements<W>(side.x), values, task.adjoint);
-      }
-    });
+ private:
+  SolveStats solve_column(Column x, ConstColumn b, Task task) const override {
+    std::ranges::copy(b, x.begin());
+    matrix().visit(
+        [&]<class W>(const W* values) { substitute(elements<W>(x), values, task.adjoint); });
+    return {};
   }
 
- private:
   // Rows are sorted, so the entries that are read are a run at one end, with the pivot innermost.
   struct Row {
     std::int64_t begin, end, pivot;
@@ -97,7 +96,7 @@ Tensor solve_triangular(const SparseParts& a, const Tensor& b, TriangularOptions
   const OpScope scope("solve_triangular");
   check_system(a, b);
   const auto system = std::make_shared<System>(
-      a,
+      Snapshot(a),
       [&](const SquareMatrix& matrix) { return std::make_unique<Substitution>(matrix, options); },
       System::Settings{.entries_read = [options](const Pattern& pattern) {
         return entries_read(pattern, options);

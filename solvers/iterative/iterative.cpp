@@ -19,10 +19,10 @@ namespace {
 using Ending = Krylov::Ending;
 using Progress = StoppingRule::Progress;
 
-class IterativeSolver final : public Solver {
+class IterativeSolver final : public ColumnSolver {
  public:
   IterativeSolver(const SquareMatrix& a, const SolveOptions& options)
-      : Solver(a),
+      : ColumnSolver(a, false),
         method_(options.method),
         tolerance_(options.tolerance),
         max_iterations_(
@@ -35,10 +35,6 @@ class IterativeSolver final : public Solver {
     preconditioner_ = prepare_preconditioner(a, options);
   }
 
-  void solve(std::span<RightHandSide> block, Task task) const override {
-    for (RightHandSide& side : block) side.stats = iterate(side.x, side.b, task);
-  }
-
  private:
   struct Run {
     std::unique_ptr<Krylov> krylov;
@@ -49,7 +45,7 @@ class IterativeSolver final : public Solver {
     bool has_diverged = false;
   };
 
-  SolveStats iterate(Column x, ConstColumn b, Task task) const {
+  SolveStats solve_column(Column x, ConstColumn b, Task task) const override {
     StoppingRule rule({matrix(), b, task.adjoint}, tolerance_);
     Run run{make_krylov(task.adjoint, matrix().dtype()), rule.measure(x)};
     while (rule.excess(run.now) > 1) {

@@ -23,8 +23,8 @@ class IncompleteCholesky final : public Factors {
 
   bool succeeded() const { return solver_.info() == Eigen::Success; }
 
-  void solve_block(std::span<const Column> block, bool /*adjoint*/) const override {
-    for (const Column b : block) as_vector<W>(b) = solver_.solve(as_vector<W>(b)).eval();
+  void solve(Column b, bool /*adjoint*/) const override {
+    as_vector<W>(b) = solver_.solve(as_vector<W>(b)).eval();
   }
 
  private:
@@ -42,8 +42,8 @@ class IncompleteLu final : public Factors {
 
   bool succeeded() const { return solver(false).info() == Eigen::Success; }
 
-  void solve_block(std::span<const Column> block, bool adjoint) const override {
-    for (const Column b : block) as_vector<W>(b) = solver(adjoint).solve(as_vector<W>(b)).eval();
+  void solve(Column b, bool adjoint) const override {
+    as_vector<W>(b) = solver(adjoint).solve(as_vector<W>(b)).eval();
   }
 
  private:

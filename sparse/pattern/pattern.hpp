@@ -70,6 +70,12 @@ class Pattern : public std::enable_shared_from_this<Pattern> {
 
   const PairCache& pairs() const { return pairs_; }
 
+  // What the direct solvers keep with it.
+  struct Analyses {
+    Lazy<Plan> fronts, matched_fronts, symmetry, live_systems;
+  };
+  const Analyses& analyses() const { return analyses_; }
+
   // ---- For canonical patterns only
 
   std::span<const std::int64_t> row_offsets() const;
@@ -81,12 +87,6 @@ class Pattern : public std::enable_shared_from_this<Pattern> {
     return transpose_of_ != nullptr ? *transpose_of_ : *transposition().pattern;
   }
   const IndexMap& transpose_map() const { return *transposition().map; }
-
-  // What the direct solvers derive from it.
-  struct Analyses {
-    Lazy<Plan> cholesky, lu;
-  };
-  const Analyses& analyses() const { return analyses_; }
 
  private:
   struct Derived {

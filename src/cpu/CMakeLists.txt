@@ -10,6 +10,7 @@ set(kernels
   dense/scatter_add.cpp
   simd/dispatch.cpp
   simd/sparse_dispatch.cpp
+  solver/solver_dispatch.cpp
   spmm/frozen_operator.cpp
   spmm/fused_backward.cpp
   spmm/krylov_operator.cpp

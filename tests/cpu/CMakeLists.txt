@@ -10,6 +10,7 @@ add_executable(spgrad_kernel_tests
   against_reference_test.cpp
   backward_test.cpp
   formats_test.cpp
+  multifrontal_test.cpp
   strategies_test.cpp)
 spgrad_configure_test_target(spgrad_kernel_tests)
 target_link_libraries(spgrad_kernel_tests

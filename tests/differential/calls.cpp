@@ -66,6 +66,7 @@ class Argument {
   Method method() const {
     return choice<Method>({{"automatic", Method::automatic},
                            {"cholesky", Method::cholesky},
+                           {"ldl", Method::ldl},
                            {"lu", Method::lu},
                            {"cg", Method::cg},
                            {"bicgstab", Method::bicgstab},
@@ -284,6 +285,7 @@ Table products_and_solvers() {
       ON_X("factorize", factorize(x, p[1].method())),
       ON_X("factored_solve", x.solve(p[1].tensor())),
       ON_X("factored_logdet", x.logdet()),
+      ON_X("inverse_diagonal", x.inverse_diagonal()),
   };
 }
 

@@ -5,6 +5,7 @@
 
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
+#include "support/linear_systems.hpp"
 #include "support/random_matrices.hpp"
 #include "watched_heap.hpp"
 
@@ -105,6 +106,27 @@ BOOST_AUTO_TEST_CASE(cached_patterns_have_a_budget_and_can_be_released) {
   set_allocation_limit(512 * megabyte);
   add_some();
   BOOST_TEST(live_bytes() - before < 64 * megabyte);
+}
+
+// Two matrices take turns on one pattern, as in a splitting scheme.
+BOOST_AUTO_TEST_CASE(recorded_solves_share_their_factors) {
+  constexpr Index n = 2500;
+  constexpr Index steps = 40;
+  const CsrTensor a = laplacian(50, 50, {DType::float64}, 1).to_csr().requires_grad_();
+  const CsrTensor twice = a * 2;
+  sum(solve(a, ones({n}, {DType::float64}))).backward();
+  release_scratch();
+  const std::int64_t before = live_bytes();
+  {
+    Tensor u = ones({n}, {DType::float64});
+    for (Index step = 0; step < steps; ++step) u = solve(twice, solve(a, u) * 2);
+    expect_near(u, ones({n}), 1e-12);
+    // Each factorisation takes about 0.7 MB.
+    BOOST_TEST(live_bytes() - before < 3 * megabyte + 3 * steps * n * 8);
+    expect_near(sum(grad(sum(u), {a.values()})[0] * a.values()), full({}, -2.0 * steps * n), 1e-6);
+  }
+  release_scratch();
+  BOOST_TEST(live_bytes() - before < megabyte / 4);
 }
 
 BOOST_AUTO_TEST_CASE(sparse_times_sparse_follows_its_terms) {

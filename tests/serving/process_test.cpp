@@ -15,7 +15,7 @@
 #include "io/binary_files.hpp"
 #include "io/scratch_folder.hpp"
 #include "support/fixtures.hpp"
-#include "support/linear_systems.hpp"
+#include "support/pivoting_systems.hpp"
 
 namespace spgrad::test {
 namespace {
@@ -148,6 +148,15 @@ BOOST_AUTO_TEST_CASE(solvers_run_on_a_small_stack) {
       }));
     });
   });
+}
+
+BOOST_AUTO_TEST_CASE(nested_dissection_runs_on_a_small_stack) {
+  Random random(1);
+  for (const CsrTensor& a :
+       {cube(24, 1), pivoting_system(random, Kind::definite, DType::float64, 4000, 5, 500)}) {
+    BOOST_TEST(succeeds_in_child(
+        [&] { return runs_on_small_stack([&] { factorize(a).inverse_diagonal(); }); }));
+  }
 }
 
 BOOST_AUTO_TEST_CASE(products_run_on_a_small_stack) {

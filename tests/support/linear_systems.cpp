@@ -86,7 +86,7 @@ void expect_solves_as(const S& matrix, const Tensor& given, const SolveOptions& 
 }  // namespace
 
 void for_methods(const Methods& methods, const std::function<void(Method)>& body) {
-  constexpr std::array names{"automatic", "cholesky", "lu", "cg", "bicgstab", "gmres"};
+  constexpr std::array names{"automatic", "cholesky", "lu", "cg", "bicgstab", "gmres", "ldl"};
   for (const Method method : methods) {
     subcase(names.at(static_cast<std::size_t>(method)), [&] { body(method); });
   }
@@ -118,7 +118,8 @@ CooTensor positive_definite(Random& random, Index n, Options options, const Shap
 }
 
 CooTensor matrix_for(Method method, Random& random, Index n, Options options, const Shape& batch) {
-  const bool needs_symmetry = method == Method::cholesky || method == Method::cg;
+  const bool needs_symmetry =
+      method == Method::cholesky || method == Method::ldl || method == Method::cg;
   return needs_symmetry ? positive_definite(random, n, options, batch)
                         : dominant(random, n, options, batch);
 }

@@ -13,9 +13,9 @@ namespace spgrad::test {
 
 using Methods = std::vector<Method>;
 
-inline const Methods direct_methods{Method::automatic, Method::cholesky, Method::lu};
+inline const Methods direct_methods{Method::automatic, Method::cholesky, Method::ldl, Method::lu};
 inline const Methods iterative_methods{Method::cg, Method::bicgstab, Method::gmres};
-inline const Methods all_methods{Method::automatic, Method::cholesky, Method::lu,
+inline const Methods all_methods{Method::automatic, Method::cholesky, Method::ldl,  Method::lu,
                                  Method::cg,        Method::bicgstab, Method::gmres};
 /// Those that take any non-singular matrix.
 inline const Methods general_methods{Method::automatic, Method::lu, Method::bicgstab,

@@ -37,6 +37,16 @@ Factorization factors(const S& a, Method method) {
   return factorize(sparse_eye(4, {DType::float32, a.device()}), method);
 }
 
+Factorization refactorised(const CsrTensor& a) {
+  const Factorization first = factors(a.detach().with_values(a.values().detach() * 2), Method::lu);
+  return is_integer(a.dtype()) || element_size(a.dtype()) == 2 ? first : first.refactorize(a);
+}
+
+// Of a matrix that is constant, and otherwise like `x`.
+Factorization fixed_factors(const Tensor& x) {
+  return factors(hermitian(square_csr(ones({9}, {x.dtype(), x.device()}))), Method::cholesky);
+}
+
 template <Sparse S>
 Tensor solved_twice(const S& a, const Tensor& b) {
   const Factorization factored = factors(a, Method::automatic);
@@ -57,6 +67,7 @@ Rows in_any_layout() {
     {"solve", single_or_double, {{9}, {4}}, RUN(solve(A(x[0]), x[1]))},
     {"solve by lu", single_or_double, {{9}, {4, 2}}, RUN(solve(A(x[0]), x[1], {.method = lu}))},
     {"solve by cholesky", single_or_double, {{9}, {4, 2}}, RUN(solve(hermitian(A(x[0])), x[1], {.method = cholesky}))},
+    {"solve by ldl", single_or_double, {{9}, {4, 2}}, RUN(solve(-hermitian(A(x[0])), x[1], {.method = ldl}))},
     {"solve by cg", single_or_double, {{9}, {4}}, RUN(solve(hermitian(A(x[0])), x[1], {.method = cg}))},
     {"solve by bicgstab", single_or_double, {{9}, {4}}, RUN(solve(A(x[0]), x[1], {.method = bicgstab}))},
     {"solve by gmres", single_or_double, {{9}, {4}}, RUN(solve(A(x[0]), x[1], {.method = gmres}))},
@@ -65,6 +76,7 @@ Rows in_any_layout() {
     {"solve_triangular", single_or_double, {{9}, {4}}, RUN(solve_triangular(A(x[0]), x[1]))},
     {"solve_triangular with every option", single_or_double, {{9}, {4, 2}}, RUN(solve_triangular(A(x[0]), x[1], {true, true, true}))},
 
+    {"factorize for inverse_diagonal", single_or_double, {{2, 9}}, RUN(factorize(hermitian(A(x[0]))).inverse_diagonal())},
     {"logdet", single_or_double, {{9}}, RUN(logdet(hermitian(A(x[0])))), new_memory, real_dtype},
   };
 }
@@ -78,6 +90,8 @@ Rows in_one_layout() {
     {"solve of a batch by gmres", single_or_double, {{9}, {2, 4, 1}}, RUN(solve(square_csr(x[0]), x[1], {.method = gmres}))},
     {"solve with Cholesky factors", single_or_double, {{9}, {4, 2}}, RUN(factors(hermitian(square_csr(x[0])), cholesky).solve(x[1]))},
     {"solve with batched LU factors", single_or_double, {{2, 9}, {4, 1}}, RUN(factors(square_csr(x[0]), lu).solve(x[1]))},
+    {"solve after refactorize", single_or_double, {{9}, {4}}, RUN(refactorised(square_csr(x[0])).solve(x[1]))},
+    {"sample", single_or_double, {{2, 4, 3}}, RUN(fixed_factors(x[0]).sample(x[0]))},
     {"factorize for logdet", single_or_double, {{9}}, RUN(factorize(hermitian(square_csr(x[0]))).logdet()), new_memory, real_dtype},
 
     {"solve_triangular upper", single_or_double, {{9}, {4, 2}}, RUN(solve_triangular(square_csr(x[0]), x[1], {.upper = true}))},

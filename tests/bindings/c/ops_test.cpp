@@ -182,7 +182,7 @@ BOOST_AUTO_TEST_CASE(every_method_and_preconditioner) {
   const CsrTensor source = tridiagonal() + diag(reals({0, 3, 10}));
   const Tensor rhs = reals({6, 18, 44});
   const Matrix a(source);
-  for (int method = 0; method <= SPGRAD_METHOD_GMRES; ++method) {
+  for (int method = 0; method <= SPGRAD_METHOD_LDL; ++method) {
     for (int preconditioner = 0; preconditioner <= SPGRAD_PRECONDITIONER_NONE; ++preconditioner) {
       auto options = sized<spgrad_solve_options>();
       options.method = static_cast<spgrad_method>(method);

@@ -15,7 +15,7 @@ from ..session import operation
 from ..values import INEXACT, Dense, Factors, Matrix, Sparse
 from .products import right_factor
 
-DIRECT = ["automatic", "cholesky", "lu"]
+DIRECT = ["automatic", "cholesky", "ldl", "lu"]
 ITERATIVE = ["cg", "bicgstab", "gmres"]
 WORST_CONDITION = 100
 
@@ -23,7 +23,7 @@ WORST_CONDITION = 100
 READS_SOLUTION = Reads({0: [0, OUTPUT]})
 
 
-def draw_matrix(g: Author, is_hermitian: bool) -> Sparse:
+def draw_matrix(g: Author, hermitian: bool) -> Sparse:
     """Mostly a dominant diagonal plus a random matrix, through which gradients pass."""
     if g.chance(0.05):
         return g.any_sparse()
@@ -31,7 +31,7 @@ def draw_matrix(g: Author, is_hermitian: bool) -> Sparse:
     a = a or g.new_sparse((min(g.extent(), 9),) * 2, g.batch())
     if g.chance(0.15):
         return a
-    if is_hermitian:
+    if hermitian:
         a = g.make("add", a, g.make("transpose", g.make("conj", a)))
     n = a.shape[-1]
     shift = math.ceil(a.values.data.abs().sum() / max(n, 1)) + 4
@@ -50,7 +50,7 @@ def assembled(g: Author, a: Sparse) -> Sparse:
 
 def draw_system(g: Author, methods: list[str]) -> tuple[Sparse, str]:
     method = g.pick(methods)
-    return draw_matrix(g, method in ("cholesky", "cg") or g.chance(0.3)), method
+    return draw_matrix(g, method in ("cholesky", "ldl", "cg") or g.chance(0.3)), method
 
 
 def square(call: Call, a: Matrix) -> torch.Tensor:
@@ -59,14 +59,19 @@ def square(call: Call, a: Matrix) -> torch.Tensor:
     return call.matrix(a)
 
 
+def is_hermitian(call: Call, matrices: torch.Tensor) -> bool:
+    asymmetry = (matrices - matrices.mH).abs().max()
+    call.avoid(0 < asymmetry <= 1e-6)
+    return bool(asymmetry == 0)
+
+
 def is_positive_definite(call: Call, matrices: torch.Tensor) -> bool:
     if matrices.numel() == 0:
         return True
-    asymmetry = (matrices - matrices.mH).abs().max()
-    if asymmetry > 1e-6:
+    if not is_hermitian(call, matrices):
         return False
     smallest = torch.linalg.eigvalsh(matrices).min()
-    call.avoid(asymmetry > 0 or abs(smallest) < 1e-6)
+    call.avoid(abs(smallest) < 1e-6)
     return bool(smallest > 0)
 
 
@@ -75,7 +80,11 @@ def check_matrix(call: Call, matrices: torch.Tensor, method: str) -> None:
     if matrices.numel() == 0:
         return
     has_empty_row = (matrices == 0).all(-1).any()
-    if has_empty_row or (method in ("cholesky", "cg") and not is_positive_definite(call, matrices)):
+    if (
+        has_empty_row
+        or (method in ("cholesky", "cg") and not is_positive_definite(call, matrices))
+        or (method == "ldl" and not is_hermitian(call, matrices))
+    ):
         call.avoid(method in ITERATIVE)
         call.require(Rule.SOLVE)
     else:
@@ -106,7 +115,7 @@ def solve(call: Call, a: Sparse, b: Dense, method: str) -> Dense:
 
 
 def draw_triangular(g: Author) -> list[Any]:
-    a = draw_matrix(g, is_hermitian=False)
+    a = draw_matrix(g, hermitian=False)
     return [a, right_factor(g, a), g.flag(), g.flag(), g.flag()]
 
 
@@ -133,7 +142,7 @@ def log_determinant(matrices: torch.Tensor) -> torch.Tensor:
     return torch.linalg.slogdet(matrices).logabsdet
 
 
-@operation("logdet", lambda g: [draw_matrix(g, is_hermitian=True)], dtypes=INEXACT)
+@operation("logdet", lambda g: [draw_matrix(g, hermitian=True)], dtypes=INEXACT)
 def logdet(call: Call, a: Sparse) -> Dense:
     check_matrix(call, square(call, a), "cholesky")
     return call.compute(log_determinant, [a], READS_INPUT)
@@ -143,7 +152,7 @@ def logdet(call: Call, a: Sparse) -> Dense:
 def factorize(call: Call, a: Sparse, method: str) -> Factors:
     matrices = square(call, a)
     check_matrix(call, matrices, method)
-    is_cholesky = method != "lu" and is_positive_definite(call, matrices)
+    is_cholesky = method not in ("ldl", "lu") and is_positive_definite(call, matrices)
     call.run()
     return Factors(a.pattern, a.values, a.values.data.clone(), a.values.memory.version, is_cholesky)
 
@@ -174,3 +183,13 @@ def factored_solve(call: Call, factors: Factors, b: Dense) -> Dense:
 def factored_logdet(call: Call, factors: Factors) -> Dense:
     call.require(Rule.SOLVE, not factors.is_cholesky)
     return call.compute(log_determinant, [as_factorised(call, factors)], READS_INPUT)
+
+
+@operation("inverse_diagonal", lambda g: [any_factors(g)])
+def inverse_diagonal(call: Call, factors: Factors) -> Dense:
+    def diagonal(matrices: torch.Tensor) -> torch.Tensor:
+        inverses: torch.Tensor = matrices if call.required else torch.linalg.inv(matrices)
+        return inverses.diagonal(0, -2, -1)
+
+    call.require(Rule.SOLVE, not factors.is_cholesky)
+    return call.compute(diagonal, [as_factorised(call, factors)], READS_INPUT)
