@@ -1,4 +1,6 @@
 // The direct methods on matrices that need their scales, pivots, orderings and threads.
+#include <sched.h>
+
 #include <algorithm>
 #include <boost/test/unit_test.hpp>
 #include <csignal>
@@ -171,6 +173,8 @@ BOOST_AUTO_TEST_CASE(ordering_leaves_the_host_alone) {
   struct sigaction before {
   }, after{};
   sigaction(SIGABRT, nullptr, &before);
+  cpu_set_t cores_before, cores_after;
+  sched_getaffinity(0, sizeof cores_before, &cores_before);
   std::srand(7);
   const int expected = std::rand();
   std::srand(7);
@@ -178,6 +182,8 @@ BOOST_AUTO_TEST_CASE(ordering_leaves_the_host_alone) {
   BOOST_TEST(std::rand() == expected);
   sigaction(SIGABRT, nullptr, &after);
   expect(before.sa_handler == after.sa_handler, "the handler");
+  sched_getaffinity(0, sizeof cores_after, &cores_after);
+  expect(CPU_EQUAL(&cores_before, &cores_after), "the affinity");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

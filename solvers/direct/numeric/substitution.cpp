@@ -43,7 +43,6 @@ class OneColumn {
     rows_[variable] += *from * factor;
   }
   void finish(std::int64_t variable, const W* from) const { rows_[variable] = *from; }
-  void expect(std::int64_t /*variable*/, Direction /*direction*/) const {}
 
   void close() const {
     parallel_for(size_, 2, [&](std::int64_t begin, std::int64_t end) {
@@ -64,8 +63,9 @@ class OneColumn {
 template <class W>
 class ManyColumns {
  public:
-  ManyColumns(const Block<W>& x, const Block<const W>& b, std::int64_t size, RowMap in, RowMap out)
-      : x_(x), b_(b), size_(size), in_(in), out_(out) {}
+  ManyColumns(const Block<W>& x, const Block<const W>& b, std::int64_t /*size*/, RowMap in,
+              RowMap out)
+      : x_(x), b_(b), in_(in), out_(out) {}
 
   std::int64_t width() const { return round_up(x_.width, line_of<W>); }
   void read_input(W* to, std::int64_t v) const { read(to, b_[in_.sources[v]], in_.scale(v)); }
@@ -77,17 +77,6 @@ class ManyColumns {
   }
   void finish(std::int64_t v, const W* from) const { scale_row(row(v), from, out_.scale(v)); }
   void close() const {}
-
-  // Starts to fetch the rows of a variable whose turn is near.
-  void expect(std::int64_t variable, Direction direction) const {
-    constexpr std::int64_t lead = 16;
-    const std::int64_t v = variable + (direction == Direction::upward ? lead : -lead);
-    if (v < 0 || v >= size_) return;
-    for (std::int64_t i = 0; i < x_.width; i += line_of<W>) {
-      __builtin_prefetch(row(v) + i, 1, 2);
-      if (direction == Direction::upward) __builtin_prefetch(b_[in_.sources[v]] + i, 0, 2);
-    }
-  }
 
  private:
   W* row(std::int64_t variable) const { return x_[out_.sources[variable]]; }
@@ -104,7 +93,6 @@ class ManyColumns {
 
   Block<W> x_;
   Block<const W> b_;
-  std::int64_t size_;
   RowMap in_, out_;
 };
 
@@ -207,7 +195,6 @@ class Multifrontal<W>::Substitution {
       std::fill(front[factor.summed], front[factor.rows], W{});
     }
     for (std::int64_t j = 0; j < node.pivots; ++j) {
-      rows_.expect(node.first + j, Direction::upward);
       rows_.read_input(front[delayed + j], node.first + j);
     }
     analysis_.for_each_child(s, [&](std::int32_t c) {
@@ -261,8 +248,6 @@ class Multifrontal<W>::Substitution {
     const auto home = [&](std::int64_t j) { return factor.variable(out_, j, node.first); };
 
     if (rows_.width() == 1) std::fill_n(front[strip_start(factor.rows - 1)], strip_rows, W{});
-    for (std::int64_t j = 0; j < node.pivots; ++j)
-      rows_.expect(node.first + j, Direction::downward);
     std::int64_t row = 0;
     for (; row < factor.eliminated; ++row) rows_.read_parked(front[row], home(row));
     for (; row < factor.summed; ++row) rows_.read_finished(front[row], home(row));
