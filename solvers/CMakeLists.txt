@@ -7,10 +7,12 @@ target_sources(spgrad_objects PRIVATE
   square_matrix.cpp
   system.cpp
   direct/block_residual.cpp
+  direct/cached_analyses.cpp
   direct/direct.cpp
   direct/factorise.cpp
   direct/logdet.cpp
   direct/matching.cpp
+  direct/refinement.cpp
   direct/scaling.cpp
   direct/triangular.cpp
   direct/numeric/elimination.cpp
@@ -19,6 +21,7 @@ target_sources(spgrad_objects PRIVATE
   direct/numeric/multifrontal.cpp
   direct/numeric/schedule.cpp
   direct/numeric/selected_inverse.cpp
+  direct/numeric/staged_factors.cpp
   direct/numeric/substitution.cpp
   direct/symbolic/amalgamation.cpp
   direct/symbolic/analysis.cpp
@@ -26,6 +29,7 @@ target_sources(spgrad_objects PRIVATE
   direct/symbolic/elimination_tree.cpp
   direct/symbolic/graph.cpp
   direct/symbolic/minimum_degree.cpp
+  direct/symbolic/stages.cpp
   iterative/iterative.cpp
   iterative/krylov.cpp
   iterative/stopping_rule.cpp

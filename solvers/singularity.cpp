@@ -147,11 +147,6 @@ W inner_product(Rows rows, ConstColumn x, ConstColumn y) {
   return product;
 }
 
-template <class W>
-Block<W> as_block(Column column) {
-  return {elements<W>(column), 1, 1};
-}
-
 HostVector<double> divided(HostVector<double> x, ConstColumn scales) {
   if (x.size() == scales.size()) {
     for (std::size_t i = 0; i < x.size(); ++i) x[i] /= scales[i];
@@ -199,12 +194,16 @@ double backward_error_of(const SquareMatrix& matrix, const Scales& scales, Colum
 bool is_singular(const SquareMatrix& matrix, const Factors& factors, const Scales& scales,
                  HostVector<double> p, HostVector<double> v) {
   return matrix.visit([&]<class W>(const W* /*values*/) {
+    const auto largest_of = [&](ConstColumn x, Rows rows) {
+      double size = 0;
+      for (const std::int32_t i : rows)
+        size = std::max(size, magnitude(elements<W>(x)[i]) / scales.cols[i]);
+      return size;
+    };
     const Blocks blocks(matrix);
     HostVector<double> w = matrix.new_column();
     blocks.for_each([&](Rows rows) {
-      double size = 0;
-      for (const std::int32_t i : rows)
-        size = std::max(size, magnitude(elements<W>(Column(v))[i]) / scales.cols[i]);
+      const double size = largest_of(v, rows);
       for (const std::int32_t i : rows) {
         elements<W>(Column(p))[i] /= size;
         elements<W>(Column(w))[i] =
@@ -216,11 +215,16 @@ bool is_singular(const SquareMatrix& matrix, const Factors& factors, const Scale
     // The factors take the response to be wᴴ p. Where they are far out, it is their own rounding.
     HostVector<double> residual = matrix.new_column();
     precise_residual<W>(as_block<W>(residual), matrix, as_block<W>(v), as_block<W>(p));
+    // With many null vectors that can pass by chance, but a step of refinement is still as long as
+    // v.
+    HostVector<double> step = residual;
+    factors.solve(step, false);
     bool found = false;
     blocks.for_each([&](Rows rows) {
       const W by_factors = inner_product<W>(rows, w, p);
       const W miss = inner_product<W>(rows, w, residual);
       found = found || !(std::abs(miss) < std::abs(by_factors) / 2) ||
+              !(largest_of(step, rows) < 0.5) ||
               rounding_explains(std::abs(by_factors - miss), matrix, rows, w, v);
     });
     return found;
@@ -236,17 +240,19 @@ InverseEstimate probe_inverse(const SquareMatrix& matrix, const Factors& factors
   constexpr double safety = 64;  // for the norm of the scaled matrix, and for sums of roundings
   // A random vector with elements near 1 very seldom has less than this of any direction.
   constexpr double least_component = 1e-4;
+  constexpr double stable_backward_error = 1e-9;
   // A condition number up to this lets an ordinary residual vouch for an answer.
   constexpr double modest_condition = 4e8;
 
   HostVector<double> p = divided(random_column(matrix), scales.rows);
   HostVector<double> v = p;
   factors.solve(v, false);
-  const double rounding =
-      epsilon_of(matrix.dtype()) * static_cast<double>(longest_row(matrix.pattern.view()));
+  const auto terms = static_cast<double>(longest_row(matrix.pattern.view()));
+  const double backward_error =
+      std::max(traits.is_pivoted ? backward_error_of(matrix, scales, v, p) : 0,
+               epsilon_of(DType::float64) * terms);
   const double suspect_inverse =
-      1 /
-      (safety * std::max(rounding, traits.is_stable ? 0 : backward_error_of(matrix, scales, v, p)));
+      1 / (safety * std::max(backward_error, epsilon_of(matrix.dtype()) * terms));
   HostVector<double> scaled_v = divided(v, scales.cols);
   const double growth = norm(scaled_v);
   const double v_norm = norm(v);
@@ -254,7 +260,9 @@ InverseEstimate probe_inverse(const SquareMatrix& matrix, const Factors& factors
   const Spread rows = traits.is_hermitian ? cols : spread_of(scales.rows);
   InverseEstimate estimate{
       {v_norm / least_component,
-       (traits.is_hermitian ? v_norm : rows.largest * growth) / least_component}};
+       (traits.is_hermitian ? v_norm : rows.largest * growth) / least_component},
+      backward_error <= stable_backward_error,
+      safety * backward_error * growth};
 
   // A second half step halves the digits of that margin.
   const auto second_half = [&](HostVector<double> w, double size) {
@@ -278,9 +286,10 @@ InverseEstimate probe_inverse(const SquareMatrix& matrix, const Factors& factors
   const double bound = std::sqrt(growth / least_component) * std::sqrt(inverse);
   estimate.bounds = {std::min(estimate.bounds[0], cols.largest * bound),
                      std::min(estimate.bounds[1], rows.largest * bound)};
+  estimate.contraction = safety * backward_error * inverse;
   if (!(inverse < suspect_inverse) &&
       is_singular(matrix, factors, scales, std::move(p), std::move(v))) {
-    estimate.why_singular = singular_within_rounding(matrix, inverse);
+    estimate.singular_condition = inverse;
   }
   return estimate;
 }

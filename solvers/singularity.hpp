@@ -13,15 +13,18 @@ namespace spgrad::detail {
 
 struct InverseEstimate {
   // On ‖x‖ over the norm of b with its rows scaled, for A x = b and for Aᴴ x = b.
-  std::array<double, 2> bounds;
-  std::optional<std::string> why_singular{};
+  std::array<double, 2> bounds{};
+  bool is_stable = false;  // the factors had a small backward error
+  // About the most of an error, on the scales, that a step of refinement leaves.
+  double contraction = 0;
+  std::optional<double> singular_condition{};  // if the matrix seems singular
 };
 
 struct FactorTraits {
   bool is_hermitian;
-  // If not, their backward error is measured too, and factors that are too poor to tell make the
+  // If so, their backward error is measured too, and factors that are too poor to tell make the
   // matrix seem singular.
-  bool is_stable;
+  bool is_pivoted;
 };
 
 // From a solve or two with factors of the matrix.

@@ -28,8 +28,8 @@ struct FactorizationImpl {
   void check_cholesky() const {
     check_current();
     if (method == Method::cholesky) return;
-    fail<SolveError>("these factors are {}'s; factorize a positive definite matrix by Cholesky",
-                     method == Method::ldl ? "LDL" : "LU");
+    fail<SolveError>(
+        "these factors aren't Cholesky's; factorize a positive definite matrix by that");
   }
 };
 

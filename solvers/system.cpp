@@ -134,8 +134,9 @@ Tensor System::solve_matrices(const Tensor& values, const Tensor& b, Task task,
   return op.finish(run(b, task, report, guess), [self = shared_from_this(), constant, task,
                                                  report](Backward& pass) {
     // With x = A⁻¹ b and y = A⁻ᴴ g, the gradients are y and −y xᴴ.
-    const Tensor y = self->solve_matrices(constant ? *constant : pass.input(0), pass.grad(),
-                                          {!task.adjoint, true, task.is_half}, report, {});
+    const Tensor y = self->solve_matrices(
+        constant ? *constant : pass.input(0), pass.grad(),
+        {.adjoint = !task.adjoint, .backward = true, .is_half = task.is_half}, report, {});
     if (pass.needs(1)) set_reduced(pass, 1, y);
     if (!pass.needs(0)) return;
     const Tensor x = pass.output();

@@ -19,13 +19,6 @@ constexpr std::int64_t piece_rows = 256;
 bool is_ordinary(double squares) { return squares > 1e-250 && squares < 1e250; }
 
 template <class W>
-HostVector<double> copy_column(const Block<const W>& x, std::int64_t rows, std::int64_t col) {
-  HostVector<double> column(rows * parts_in<W>);
-  for (std::int64_t i = 0; i < rows; ++i) elements<W>(Column(column))[i] = x[i][col];
-  return column;
-}
-
-template <class W>
 double row_cost(const SquareMatrix& a, std::int64_t width) {
   const std::int64_t lines = ceil_div(width, line_of<W>);
   return static_cast<double>(lines * (2 * a.pattern.nnz() / a.size() + 8));

@@ -3,10 +3,16 @@
 
 #include <vector>
 
-#include "solvers/square_matrix.hpp"
-#include "src/backend/solver_kernels.hpp"
+#include "solvers/direct/factors.hpp"
 
 namespace spgrad::detail {
+
+template <class W>
+HostVector<double> copy_column(const Block<const W>& x, std::int64_t rows, std::int64_t col) {
+  HostVector<double> column(rows * parts_in<W>);
+  for (std::int64_t i = 0; i < rows; ++i) elements<W>(Column(column))[i] = x[i][col];
+  return column;
+}
 
 // How well a column of x solves A x = b.
 struct Fit {

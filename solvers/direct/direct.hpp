@@ -22,15 +22,25 @@ class DirectSolver final : public Solver {
   const Factorised& factorised() const { return factorised_; }
 
  private:
+  struct Answer;
+  // Solves, refines and rounds.
   template <class W>
-  SolveStats solve_block(const Factorised& by, const Block<W>& x, const Block<const W>& b,
-                         Task task, bool wants_residual) const;
+  std::vector<Answer> answer(const Factorised& by, const Block<W>& x, const Block<const W>& b,
+                             Task task, bool wants_residual) const;
+  // For one column, whose first answer isn't sure.
+  template <class W>
+  Answer answer_again(const Answer& first, const Block<W>& x, const Block<const W>& b,
+                      Task task) const;
+  [[noreturn]] void refuse(const Answer& failed, Task task) const;
+
+  // The next that doesn't find the matrix singular, or null.
+  const Factorised* fallback_after(const Factorised& failed) const;
   // Aᴴ in rows of its own, so that one kernel gives every residual.
   const SquareMatrix& oriented(bool adjoint) const;
 
   std::optional<double> tolerance_;
   Factorised factorised_;
-  Lazy<Factorised> safer_;
+  std::array<Lazy<Factorised>, fallback_levels> fallbacks_;
   Lazy<SquareMatrix> adjoint_;
 };
 

@@ -1,84 +1,29 @@
 #include "solvers/direct/factorise.hpp"
 
 #include <algorithm>
-#include <cmath>
 
+#include "solvers/direct/cached_analyses.hpp"
 #include "solvers/direct/matching.hpp"
+#include "solvers/direct/numeric/staged_factors.hpp"
 #include "solvers/direct/scaling.hpp"
-#include "solvers/singularity.hpp"
 #include "src/core/fail.hpp"
 #include "src/core/format.hpp"
 
 namespace spgrad::detail {
 namespace {
 
-constexpr Pivoting positive_pivots{{.must_be_positive = true}, 0};
+constexpr Recipe cholesky_recipe(Symmetry symmetry) {
+  return {symmetry, {{.must_be_positive = true}, 0}};
+}
+
 // The usual threshold, which seldom delays a pivot and seldom lets entries grow.
-constexpr Pivoting quick_pivots{{.threshold = 0.01}, 0.01};
-constexpr Pivoting rook_pivots{{.threshold = 0.1, .checks_row = true}, 0.5};
-constexpr std::int64_t quick_delays = 32;
-constexpr std::int64_t rook_delays = 512;
-
-// A diagonal element with less than this share of its row is likely to fail as a pivot.
-constexpr double weak_share = 1e-3;
-// On a pattern as symmetric as this, such as a saddle point's, a delayed pivot soon meets a
-// partner. Matching would spoil the symmetry, and add more fill.
-constexpr double symmetric_pattern = 0.9;
-
-// ---- What the pattern keeps; see Note [Plans]
-
-struct PatternSymmetry final : Plan {
-  explicit PatternSymmetry(const Pattern& pattern) : share(structural_symmetry(pattern.view())) {}
-  double share;
-};
-
-// The analysis for the last order of the rows. It depends on values only through that key.
-struct LastMatching final : Plan {
-  struct Entry {
-    IndexVector row_sources;
-    Analysis analysis;
-  };
-  mutable std::shared_ptr<const Entry> entry;  // under a GlobalLock
-};
-
-std::shared_ptr<const Analysis> analysis_for(const SquareMatrix& matrix, const Recipe& recipe,
-                                             const IndexVector& row_sources) {
-  const Pattern& pattern = matrix.pattern;
-  const auto analyse = [&](std::span<const std::int32_t> sources) {
-    return Analysis(pattern.view(), sources, [&](double entries) {
-      const double sides = recipe.symmetry == Symmetry::none ? 2 : 1;
-      check_factor_fits(
-          recipe, pattern.rows(),
-          sides * entries * static_cast<double>(element_size(wide_dtype(matrix.dtype()))));
-    });
-  };
-  if (std::ranges::is_sorted(row_sources)) {
-    const Plan& plan = pattern.analyses().fronts.get(
-        [&] { return std::unique_ptr<Analysis>(new Analysis(analyse({}))); });
-    return {pattern.share(), static_cast<const Analysis*>(&plan)};
-  }
-  const auto& last = static_cast<const LastMatching&>(
-      pattern.analyses().matched_fronts.get([] { return std::make_shared<LastMatching>(); }));
-  auto entry = [&] {
-    const GlobalLock<LastMatching> lock;
-    return last.entry;
-  }();
-  if (!entry || entry->row_sources != row_sources) {
-    entry.reset(new LastMatching::Entry{row_sources, analyse(row_sources)});
-    auto replaced = entry;  // so that the old one is freed after the lock
-    const GlobalLock<LastMatching> lock;
-    last.entry.swap(replaced);
-  }
-  return {entry, &entry->analysis};
+constexpr Recipe quick_recipe(Symmetry symmetry) {
+  return {symmetry, {{.threshold = 0.01}, 0.01}, 32, true};
 }
 
-bool has_symmetric_pattern(const Pattern& pattern) {
-  const Plan& plan =
-      pattern.analyses().symmetry.get([&] { return std::make_shared<PatternSymmetry>(pattern); });
-  return static_cast<const PatternSymmetry&>(plan).share >= symmetric_pattern;
+constexpr Recipe rook_recipe(bool may_give_up) {
+  return {Symmetry::none, {{.threshold = 0.1, .checks_row = true}, 0.5}, 64, may_give_up};
 }
-
-// ---- The attempts
 
 Factorised without_factors(const SquareMatrix& matrix) {
   Factorised result;
@@ -89,51 +34,71 @@ Factorised without_factors(const SquareMatrix& matrix) {
   return result;
 }
 
+// `row_sources` is as for reduced_structure. Without it the diagonal may have gaps.
 Factorised attempt(const SquareMatrix& matrix, const Recipe& recipe, Scales scales,
-                   const IndexVector& row_sources = {}) {
+                   const std::optional<IndexVector>& row_sources = {}) {
   const bool is_cholesky = recipe.pivoting.test.must_be_positive;
-  const Scales none;  // without a choice of pivots, scales change nothing
+  const bool is_hermitian = recipe.symmetry != Symmetry::none;
   auto factors = matrix.visit([&]<class W>(const W* values) -> std::unique_ptr<const Factors> {
-    return Multifrontal<W>::make(analysis_for(matrix, recipe, row_sources), values,
-                                 is_cholesky ? none : scales, recipe);
+    const auto check_size = [&](double entries) {
+      check_factor_fits(recipe, matrix.size(), (is_hermitian ? 1 : 2) * entries * sizeof(W));
+    };
+    const Structure structure = row_sources
+                                    ? reduced_structure(matrix.pattern, *row_sources, check_size)
+                                    : whole_structure(matrix.pattern, check_size);
+    if (structure.stages)
+      return factorise_stages(structure.stages, matrix.pattern.view(), values, scales, recipe);
+    const Scales none;  // without a choice of pivots, scales change nothing
+    return Multifrontal<W>::make(structure.whole, values, is_cholesky ? none : scales, recipe);
   });
-  Factorised result =
-      factors ? Factorised{std::move(factors), std::move(scales), recipe.symmetry, is_cholesky}
-              : without_factors(matrix);
-  result.has_safer = !is_cholesky && !recipe.pivoting.test.checks_row;
-  if (result.factors) {
-    InverseEstimate estimate = probe_inverse(matrix, *result.factors, result.scales,
-                                             {recipe.symmetry != Symmetry::none, is_cholesky});
-    result.inverse_bounds = estimate.bounds;
-    result.why_singular = std::move(estimate.why_singular);
+  if (!factors) return without_factors(matrix);
+
+  Factorised result{std::move(factors), std::move(scales), recipe.symmetry, is_cholesky};
+  result.inverse =
+      probe_inverse(matrix, *result.factors, result.scales, {is_hermitian, !is_cholesky});
+  if (const auto condition = result.inverse.singular_condition) {
+    result.why_singular = singular_within_rounding(matrix, *condition);
   }
   return result;
 }
 
-Factorised attempt_matched(const SquareMatrix& matrix, const Recipe& recipe) {
-  Scales plain = equilibrating_scales(matrix, {});  // which also names a column of zeros
+enum class Scaling { rows_first, by_matching };
+
+Factorised matched_lu(const SquareMatrix& matrix, const Recipe& recipe, Scaling scaling) {
+  Scales scales = equilibrating_scales(matrix, {});  // which also names a column of zeros
   auto matching = match_rows(matrix);
   if (!matching) return without_factors(matrix);
-  return attempt(matrix, recipe, std::move(matching->scales).value_or(std::move(plain)),
-                 matching->row_sources);
-}
-
-Factorised attempt_lu(const SquareMatrix& matrix, ConstColumn shares) {
-  const Recipe recipe{Symmetry::none, quick_pivots, quick_delays};
-  if (std::ranges::min(shares) >= weak_share) {
-    return attempt(matrix, recipe, equilibrating_scales(matrix, {}));
-  }
-  if (!has_symmetric_pattern(matrix.pattern)) return attempt_matched(matrix, recipe);
-  return attempt(matrix, recipe, equilibrating_scales(matrix, symmetric_scales(matrix, shares)));
+  if (scaling == Scaling::by_matching && matching->scales) scales = std::move(*matching->scales);
+  return attempt(matrix, recipe, std::move(scales), std::move(matching->row_sources));
 }
 
 Symmetry symmetry_of(const MirrorCheck& check) {
   return check.is_exact ? Symmetry::exact : Symmetry::rounded;
 }
 
-}  // namespace
+// A saddle point has no more constraints than other unknowns, and a delayed one soon meets a
+// partner. Matching would spoil its symmetry, and add more fill. Beyond that, the rows are out of
+// order.
+bool can_keep_order(const SquareMatrix& matrix, const SymmetricScales& balanced) {
+  return 2 * balanced.weak_rows <= matrix.size();
+}
 
-Factorised factorise(const SquareMatrix& matrix, Method method) {
+Factorised quick_lu(const SquareMatrix& matrix, ConstColumn shares) {
+  constexpr Recipe recipe = quick_recipe(Symmetry::none);
+  if (std::ranges::min(shares) >= weak_share) {
+    return attempt(matrix, recipe, equilibrating_scales(matrix, {}), IndexVector());
+  }
+  if (has_symmetric_pattern(matrix.pattern)) {
+    // Measured on these scales, the constraints don't dwarf a small stiffness.
+    const SymmetricScales balanced = symmetric_scales(matrix, shares);
+    if (can_keep_order(matrix, balanced)) {
+      return attempt(matrix, recipe, equilibrating_scales(matrix, balanced.scales));
+    }
+  }
+  return matched_lu(matrix, recipe, Scaling::by_matching);
+}
+
+Factorised factorise_quickly(const SquareMatrix& matrix, Method method) {
   // Left to choose, it takes only an asymmetry that can't matter to the answer.
   const DType precision = method == Method::automatic ? DType::float64 : matrix.dtype();
   bool may_be_hermitian = method != Method::lu;
@@ -145,8 +110,7 @@ Factorised factorise(const SquareMatrix& matrix, Method method) {
       obstacle = std::move(check.why_not_hermitian);
       may_be_hermitian = !obstacle;
       if (may_be_hermitian) {
-        Factorised result =
-            attempt(matrix, {symmetry_of(check), positive_pivots}, {scales, scales});
+        Factorised result = attempt(matrix, cholesky_recipe(symmetry_of(check)), {scales, scales});
         if (result.factors) return result;
         obstacle = fmt::format(
             "{} is not positive definite: it is indefinite or singular, as a pivot among its {} "
@@ -162,21 +126,28 @@ Factorised factorise(const SquareMatrix& matrix, Method method) {
 
   const HostVector<double> shares = diagonal_shares(matrix);
   if (may_be_hermitian) {
-    const HostVector<double> scales = symmetric_scales(matrix, shares);
-    const MirrorCheck check = matrix.check_mirrors(scales, precision);
-    if (!check.why_not_hermitian) {
-      return attempt(matrix, {symmetry_of(check), quick_pivots, quick_delays}, {scales, scales});
-    }
-    if (method == Method::ldl) {
+    const SymmetricScales balanced = symmetric_scales(matrix, shares);
+    const MirrorCheck check = matrix.check_mirrors(balanced.scales, precision);
+    if (method == Method::ldl && check.why_not_hermitian) {
       fail<SolveError>("{}; LDL needs both triangles of a Hermitian matrix, and LU doesn't",
                        *check.why_not_hermitian);
     }
+    if (!check.why_not_hermitian && can_keep_order(matrix, balanced)) {
+      return attempt(matrix, quick_recipe(symmetry_of(check)), {balanced.scales, balanced.scales});
+    }
   }
-  return attempt_lu(matrix, shares);
+  return quick_lu(matrix, shares);
 }
 
-Factorised factorise_safely(const SquareMatrix& matrix) {
-  return attempt_matched(matrix, {Symmetry::none, rook_pivots, rook_delays});
+}  // namespace
+
+Factorised factorise(const SquareMatrix& matrix, Method method, int level) {
+  if (level == 0) return factorise_quickly(matrix, method);
+  const bool is_last = level == fallback_levels;
+  Factorised result = matched_lu(matrix, rook_recipe(!is_last),
+                                 is_last ? Scaling::by_matching : Scaling::rows_first);
+  result.level = level;
+  return result;
 }
 
 }  // namespace spgrad::detail

@@ -26,7 +26,7 @@ Tensor from_factors(const System& system, const Shape& shape, Options options, c
     const auto& solver = static_cast<const DirectSolver&>(*system.solvers()[item]);
     solver.check_not_singular();
     solver.matrix().visit([&]<class W>(const W* /*values*/) {
-      fill(column_of(host).subspan(item * parts, parts), item, solver.factorised().as<W>());
+      fill(column_of(host).subspan(item * parts, parts), item, solver.factorised().cholesky<W>());
     });
   });
   return raw::on_device(raw::as_dtype(host, options.dtype), options.device);

@@ -67,11 +67,12 @@ HostVector<double> diagonal_shares(const SquareMatrix& matrix) {
 // Bunch's (1971): each row in turn gets the largest scale that its diagonal and the earlier rows
 // allow. Strong diagonals go first. So a saddle point's stiffness comes out near 1 however small it
 // was, and then its constraints do.
-HostVector<double> symmetric_scales(const SquareMatrix& matrix, ConstColumn shares) {
+SymmetricScales symmetric_scales(const SquareMatrix& matrix, ConstColumn shares) {
   // Elimination adds up the entries of a long row, so beyond this many they count as their sum.
   constexpr double short_row = 8;
   const CsrView a = matrix.pattern.view();
   HostVector<double> scales(a.rows, 0.0);
+  std::int64_t weak_rows = 0;
   matrix.visit([&](const auto* values) {
     for (const std::int32_t row : by_falling_share(shares)) {
       double size = 0;
@@ -84,11 +85,13 @@ HostVector<double> symmetric_scales(const SquareMatrix& matrix, ConstColumn shar
         sum += scaled;
         largest = std::max(largest, entry);
       }
-      size = std::max({size, sum / short_row, std::sqrt(shares[row] * largest)});
+      const double root = std::sqrt(shares[row] * largest);
+      size = std::max({size, sum / short_row, root});
+      if (!(root > std::sqrt(weak_share) * size)) ++weak_rows;
       scales[row] = scale_for(size > 0 ? size : std::sqrt(largest));
     }
   });
-  return scales;
+  return {std::move(scales), weak_rows};
 }
 
 Scales equilibrating_scales(const SquareMatrix& matrix, ConstColumn first_cols) {

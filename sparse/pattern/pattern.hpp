@@ -72,7 +72,7 @@ class Pattern : public std::enable_shared_from_this<Pattern> {
 
   // What the direct solvers keep with it.
   struct Analyses {
-    Lazy<Plan> fronts, matched_fronts, symmetry, live_systems;
+    Lazy<Plan> fronts, stages, matched_stages, symmetry, live_systems;
   };
   const Analyses& analyses() const { return analyses_; }
 

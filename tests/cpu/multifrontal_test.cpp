@@ -45,7 +45,8 @@ void expect_every_factorisation_stable(const CsrTensor& a, Kind kind) {
     if (kind == Kind::definite) expect_stable<W>(a, detail::factorise(matrix, Method::cholesky));
     if (is_hermitian(kind)) expect_stable<W>(a, detail::factorise(matrix, Method::ldl));
     expect_stable<W>(a, detail::factorise(matrix, Method::lu));
-    expect_stable<W>(a, detail::factorise_safely(matrix));
+    for (const int level : {1, 2})
+      expect_stable<W>(a, detail::factorise(matrix, Method::lu, level));
   });
 }
 

@@ -154,6 +154,138 @@ BOOST_AUTO_TEST_CASE(shuffled_rows_cost_little) {
                   {}, 1e-6);
 }
 
+// Late in an interior-point method. Scaling lifts the tiny diagonals, whose pivots then swamp the
+// large ones without a trace in the refinement's steps.
+BOOST_AUTO_TEST_CASE(a_saddle_point_with_tiny_and_huge_diagonals) {
+  const auto kkt = [](const std::vector<double>& d, const std::vector<double>& b, double sign) {
+    Triplets a(8);
+    for (Index i = 0; i < 16; ++i) {
+      if (i < 4) a.add(i, i, d[i]);
+      if (b[i] != 0) a.add(i % 4, 4 + i / 4, b[i]);
+      if (b[i] != 0) a.add(4 + i / 4, i % 4, sign * b[i]);
+    }
+    return a.matrix(DType::float64);
+  };
+  const CsrTensor symmetric =
+      kkt({1e12, 1e12, 1e-12, 1e-12}, {0, 1, 0, -8, 0, 0, 0, 5, -1, 1, 9, 0, 0, 0, 1, 0}, 1);
+  const CsrTensor skew =
+      kkt({1e-12, 1e12, 1e-12, 1e12}, {-1, -1, 0, 0, 1, 0, 0, -1, -1, 0, -3, 0, 0, 1, -1, 0}, -1);
+  for (const Index width : {1, 3}) {
+    const Tensor b = ones({8, width}, {DType::float64});
+    const auto columns = [&](const std::vector<double>& x) { return b * tensor(x).unsqueeze(1); };
+    for_methods({Method::automatic, Method::lu}, [&](Method method) {
+      expect_near(solve(symmetric, b, {.method = method}),
+                  columns({10.6, 2.6, 1, 0.2, -1.32e13, -2.112e13, 1.06e13, -9.54e13}), 1e-10);
+      expect_near(solve(skew, b, {.method = method}),
+                  columns({2.5, -1.5, -0.5, 3.5, 6e12, 3.5e12, -2.5e12, 7.5e12}), 1e-10);
+    });
+  }
+}
+
+// On its scales the first diagonal is a fine pivot, and the error that it leaves is tiny.
+BOOST_AUTO_TEST_CASE(a_negligible_diagonal_is_not_trusted_as_a_pivot) {
+  for (const double tiny : {1e-20, 1e-35, 1e-100}) {
+    for (const double below : {3.0, 700.0}) {
+      const Tensor known = Random(1).tensor({2, 40}, {DType::float64});
+      const CsrTensor a = square(2, {tiny, 3, below, 0});
+      expect_near(solve(a, matmul(a, known) / 7), known / 7, 1e-10);
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(flows_through_nearly_open_and_nearly_shut_pipes) {
+  constexpr Index side = 8;
+  constexpr Index pipes = 2 * side * (side - 1);
+  for (int seed = 0; seed < 20; ++seed) {
+    Random random(seed);
+    Triplets network(pipes + side * side - 1);
+    Index pipe = 0;
+    for (Index node = 1; node < side * side; ++node) {
+      for (const Index stride : {Index{1}, side}) {
+        if (node / stride % side == 0) continue;
+        network.add(pipe, pipe, random.below(5) < 3 ? 1e-10 : 1e10);
+        for (const Index end : {node, node - stride}) {
+          if (end == 0) continue;  // the ground
+          network.add(pipe, pipes + end - 1, end == node ? 1 : -1);
+          network.add(pipes + end - 1, pipe, end == node ? 1 : -1);
+        }
+        ++pipe;
+      }
+    }
+    const CsrTensor a = network.matrix(DType::float64);
+    const Tensor b = random.tensor({a.shape()[0]}, {DType::float64});
+    const Tensor x = solve(a, b);
+    const Tensor sizes = matmul(a.with_values(abs(a.values())), abs(x)) + abs(b);
+    BOOST_TEST(sum(abs(b - matmul(a, x)) / sizes).item<double>() < 1e-11);
+  }
+}
+
+// With its transpose, each of these would fill in. The second has cycles of two, and shuffled rows.
+BOOST_AUTO_TEST_CASE(a_block_triangular_matrix_has_no_fill) {
+  const RestoreRuntime restore;
+  set_allocation_limit(std::size_t{32} << 20);
+  constexpr Index n = 10'000;
+  for (const bool is_plain : {true, false}) {
+    Random random(1);
+    Triplets a(n);
+    for (Index i = 0; i < n; ++i) {
+      const Index row = is_plain ? i : i * 7919 % n;
+      a.add(row, i, 1);
+      if (!is_plain) a.add(row, i ^ 1, 0.25);
+      for (int k = 0; k < 4 && i > 0; ++k) a.add(row, random.below(i), -0.125);
+    }
+    const CsrTensor matrix = a.matrix(is_plain ? DType::float64 : DType::complex128);
+    const CsrTensor turned = matrix * (is_plain ? Scalar(1) : Scalar(Complex(1, 2)));
+    const Tensor known = random.tensor({n, 3}, {matrix.dtype()});
+    expect_near(solve(turned, matmul(turned, known)), known, 1e-13);
+    expect_recovers(turned, {}, 1e-13);
+  }
+}
+
+// Every leaf would be delayed until the hub's front, which would take 400 MB.
+BOOST_AUTO_TEST_CASE(weak_leaves_do_not_pile_up_at_a_hub) {
+  const RestoreRuntime restore;
+  set_allocation_limit(std::size_t{64} << 20);
+  constexpr Index leaves = 10'000;
+  for (const Index others : {Index{0}, 2 * leaves}) {
+    for (const double diagonal : {0.0, 1e-20}) {
+      Triplets star(1 + leaves + others);
+      for (Index i = 0; i <= leaves + others; ++i) {
+        const bool is_leaf = i > 0 && i <= leaves;
+        star.add(i, i, is_leaf ? diagonal : 1);
+        if (is_leaf) star.add(0, i, 1);
+        if (is_leaf) star.add(i, 0, 1);
+      }
+      const CsrTensor a = star.matrix(DType::float64);
+      // The hub has 0, and so each leaf has its b over its diagonal.
+      std::vector<double> x(1 + leaves + others, 0);
+      x[1] = 1e20;
+      x[2] = -1e20;
+      const Tensor b = tensor(x) * 1e-20;
+      if (diagonal == 0) {
+        expect_mentions(EXPECT_ERROR(SolveError, "solve", solve(a, b)), {"singular"});
+      } else {
+        expect_near(solve(a, b), tensor(x), 1e-10);
+      }
+    }
+  }
+}
+
+// The adjacency matrix of a square grid has as many null vectors as the grid has rows.
+BOOST_AUTO_TEST_CASE(many_null_vectors_are_found_by_the_factorisation) {
+  for (const Index side : {10, 100}) {
+    Triplets grid(side * side);
+    for (Index node = 0; node < side * side; ++node) {
+      for (const Index stride : {Index{1}, side}) {
+        if (node / stride % side > 0) grid.add(node, node - stride, -1);
+        if (node / stride % side > 0) grid.add(node - stride, node, -1);
+      }
+    }
+    expect_mentions(EXPECT_ERROR(SolveError, "factorize", factorize(grid.matrix(DType::float64))),
+                    {"singular"});
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_factor_that_cannot_fit_names_its_size_and_a_method) {
   const RestoreRuntime restore;
   const Tensor b = ones({8000}, {DType::float64});

@@ -19,7 +19,7 @@ constexpr double relaxed_threshold = 1e-8;
                                 const std::string& obstacle) {
   fail<MemoryError>(
       "factorising {} unknowns needs at least {:.0f} bytes ({:.3g} GB), {}; use the iterative "
-      "method {}, or make room for that much",
+      "method {}, or make more room",
       unknowns, bytes, bytes / 1e9, obstacle,
       recipe.pivoting.test.must_be_positive ? "cg" : "gmres");
 }
@@ -117,6 +117,14 @@ class Multifrontal<W>::Builder {
                                          analysis_.panel_elements * std::int64_t{sizeof(W)} / 4);
   }
 
+  // Counts what delays have added to one side of the factor.
+  bool is_hopeless(std::int64_t elements) {
+    constexpr std::int64_t always_allowed = 1 << 20;
+    constexpr std::int64_t most_growth = 6;
+    return recipe_.may_give_up &&
+           (growth_ += elements) > always_allowed + most_growth * analysis_.panel_elements;
+  }
+
   bool factorise_front(std::int32_t s, Worker& worker, BlockTable blocks) {
     const Supernode& node = analysis_.supernodes[s];
     std::int32_t delayed = 0;
@@ -126,6 +134,9 @@ class Multifrontal<W>::Builder {
     FrontFactor<W>& factor = factors_.fronts_[s];
     factor = {nullptr, nullptr, delayed + node.pivots, 0, delayed + node.rows()};
     const std::int64_t size = sides() * trapezoid_size(whole_strips(factor.rows), factor.summed);
+    if (delayed > 0 &&
+        is_hopeless(size / sides() - trapezoid_size(whole_strips(node.rows()), node.pivots)))
+      return false;
     factor.panel = size <= worker.panels_end - worker.next_panel
                        ? std::exchange(worker.next_panel, worker.next_panel + size)
                        : take_spill<W>(worker, size);
@@ -180,6 +191,7 @@ class Multifrontal<W>::Builder {
   ScaledEntries<W> entries_;
   std::vector<Worker> workers_;
   std::atomic<double> bytes_ = 0;
+  std::atomic<std::int64_t> growth_ = 0;
   std::atomic<bool> has_failed_ = false;
 };
 

@@ -27,6 +27,8 @@ struct Recipe {
   // Delays make fronts grow. One that inherits more columns than this, and more than it has rows of
   // its own, takes almost any pivot instead.
   std::int64_t tolerated_delays = 0;
+  // Whether to give up where even that leaves them piling up, as another order or scale may not.
+  bool may_give_up = false;
 };
 
 // A MemoryError if a factorisation's memory would be above the allocation limit.
@@ -56,17 +58,17 @@ struct FrontFactor {
 
 // Any number of threads may use it.
 template <class W>
-class Multifrontal final : public Factors {
+class Multifrontal final : public BlockFactors<W> {
  public:
-  // Null if the matrix is exactly singular, or isn't positive where it must be. Empty scales are 1.
+  // Null if the matrix is exactly singular, isn't positive where it must be, or is given up.
+  // Empty scales are 1.
   static std::unique_ptr<const Multifrontal> make(std::shared_ptr<const Analysis> analysis,
                                                   const W* values, const Scales& scales,
                                                   const Recipe& recipe);
   Multifrontal(std::shared_ptr<const Analysis> analysis, int side_count);
 
-  // x = A⁻¹ b, or A⁻ᴴ b. A single column is contiguous, and only then may x be b.
-  void solve(const Block<W>& x, const Block<const W>& b, bool adjoint) const;
-  void solve(Column b, bool adjoint) const override;
+  using BlockFactors<W>::solve;
+  void solve(const Block<W>& x, const Block<const W>& b, bool adjoint) const override;
 
   // ---- For a positive definite matrix, which has no scales and no moves
 

@@ -272,12 +272,6 @@ void Multifrontal<W>::solve(const Block<W>& x, const Block<const W>& b, bool adj
 }
 
 template <class W>
-void Multifrontal<W>::solve(Column b, bool adjoint) const {
-  const Block<W> x{elements<W>(b), 1, 1};
-  solve(x, x, adjoint);
-}
-
-template <class W>
 void Multifrontal<W>::solve_half(const Block<W>& x, const Block<const W>& b, bool adjoint) const {
   if (x.width == 1) return Substitution<OneColumn<W>>(*this, x, b, adjoint).solve_half();
   Substitution<ManyColumns<W>>(*this, x, b, adjoint).solve_half();
@@ -285,7 +279,6 @@ void Multifrontal<W>::solve_half(const Block<W>& x, const Block<const W>& b, boo
 
 #define SPGRAD_INSTANTIATE(W)                                                               \
   template void Multifrontal<W>::solve(const Block<W>&, const Block<const W>&, bool) const; \
-  template void Multifrontal<W>::solve(Column, bool) const;                                 \
   template void Multifrontal<W>::solve_half(const Block<W>&, const Block<const W>&, bool) const;
 SPGRAD_INSTANTIATE(double)
 SPGRAD_INSTANTIATE(std::complex<double>)

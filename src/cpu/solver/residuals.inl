@@ -1,5 +1,8 @@
 // b − A x for a block. Vectors run along its rows, and one column takes the shortest vector.
 
+// Below this, underflow rather than rounding decides a row's residual.
+constexpr double least_size = 1e-280;
+
 // Calls body.template operator()<lanes, vectors>(first column) over the block's width.
 template <class W, class Body>
 HWY_INLINE void across_block(std::int64_t width, const Body& body) {
@@ -75,7 +78,7 @@ HWY_NOINLINE void measure_columns(ResidualSums<double>* sums, const ResidualRows
       add_square(f.weighted_residual, r * weight);
       add_square(f.weighted_sizes, size * weight);
       f.magnitude = f.magnitude + size;
-      f.backward_error = L::max(f.backward_error, L::abs(r) / L::max(size, L::splat(0x1p-1022)));
+      f.backward_error = L::max(f.backward_error, L::abs(r) / L::max(size, L::splat(least_size)));
     }
   }
 
