@@ -30,6 +30,7 @@ target_sources(spgrad_objects PRIVATE
   direct/symbolic/graph.cpp
   direct/symbolic/minimum_degree.cpp
   direct/symbolic/stages.cpp
+  direct/symbolic/supervariables.cpp
   iterative/iterative.cpp
   iterative/krylov.cpp
   iterative/stopping_rule.cpp

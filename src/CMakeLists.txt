@@ -4,6 +4,7 @@ target_sources(spgrad_objects PRIVATE
   core/host_memory.cpp
   core/index_map.cpp
   core/parallel.cpp
+  core/recycled_block.cpp
   core/scratch.cpp
   core/strides.cpp
   core/thread_pool.cpp

@@ -70,6 +70,7 @@ double time_first_solve(const System& system) {
   const CsrTensor& known = system.a;
   const CsrTensor a =
       csr(known.row_offsets(), known.col_indices(), known.values().clone(), known.shape());
+  release_scratch();  // a first solve finds no memory waiting
   const Stopwatch watch;
   const Tensor x = solve(a, system.b);
   const double seconds = watch.seconds();
@@ -92,20 +93,19 @@ void print_direct_table(const std::vector<Source>& sources, const Options& optio
     const DirectPeer peer =
         options.pardiso ? pardiso_peer(system, threads, options) : eigen_peer(system);
     time_step(system);  // analyses the pattern
-    std::vector<Runner> runners{{threads, peer.step}, {threads, [&] { return time_step(system); }}};
-    if (options.first_solve) {
-      runners.push_back({threads, peer.first_solve});
-      runners.push_back({threads, [&] { return time_first_solve(system); }});
-    }
-    const std::vector<double> seconds = median_seconds(runners, options.direct_rounds());
+    time_step(system);  // leaves its memory for the next, as PARDISO's handle does
 
     std::string row = fmt::format("{:>9}", system.b.numel());
-    const auto add_cells = [&](double theirs, double ours, std::vector<Ratio>& ratios) {
-      ratios.push_back({source.name, theirs / ours});
-      row += fmt::format("{:>14.3f}{:>12.3f} ({:5.2f})", 1e3 * theirs, 1e3 * ours, theirs / ours);
+    const auto add_cells = [&](const std::function<double()>& theirs, double (*ours)(const System&),
+                               std::vector<Ratio>& ratios) {
+      const std::vector<double> seconds = median_seconds(
+          {{threads, theirs}, {threads, [&] { return ours(system); }}}, options.direct_rounds());
+      ratios.push_back({source.name, seconds[0] / seconds[1]});
+      row += fmt::format("{:>14.3f}{:>12.3f} ({:5.2f})", 1e3 * seconds[0], 1e3 * seconds[1],
+                         ratios.back().value);
     };
-    add_cells(seconds[0], seconds[1], steps);
-    if (options.first_solve) add_cells(seconds[2], seconds[3], first_solves);
+    add_cells(peer.step, time_step, steps);
+    if (options.first_solve) add_cells(peer.first_solve, time_first_solve, first_solves);
     return row + "  " + peer.settings;
   });
   print_summary("step, " + on_threads, steps, Better::higher);

@@ -9,6 +9,7 @@
 
 #include "src/core/fork.hpp"
 #include "src/core/host_memory.hpp"
+#include "src/core/recycled_block.hpp"
 
 namespace spgrad::detail {
 namespace {
@@ -110,6 +111,6 @@ void Scratch::give_back() noexcept {
   ScratchPool::own()->pop();
 }
 
-std::size_t release_all_scratch() { return ScratchPool::empty_all(); }
+std::size_t release_all_scratch() { return ScratchPool::empty_all() + release_recycled_blocks(); }
 
 }  // namespace spgrad::detail

@@ -34,7 +34,7 @@ class Scratch {
   std::atomic<void*>* slot_ = nullptr;  // where the block is kept afterwards, if anywhere
 };
 
-// Frees what every thread keeps, and returns its size in bytes.
+// Frees what every thread keeps and the recycled blocks, and returns its size in bytes.
 std::size_t release_all_scratch();
 
 }  // namespace spgrad::detail

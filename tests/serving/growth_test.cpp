@@ -108,6 +108,27 @@ BOOST_AUTO_TEST_CASE(cached_patterns_have_a_budget_and_can_be_released) {
   BOOST_TEST(live_bytes() - before < 64 * megabyte);
 }
 
+BOOST_AUTO_TEST_CASE(only_a_loop_keeps_the_memory_of_its_factors) {
+  const RestoreRuntime restore;
+  set_allocation_limit(1024 * megabyte);
+  const ThreadLimit alone(1);
+  const CsrTensor a = laplacian(190, 191, {DType::float64}, 1).to_csr();  // 13 MB of factors
+  release_scratch();
+  const std::int64_t before = live_bytes();
+  factorize(a);
+  BOOST_TEST(live_bytes() - before < 10 * megabyte);
+  factorize(a);
+  {
+    const HeapWatch watch;
+    factorize(a);
+    BOOST_TEST(watch.bytes() < 8 * megabyte);
+  }
+  BOOST_TEST(release_scratch() > std::size_t{10} * megabyte);
+  set_allocation_limit(64 * megabyte);
+  factorize(a);
+  BOOST_TEST(live_bytes() - before < 10 * megabyte);
+}
+
 // Two matrices take turns on one pattern, as in a splitting scheme.
 BOOST_AUTO_TEST_CASE(recorded_solves_share_their_factors) {
   constexpr Index n = 2500;

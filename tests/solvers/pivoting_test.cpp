@@ -78,6 +78,25 @@ BOOST_AUTO_TEST_CASE(random_systems_match_a_dense_inverse) {
   }
 }
 
+// Nodes of two to four unknowns are ordered as one.
+BOOST_AUTO_TEST_CASE(a_mesh_with_several_unknowns_at_each_node) {
+  const CooTensor mesh = cube(12, 1).to_coo();
+  const auto weights = mesh.values().to_vector<double>();
+  const auto first_of = [](Index node) { return node * 3 - (node % 3 == 1 ? 1 : 0); };
+  Triplets a(first_of(mesh.shape()[0]));
+  for (Index e = 0; e < mesh.nnz(); ++e) {
+    const Index row = mesh.row_indices()[e];
+    const Index col = mesh.col_indices()[e];
+    for (Index i = first_of(row); i < first_of(row + 1); ++i) {
+      for (Index j = first_of(col); j < first_of(col + 1); ++j)
+        a.add(i, j, i == j ? 4 * weights[e] : weights[e] / 2);
+    }
+  }
+  for_methods({Method::cholesky, Method::lu}, [&](Method method) {
+    expect_recovers(a.matrix(DType::float64), {.method = method}, 1e-12);
+  });
+}
+
 BOOST_AUTO_TEST_CASE(the_bits_do_not_depend_on_the_threads) {
   const RestoreRuntime restore;
   Random random(1);

@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <array>
 
+#include "src/core/recycled_block.hpp"
 #include "src/core/scratch.hpp"
 
 namespace spgrad::detail {
 namespace {
+
+// A thread would hold on to a larger one while the fronts at the top need the memory.
+constexpr std::int64_t small_stack_bytes = 4 << 20;
 
 bool is_root_of(const Schedule::Job& job, const Supernode& node) {
   return node.parent < 0 || node.parent >= job.end;
@@ -65,22 +69,25 @@ void FrontBlocks::sweep(Direction direction, std::size_t unit_bytes, double cost
   const auto unit = static_cast<std::int64_t>(unit_bytes);
   const Scratch table(std::ssize(offsets_), sizeof(std::byte*));
   auto** blocks = table.data<std::byte*>();
-  std::vector<HostVector<std::byte>> root_blocks(jobs.size());
+  std::vector<RecycledBlock> root_blocks(jobs.size());
   const auto make_roots = [&](int index) {
-    root_blocks[index].resize(checked_bytes(job_sizes_[index].roots, unit_bytes));
+    root_blocks[index] = RecycledBlock(checked_bytes(job_sizes_[index].roots, unit_bytes));
     for_each_root(jobs[index], [&](std::int32_t s) {
       blocks[s] = root_blocks[index].data() + offsets_[s] * unit;
     });
   };
-  const auto free_roots = [&](int index) { root_blocks[index] = HostVector<std::byte>(); };
+  const auto free_roots = [&](int index) { root_blocks[index] = RecycledBlock(); };
 
   schedule_.run(direction, cost, [&](int index, int thread) {
     const Schedule::Job& job = jobs[index];
     const std::int64_t units = job_sizes_[index].stack;
-    const Scratch stack(units, unit_bytes);
+    const bool is_small = units * unit < small_stack_bytes;
+    const Scratch small(is_small ? units : 0, unit_bytes);
+    const RecycledBlock large(is_small ? 0 : checked_bytes(units, unit_bytes));
+    std::byte* const stack = is_small ? small.data() : large.data();
     for (std::int32_t s = job.begin; s < job.end; ++s) {
       if (is_root_of(job, analysis_.supernodes[s])) continue;
-      blocks[s] = stack.data() + (offsets_[s] < 0 ? units + offsets_[s] : offsets_[s]) * unit;
+      blocks[s] = stack + (offsets_[s] < 0 ? units + offsets_[s] : offsets_[s]) * unit;
     }
     if (direction == Direction::upward) {
       make_roots(index);

@@ -70,7 +70,7 @@ class Multifrontal<W>::Builder {
     bytes_ = (static_cast<double>(elements) + contributions.peak()) * sizeof(W);
     check_factor_fits(recipe_, analysis_.size(), bytes_);
     try {
-      factors_.panels_.resize(elements);
+      factors_.panels_ = RecycledBlock(elements * sizeof(W));
       contributions.sweep(Direction::upward, sizeof(W), analysis_.cycles,
                           [&](const Schedule::Job& job, int thread, BlockTable blocks) {
                             run_job(job, workers_[thread], blocks);
@@ -99,7 +99,7 @@ class Multifrontal<W>::Builder {
   void run_job(const Schedule::Job& job, Worker& worker, BlockTable blocks) {
     const auto panels_from = [&](std::int32_t s) {
       const bool is_past = s == std::ssize(analysis_.supernodes);
-      return factors_.panels_.data() +
+      return factors_.panels_.template data<W>() +
              sides() * (is_past ? analysis_.panel_elements : analysis_.supernodes[s].panel_offset);
     };
     worker.next_panel = panels_from(job.begin);

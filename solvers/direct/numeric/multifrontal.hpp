@@ -11,6 +11,7 @@
 #include "solvers/direct/factors.hpp"
 #include "solvers/direct/numeric/front.hpp"
 #include "solvers/direct/numeric/front_blocks.hpp"
+#include "src/core/recycled_block.hpp"
 
 namespace spgrad::detail {
 
@@ -91,7 +92,7 @@ class Multifrontal final : public BlockFactors<W> {
   int side_count_;
   std::array<HostVector<double>, 2> scales_;  // of each variable's row, and column
   HostVector<FrontFactor<W>> fronts_;
-  HostVector<W> panels_;
+  RecycledBlock panels_;
   std::vector<HostVector<std::byte>> spills_;  // for the moves, and the panels that have grown
   HostVector<W> inverses_, couplings_;         // as in Elimination, at each pivot's column variable
   std::optional<FrontBlocks> solve_blocks_;    // in rows

@@ -1,4 +1,5 @@
 // Scotch, rather than METIS, which reseeds `rand` and installs signal handlers.
+#include <algorithm>
 #include <cstdint>
 #include <cstdio>
 // Only after those, which it uses without including them.
@@ -14,7 +15,7 @@ namespace {
 // In Scotch's language. Vertices with the same neighbours are merged, each separator is refined by
 // Fiduccia and Mattheyses's moves, and the pieces are ordered by minimum fill. Scotch's default
 // takes twice as long, for more fill.
-std::string strategy_text(Separators separators) {
+std::string strategy_text(Separators separators, double weight) {
   const std::string refine = "f{move=400,bal=0.2}";
   const std::string level_set = "g{pass=3}";
   const std::string multilevel =
@@ -22,11 +23,12 @@ std::string strategy_text(Separators separators) {
   const std::string separate = separators == Separators::level_sets
                                    ? level_set + refine
                                    : fmt::format("({}|{}){}", level_set, multilevel, refine);
-  const auto dissect = [&](int piece) {
-    return fmt::format("n{{sep=/(vert>{})?{};,ole=f{{cmin=0,cmax=100000,frat=0}},ose=s}}", piece,
+  const auto dissect = [&](int largest) {
+    return fmt::format("n{{sep=/(vert>{})?{};,ole=f{{cmin=0,cmax=100000,frat=0}},ose=s}}", largest,
                        separate);
   };
-  return fmt::format("c{{rat=0.7,cpr={},unc={}}}", dissect(150), dissect(450));
+  const int piece = std::max(30, static_cast<int>(450 / weight));
+  return fmt::format("c{{rat=0.7,cpr={},unc={}}}", dissect(piece / 3), dissect(piece));
 }
 
 template <class T, int (*init)(T*), void (*exit)(T*)>
@@ -46,7 +48,8 @@ using ScotchGraph = Owned<SCOTCH_Graph, SCOTCH_graphInit, SCOTCH_graphExit>;
 
 }  // namespace
 
-std::optional<IndexVector> dissection_order(const Graph& graph, Separators separators) {
+std::optional<IndexVector> dissection_order(const Graph& graph, Separators separators,
+                                            double weight) {
   const std::int64_t edges = std::ssize(graph.neighbours);
   // Scotch would print if it ran out of memory, so try for about as much as it takes.
   host_free(host_allocate(
@@ -54,7 +57,7 @@ std::optional<IndexVector> dissection_order(const Graph& graph, Separators separ
   const HostVector<SCOTCH_Num> starts(graph.starts.begin(), graph.starts.end());
   const HostVector<SCOTCH_Num> neighbours(graph.neighbours.begin(), graph.neighbours.end());
   HostVector<SCOTCH_Num> order(graph.size());
-  const std::string text = strategy_text(separators);
+  const std::string text = strategy_text(separators, weight);
 
   Owned<SCOTCH_Context, SCOTCH_contextInit, SCOTCH_contextExit> context;
   Owned<SCOTCH_Strat, SCOTCH_stratInit, SCOTCH_stratExit> strategy;

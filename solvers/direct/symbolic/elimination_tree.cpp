@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "solvers/direct/symbolic/ordering.hpp"
+#include "solvers/direct/symbolic/supervariables.hpp"
 
 namespace spgrad::detail {
 namespace {
@@ -66,6 +67,25 @@ IndexVector count_columns(const Graph& graph, const IndexVector& order,
   return counts;
 }
 
+// A vertex stands for `weight` unknowns.
+EliminationTree best_tree(const Graph& graph, double weight) {
+  EliminationTree best(graph, minimum_degree_order(graph));
+  const auto try_above = [&](double flops_an_unknown, Separators separators) {
+    if (best.flops * weight * weight < flops_an_unknown * graph.size()) return;
+    const auto order = dissection_order(graph, separators, weight);
+    if (!order) return;
+    EliminationTree dissected(graph, *order);
+    if (dissected.flops < best.flops) best = std::move(dissected);
+  };
+  // Dissection saves half the flops or more on a solid, and little on a surface. Each is tried
+  // where that would repay it within a few factorisations. Level sets thicken as the degree grows.
+  constexpr std::int64_t stencil_degree = 8;
+  const bool is_stencil = std::ssize(graph.neighbours) < stencil_degree * graph.size();
+  if (is_stencil) try_above(4e4, Separators::level_sets);
+  try_above(is_stencil ? 1e6 : 1.5e5, Separators::multilevel);
+  return best;
+}
+
 }  // namespace
 
 IndexVector inverse_permutation(const IndexVector& permutation) {
@@ -116,21 +136,10 @@ EliminationTree::EliminationTree(const Graph& graph, const IndexVector& order)
 }
 
 EliminationTree best_elimination_tree(const Graph& graph) {
-  EliminationTree best(graph, minimum_degree_order(graph));
-  const auto try_above = [&](double flops_a_vertex, Separators separators) {
-    if (best.flops < flops_a_vertex * graph.size()) return;
-    const auto order = dissection_order(graph, separators);
-    if (!order) return;
-    EliminationTree dissected(graph, *order);
-    if (dissected.flops < best.flops) best = std::move(dissected);
-  };
-  // Dissection saves half the flops or more on a solid, and little on a surface. Each is tried
-  // where that would repay it within a few factorisations. Level sets thicken as the degree grows.
-  constexpr std::int64_t stencil_degree = 8;
-  const bool is_stencil = std::ssize(graph.neighbours) < stencil_degree * graph.size();
-  if (is_stencil) try_above(4e4, Separators::level_sets);
-  try_above(is_stencil ? 1e6 : 1.5e5, Separators::multilevel);
-  return best;
+  const auto nodes = Supervariables::of(graph);
+  if (!nodes) return best_tree(graph, 1);
+  const double weight = static_cast<double>(graph.size()) / nodes->graph.size();
+  return {graph, nodes->expand(best_tree(nodes->graph, weight).vertices)};
 }
 
 }  // namespace spgrad::detail

@@ -11,10 +11,11 @@ using IndexVector = HostVector<std::int32_t>;
 
 // The pattern of B + Bᵀ without its diagonal, where B is a square matrix with its rows reordered.
 struct Graph {
+  Graph() = default;
   // Row i of B is row `row_sources[i]` of `a`; or row i, if there are no sources.
   Graph(const CsrView& a, std::span<const std::int32_t> row_sources);
 
-  std::int32_t size() const { return static_cast<std::int32_t>(diagonal.size()); }
+  std::int32_t size() const { return static_cast<std::int32_t>(starts.size()) - 1; }
   std::span<const std::int32_t> neighbours_of(std::int32_t vertex) const {
     return {neighbours.data() + starts[vertex], neighbours.data() + starts[vertex + 1]};
   }

@@ -16,7 +16,8 @@ enum class Separators {
   multilevel   // or those, where they are smaller; four times as slow, and good on any mesh
 };
 
-// Scotch's nested dissection, if that succeeds.
-std::optional<IndexVector> dissection_order(const Graph& graph, Separators separators);
+// Scotch's nested dissection, if that succeeds. A vertex stands for `weight` unknowns.
+std::optional<IndexVector> dissection_order(const Graph& graph, Separators separators,
+                                            double weight = 1);
 
 }  // namespace spgrad::detail
