@@ -21,7 +21,8 @@ bool is_ordinary(double squares) { return squares > 1e-250 && squares < 1e250; }
 template <class W>
 double row_cost(const SquareMatrix& a, std::int64_t width) {
   const std::int64_t lines = ceil_div(width, line_of<W>);
-  return static_cast<double>(lines * (2 * a.pattern.nnz() / a.size() + 8));
+  const std::int64_t mean_length = a.pattern.nnz() / a.size();
+  return static_cast<double>(lines * (2 * mean_length + 8));
 }
 
 void add_sums(ResidualSums<double>& total, const ResidualSums<double>& more) {

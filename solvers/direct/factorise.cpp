@@ -62,13 +62,14 @@ Factorised attempt(const SquareMatrix& matrix, const Recipe& recipe, Scales scal
   return result;
 }
 
-enum class Scaling { rows_first, by_matching };
+enum class ScaleSource { rows_first, by_matching };
 
-Factorised matched_lu(const SquareMatrix& matrix, const Recipe& recipe, Scaling scaling) {
+Factorised matched_lu(const SquareMatrix& matrix, const Recipe& recipe, ScaleSource scaling) {
   Scales scales = equilibrating_scales(matrix, {});  // which also names a column of zeros
   auto matching = match_rows(matrix);
   if (!matching) return without_factors(matrix);
-  if (scaling == Scaling::by_matching && matching->scales) scales = std::move(*matching->scales);
+  if (scaling == ScaleSource::by_matching && matching->scales)
+    scales = std::move(*matching->scales);
   return attempt(matrix, recipe, std::move(scales), std::move(matching->row_sources));
 }
 
@@ -95,7 +96,7 @@ Factorised quick_lu(const SquareMatrix& matrix, ConstColumn shares) {
       return attempt(matrix, recipe, equilibrating_scales(matrix, balanced.scales));
     }
   }
-  return matched_lu(matrix, recipe, Scaling::by_matching);
+  return matched_lu(matrix, recipe, ScaleSource::by_matching);
 }
 
 Factorised factorise_quickly(const SquareMatrix& matrix, Method method) {
@@ -145,7 +146,7 @@ Factorised factorise(const SquareMatrix& matrix, Method method, int level) {
   if (level == 0) return factorise_quickly(matrix, method);
   const bool is_last = level == fallback_levels;
   Factorised result = matched_lu(matrix, rook_recipe(!is_last),
-                                 is_last ? Scaling::by_matching : Scaling::rows_first);
+                                 is_last ? ScaleSource::by_matching : ScaleSource::rows_first);
   result.level = level;
   return result;
 }

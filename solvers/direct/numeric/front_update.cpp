@@ -62,9 +62,9 @@ void update_columns(const Front<W>& front, const Panel<W>& panel, std::int64_t f
   const int threads = threads_for(
       static_cast<double>(elements * depth * parts_in<W> * parts_in<W>) / multiplications_a_cycle);
   const std::int64_t height =
-      threads == 1
-          ? most_rows
-          : std::min(most_rows, round_up(ceil_div(bottom - top, 4 * threads), tile_height));
+      threads == 1 ? most_rows
+                   : std::min(most_rows, round_up(ceil_div(bottom - top, std::int64_t{4} * threads),
+                                                  tile_height));
   const std::int64_t blocks = ceil_div(bottom - top, height);
 
   // From the bottom, where the rows are longest.

@@ -6,7 +6,7 @@ constexpr double least_size = 1e-280;
 // Calls body.template operator()<lanes, vectors>(first column) over the block's width.
 template <class W, class Body>
 HWY_INLINE void across_block(std::int64_t width, const Body& body) {
-  if (width == 1 || width < per_vector<W>) {
+  if (width < std::max(per_vector<W>, 2)) {
     for (std::int64_t col = 0; col < width; ++col) body.template operator()<parts<W>, 1>(col);
     return;
   }

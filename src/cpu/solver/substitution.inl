@@ -13,8 +13,8 @@ HWY_INLINE void prefetch_vectors(const W* base, std::int64_t offset) {
   const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(base) + offset * sizeof(W);
   SPGRAD_UNROLL
   for (std::size_t byte = 0; byte < count * sizeof(Vec); byte += 64) {
-    __builtin_prefetch(reinterpret_cast<const void*>(address + byte), 0,
-                       2);  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(address + byte), 0, 2);
   }
 }
 
