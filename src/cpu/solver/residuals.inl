@@ -45,7 +45,7 @@ HWY_NOINLINE void measure_columns(ResidualSums<double>* sums, const ResidualRows
   const auto at = [&](const Block<const W>& block, std::int64_t row, int v)
                       HWY_ATTR { return L::load(block[row] + col + v * per_vector<W>); };
   using Figures = ResidualSums<V>;
-  Figures figures[vectors];
+  Figures figures[vectors]{};  // its implicit constructor would lack this target's attributes
   const V zero = L::splat(0);
   for (Figures& f : figures) f = {zero, zero, zero, zero, zero, zero, zero};
 
@@ -139,7 +139,7 @@ HWY_NOINLINE void precise_columns(const Block<W>& out, const ResidualRows<W>& ro
   const CsrView& a = rows.pattern;
   for (std::int64_t row = rows.begin; row < rows.end; ++row) {
     prefetch_rows<W, lanes>(rows, row, col);
-    CompensatedSum<lanes> totals[vectors];
+    CompensatedSum<lanes> totals[vectors]{};
     SPGRAD_UNROLL
     for (int v = 0; v < vectors; ++v)
       totals[v] = {L::load(rows.b[row] + col + v * per_vector<W>), L::splat(0)};
