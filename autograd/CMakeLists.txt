@@ -9,10 +9,13 @@ target_sources(spgrad_objects PRIVATE
   engine/window.cpp
   ops/arithmetic.cpp
   ops/classification.cpp
+  ops/comparisons.cpp
   ops/conversions.cpp
   ops/functions.cpp
   ops/indexing.cpp
   ops/matmul.cpp
+  ops/norms.cpp
+  ops/ranking.cpp
   ops/reductions.cpp
   ops/views.cpp
   optim/optimizers.cpp)

@@ -31,8 +31,10 @@ add_library(spgrad_device_suites OBJECT
   api/known_faults_test.cpp
   api/long_sums_test.cpp
   api/op_table_test.cpp
+  autograd/comparisons_test.cpp
   autograd/engine_test.cpp
   autograd/functions_test.cpp
+  autograd/norms_test.cpp
   autograd/optimizers_test.cpp
   io/devices_test.cpp
   solvers/factorization_test.cpp

@@ -1,6 +1,7 @@
-// From scores to probabilities, losses and predictions.
+// From scores to probabilities and losses.
 #include <spgrad/dense_ops.hpp>
 #include <spgrad/functions.hpp>
+#include <spgrad/modes.hpp>
 
 #include "autograd/engine/recorder.hpp"
 #include "autograd/ops/ops.hpp"
@@ -35,6 +36,25 @@ Tensor normalise(const Tensor& x, int dim, bool logarithm) {
   });
 }
 
+// t softplus(-x) + (1 - t) softplus(x). Neither it nor its slope cancels where x is far from 0.
+Tensor logistic_loss(const Tensor& x, const Tensor& t) {
+  Recorder op(x, t);
+  op.save_input(0);
+  if (op.needs(0)) op.save_input(1);
+  const Tensor loss = [&] {
+    const NoGrad unrecorded;
+    const Tensor rest = 1 - t;
+    return t * where(t, softplus(-x), 0) + rest * where(rest, softplus(x), 0);
+  }();
+  return op.finish(loss, [](Backward& pass) {
+    const Tensor at = pass.input(0);
+    if (pass.needs(1)) pass.set(1, -(pass.grad() * at));
+    if (!pass.needs(0)) return;
+    const Tensor target = pass.input(1);
+    pass.set(0, pass.grad() * ((1 - target) * sigmoid(at) - target * sigmoid(-at)));
+  });
+}
+
 }  // namespace
 
 Tensor softmax(const Tensor& x, int dim) {
@@ -65,19 +85,17 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels) {
   return (0 - mean(gather(logs, 0, *places))).to(logits.dtype());
 }
 
-Tensor argmax(const Tensor& x, int dim) {
-  const OpScope scope("argmax");
-  check_not_complex(x.dtype());
-  const std::size_t d = resolve_dim(dim, x.shape().size());
-  if (x.shape()[d] == 0) {
-    fail<ShapeError>("dimension {} of {} is empty, so it has no maximum; use another", dim,
-                     x.shape());
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targets) {
+  const OpScope scope("binary_cross_entropy_with_logits");
+  check_alike(logits, targets);
+  check_real_floating(logits.dtype());
+  // Broadcasting [n, 1] against [n] would train on every pair, without a word.
+  if (logits.shape() != targets.shape()) {
+    fail<ShapeError>("the logits are {} and the targets {}; give them one shape", logits.shape(),
+                     targets.shape());
   }
-  const Tensor source = raw::contiguous(x);
-  const Lines lines = lines_along(view_of(source), d);
-  Tensor out = raw::allocate(without_dim(x.shape(), d), {DType::int64, x.device()});
-  backend_of(x).argmax({view_of(out).data, DType::int64, lines.outer, 1, lines.inner}, lines);
-  return out;
+  const DType wide = math_dtype(logits.dtype());
+  return mean(logistic_loss(logits.to(wide), targets.to(wide))).to(logits.dtype());
 }
 
 }  // namespace spgrad

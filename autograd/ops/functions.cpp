@@ -31,9 +31,22 @@ Tensor normal_density(const Tensor& x) {
   return exp(x * x * -0.5) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
 }
 
-Tensor normal_cdf(const Tensor& x) {
-  return function(Op::normal_cdf, x, Reads::input,
-                  [](const Tensor& g, const Tensor& at) { return g * normal_density(at); });
+Tensor gelu_slope(const Tensor& x) {
+  return function(Op::gelu_slope, x, Reads::input, [](const Tensor& g, const Tensor& at) {
+    const Tensor wide = at.to(math_dtype(at.dtype()));
+    return g * (normal_density(wide) * (2 - wide * wide)).to(at.dtype());
+  });
+}
+
+// sigmoid(x) * (1 - sigmoid(x)), without cancellation.
+Tensor sigmoid_slope(const Tensor& x) { return sigmoid(x) * sigmoid(-x); }
+
+Tensor silu_slope(const Tensor& x) {
+  return function(Op::silu_slope, x, Reads::input, [](const Tensor& g, const Tensor& at) {
+    // Beyond these limits the curvature is 0 in every dtype, and infinity would make it NaN.
+    const Tensor near = clamp(at.to(math_dtype(at.dtype())), -800, 800);
+    return g * (sigmoid_slope(near) * (2 - near * tanh(near / 2))).to(at.dtype());
+  });
 }
 
 // x where `sign` is positive, else slope * x.
@@ -71,6 +84,12 @@ Tensor log(const Tensor& x) {
                   [](const Tensor& g, const Tensor& at) { return g / conj(at); });
 }
 
+Tensor log1p(const Tensor& x) {
+  const OpScope scope("log1p");
+  return function(Op::log1p, x, Reads::input,
+                  [](const Tensor& g, const Tensor& at) { return g / conj(at + 1); });
+}
+
 Tensor sqrt(const Tensor& x) {
   const OpScope scope("sqrt");
   return function(Op::sqrt, x, Reads::output,
@@ -89,6 +108,18 @@ Tensor pow(const Tensor& x, Scalar exponent) {
     pass.set(0, p == 0.0 ? raw::filled(g.shape(), options_of(g))
                          : g * conj(pow(pass.input(0), p - 1.0) * p));
   });
+}
+
+Tensor sin(const Tensor& x) {
+  const OpScope scope("sin");
+  return function(Op::sin, x, Reads::input,
+                  [](const Tensor& g, const Tensor& at) { return g * conj(cos(at)); });
+}
+
+Tensor cos(const Tensor& x) {
+  const OpScope scope("cos");
+  return function(Op::cos, x, Reads::input,
+                  [](const Tensor& g, const Tensor& at) { return -g * conj(sin(at)); });
 }
 
 Tensor tanh(const Tensor& x) {
@@ -121,10 +152,20 @@ Tensor leaky_relu(const Tensor& x, double negative_slope) {
 
 Tensor gelu(const Tensor& x) {
   const OpScope scope("gelu");
-  return function(Op::gelu, x, Reads::input, [](const Tensor& g, const Tensor& at) {
-    const Tensor wide = at.to(math_dtype(at.dtype()));
-    return g * (normal_cdf(wide) + wide * normal_density(wide)).to(at.dtype());
-  });
+  return function(Op::gelu, x, Reads::input,
+                  [](const Tensor& g, const Tensor& at) { return g * gelu_slope(at); });
+}
+
+Tensor silu(const Tensor& x) {
+  const OpScope scope("silu");
+  return function(Op::silu, x, Reads::input,
+                  [](const Tensor& g, const Tensor& at) { return g * silu_slope(at); });
+}
+
+Tensor softplus(const Tensor& x) {
+  const OpScope scope("softplus");
+  return function(Op::softplus, x, Reads::input,
+                  [](const Tensor& g, const Tensor& at) { return g * sigmoid(at); });
 }
 
 Tensor dropout(const Tensor& x, double p, std::uint64_t seed) {

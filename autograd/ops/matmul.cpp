@@ -140,6 +140,16 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   return multiply(a, b, check_product(a, b), a.dtype());
 }
 
+Tensor dot(const Tensor& x, const Tensor& y) {
+  const OpScope scope("dot");
+  check_alike(x, y);
+  if (x.shape().size() != 1 || x.shape() != y.shape()) {
+    fail<ShapeError>("the shapes are {} and {}; give two vectors of one length, or use matmul",
+                     x.shape(), y.shape());
+  }
+  return matmul(conj(x), y);
+}
+
 Tensor addmm(const Tensor& c, const Tensor& a, const Tensor& x, Scaling scaling) {
   const OpScope scope("addmm");
   const Shape shape = check_product(a, x);

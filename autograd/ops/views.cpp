@@ -211,4 +211,18 @@ Tensor cat(const std::vector<Tensor>& tensors, int dim) {
   });
 }
 
+Tensor stack(const std::vector<Tensor>& tensors, int dim) {
+  const OpScope scope("stack");
+  std::vector<Tensor> slices;
+  slices.reserve(tensors.size());
+  for (const Tensor& part : tensors) {
+    if (part.shape() != tensors[0].shape()) {
+      fail<ShapeError>("shapes {} and {} differ; give tensors of one shape, or use cat",
+                       tensors[0].shape(), part.shape());
+    }
+    slices.push_back(part.unsqueeze(dim));
+  }
+  return cat(slices, dim);
+}
+
 }  // namespace spgrad

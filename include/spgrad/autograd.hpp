@@ -12,6 +12,9 @@ namespace detail {
 struct Step;
 }
 
+/// A function of tensors, written with differentiable ops.
+using TensorFunction = std::function<Tensor(const std::vector<Tensor>&)>;
+
 /// The gradients of a real, one-element output with respect to `inputs`, leaves or not.
 /// It leaves `.grad()` alone. For a sparse input, pass its `values()`. An input that the output
 /// doesn't depend on gets zeros.
@@ -26,8 +29,14 @@ SPGRAD_API std::vector<Tensor> grad(const Tensor& output, const std::vector<Tens
 /// AutogradError that names the input and element where they disagree. It checks the inputs that
 /// require grad (every non-integer one, if none does), which must be float64 or complex128.
 /// The inputs and their `.grad()` are left alone.
-SPGRAD_API void gradcheck(const std::function<Tensor(const std::vector<Tensor>&)>& function,
-                          const std::vector<Tensor>& inputs);
+SPGRAD_API void gradcheck(const TensorFunction& function, const std::vector<Tensor>& inputs);
+
+/// `f(inputs)`, saving only the inputs. Backward runs `f` again, which must then give the same.
+SPGRAD_API Tensor checkpoint(const TensorFunction& f, const std::vector<Tensor>& inputs);
+
+/// The derivative of `f` at `inputs` along `tangents`, which has one tensor like each input.
+SPGRAD_API Tensor jvp(const TensorFunction& f, const std::vector<Tensor>& inputs,
+                      const std::vector<Tensor>& tangents);
 
 /// What a backward rule reads and writes. Valid only during the rule.
 class SPGRAD_API Backward {

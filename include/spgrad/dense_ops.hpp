@@ -60,8 +60,16 @@ SPGRAD_API Tensor sum(const Tensor& x, int dim, bool keepdim = false);
 SPGRAD_API Tensor mean(const Tensor& x);
 /// The mean along `dim`, which is dropped unless `keepdim`. Not for integers.
 SPGRAD_API Tensor mean(const Tensor& x, int dim, bool keepdim = false);
+/// The Euclidean norm of all elements, with shape `{}`. It is real, overflows or underflows only
+/// where the result does, and has a gradient of 0 at 0. Not for integers.
+SPGRAD_API Tensor norm(const Tensor& x);
+/// The same along `dim`, which is dropped unless `keepdim`.
+SPGRAD_API Tensor norm(const Tensor& x, int dim, bool keepdim = false);
 
 // ---- Products
+
+/// The sum of conj(x) * y, for two vectors of one length, with shape `{}`.
+SPGRAD_API Tensor dot(const Tensor& x, const Tensor& y);
 
 /// The factors of `addmm`.
 struct Scaling {
@@ -81,6 +89,8 @@ SPGRAD_API Tensor linear(const Tensor& x, const Tensor& weight,
 
 /// One or more tensors joined along `dim`. Their other extents are equal.
 SPGRAD_API Tensor cat(const std::vector<Tensor>& tensors, int dim = 0);
+/// One or more tensors of one shape, joined along a new dimension `dim`.
+SPGRAD_API Tensor stack(const std::vector<Tensor>& tensors, int dim = 0);
 
 /// A copy of the given elements along `dim`. An index may repeat, or count from the end.
 SPGRAD_API Tensor index_select(const Tensor& x, int dim, Indices indices);

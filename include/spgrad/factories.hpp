@@ -70,6 +70,14 @@ SPGRAD_API Tensor zeros(const Shape& shape, Options options = {});
 SPGRAD_API Tensor ones(const Shape& shape, Options options = {});
 /// A tensor whose every element is `value`.
 SPGRAD_API Tensor full(const Shape& shape, Scalar value, Options options = {});
+/// Zeros with x's shape, dtype and device.
+SPGRAD_API Tensor zeros_like(const Tensor& x);
+/// Ones with x's shape, dtype and device.
+SPGRAD_API Tensor ones_like(const Tensor& x);
+/// 0, 1, ..., end - 1. The dtype must hold them all exactly; for indices, pass `{DType::int64}`.
+SPGRAD_API Tensor arange(std::int64_t end, Options options = {});
+/// `count` evenly spaced numbers that start at `first` and end at `last`. Not for integers.
+SPGRAD_API Tensor linspace(double first, double last, std::int64_t count, Options options = {});
 /// The n × n identity.
 SPGRAD_API Tensor eye(std::int64_t n, Options options = {});
 /// Uniform samples in [0, 1), in both parts if complex. A seed gives the same on every device.

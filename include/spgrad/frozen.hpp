@@ -47,7 +47,9 @@ class SPGRAD_API FrozenMatrix {
 /// What a layer applies after its bias.
 enum class Activation {
   none,  ///< Nothing.
-  relu   ///< max(y, 0). Not for complex dtypes.
+  relu,  ///< max(y, 0). Not for complex dtypes.
+  gelu,  ///< As the function `gelu`. For real floating dtypes.
+  silu   ///< As the function `silu`. For real floating dtypes.
 };
 
 /// A snapshot of `a`, on its device, which later writes to its values don't reach. O(nnz + rows).

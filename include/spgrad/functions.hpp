@@ -1,8 +1,10 @@
 // Differentiable functions of dense tensors: mathematics, activations and losses.
-// None but `abs` and `argmax` takes integers.
+// None but `abs` takes integers.
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <spgrad/comparisons.hpp>
 #include <spgrad/scalar.hpp>
 #include <spgrad/tensor.hpp>
 
@@ -14,10 +16,16 @@ namespace spgrad {
 SPGRAD_API Tensor exp(const Tensor& x);
 /// The natural logarithm; NaN for a negative real.
 SPGRAD_API Tensor log(const Tensor& x);
+/// log(1 + x), accurate for a small x.
+SPGRAD_API Tensor log1p(const Tensor& x);
 /// The square root; NaN for a negative real.
 SPGRAD_API Tensor sqrt(const Tensor& x);
 /// x to the power `exponent`; 1 if that is 0.
 SPGRAD_API Tensor pow(const Tensor& x, Scalar exponent);
+/// The sine, of radians.
+SPGRAD_API Tensor sin(const Tensor& x);
+/// The cosine, of radians.
+SPGRAD_API Tensor cos(const Tensor& x);
 /// The hyperbolic tangent.
 SPGRAD_API Tensor tanh(const Tensor& x);
 /// 1 / (1 + exp(-x)).
@@ -36,6 +44,15 @@ SPGRAD_API Tensor leaky_relu(const Tensor& x, double negative_slope = 0.01);
 /// x times the normal distribution function of x: the exact form, not the one with tanh.
 /// As in PyTorch, -∞ gives NaN, and so does the gradient at either infinity.
 SPGRAD_API Tensor gelu(const Tensor& x);
+/// x times its sigmoid; 0 at -∞.
+SPGRAD_API Tensor silu(const Tensor& x);
+/// log(1 + exp(x)), without overflow.
+SPGRAD_API Tensor softplus(const Tensor& x);
+
+/// (x - mean) / √(variance + eps) × weight + bias, over the last dimension. `weight` and `bias` are
+/// vectors of its length. The variance is the mean square, and a large mean costs no accuracy.
+SPGRAD_API Tensor layer_norm(const Tensor& x, const std::optional<Tensor>& weight = {},
+                             const std::optional<Tensor>& bias = {}, double eps = 1e-5);
 
 /// exp(x) over its sum along `dim`, without overflow.
 SPGRAD_API Tensor softmax(const Tensor& x, int dim = -1);
@@ -44,8 +61,8 @@ SPGRAD_API Tensor log_softmax(const Tensor& x, int dim = -1);
 /// The mean over rows of -log_softmax(logits)[label], for logits [..., classes] and int32 or int64
 /// labels [...], on the CPU or on the logits' device.
 SPGRAD_API Tensor cross_entropy(const Tensor& logits, const Tensor& labels);
-
-/// The int64 index of the first maximum along `dim`, which is dropped. NaN counts as the maximum.
-SPGRAD_API Tensor argmax(const Tensor& x, int dim = -1);
+/// The mean of -t log(sigmoid(x)) - (1 - t) log(1 - sigmoid(x)), for logits x and targets t of one
+/// shape and dtype. A term whose factor is 0 is left out, so a logit may be infinite.
+SPGRAD_API Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targets);
 
 }  // namespace spgrad

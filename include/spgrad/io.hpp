@@ -13,6 +13,7 @@
 #include <filesystem>
 #include <optional>
 #include <spgrad/sparse.hpp>
+#include <spgrad/state_dict.hpp>
 #include <spgrad/tensor.hpp>
 #include <string>
 #include <string_view>
@@ -99,5 +100,10 @@ template <Sparse S>
 void save(const std::filesystem::path& path, const S& matrix) {
   detail::save(path, parts_of(matrix));
 }
+
+/// Writes every tensor of `state` to one safetensors file, whole or not at all.
+SPGRAD_API void save_state(const std::filesystem::path& safetensors_file, const StateDict& state);
+/// What `save_state` wrote, on the CPU.
+SPGRAD_API StateDict load_state(const std::filesystem::path& path, const FileLimits& limits = {});
 
 }  // namespace spgrad

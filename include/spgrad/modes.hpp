@@ -28,6 +28,20 @@ class SPGRAD_API NoGrad {
   Mode previous_;
 };
 
+/// While it lives, this thread records ops again, under NoGrad or in a backward rule.
+class SPGRAD_API EnableGrad {
+ public:
+  /// Enters the mode. Under InferenceMode that is an AutogradError.
+  [[nodiscard]] EnableGrad();
+  EnableGrad(const EnableGrad&) = delete;
+  EnableGrad& operator=(const EnableGrad&) = delete;
+  /// Restores the mode that it found.
+  ~EnableGrad();
+
+ private:
+  Mode previous_;
+};
+
 /// While it lives, this thread records no ops, and its new tensors are inference tensors:
 /// they have no version counter, and backward can never save them.
 class SPGRAD_API InferenceMode {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <spgrad/state_dict.hpp>
 #include <spgrad/tensor.hpp>
 #include <vector>
 
@@ -47,9 +48,23 @@ class SPGRAD_API Optimizer {
   /// Sets it for the steps to come, as a schedule would.
   void set_lr(double lr);
 
+  /// A copy of the state, under names that start with "optimizer.", to merge with the model's.
+  StateDict state() const;
+  /// Takes up such a state, and ignores other names. If it throws, nothing has changed.
+  void load_state(const StateDict& state);
+
+  /// After pruning or regrowing: the values of `next` take the place of those of `last` as a
+  /// parameter. Positions that both store keep their state.
+  template <Sparse S>
+  void replace(const S& last, const S& next) {
+    replace_parts(parts_of(last), parts_of(next));
+  }
+
  private:
   friend class Sgd;
   friend class Adam;
+  friend class AdamW;
+  void replace_parts(const detail::SparseParts& last, const detail::SparseParts& next);
   struct Impl;
   explicit Optimizer(std::unique_ptr<Impl> impl);
 
@@ -69,5 +84,16 @@ class SPGRAD_API Adam : public Optimizer {
   /// Shares the parameters, and updates them in `step`.
   Adam(std::vector<Tensor> parameters, AdamOptions options = {});
 };
+
+/// Adam with decoupled weight decay: each step first scales the parameter by 1 - lr × weight_decay.
+class SPGRAD_API AdamW : public Optimizer {
+ public:
+  /// Shares the parameters, and updates them in `step`.
+  AdamW(std::vector<Tensor> parameters, AdamOptions options = {});
+};
+
+/// Scales the gradients, in place, so that their joint Euclidean norm is at most `limit`. Returns
+/// the norm that they had.
+SPGRAD_API double clip_grad_norm_(const std::vector<Tensor>& parameters, double limit);
 
 }  // namespace spgrad

@@ -30,6 +30,8 @@ SPGRAD_API Tensor addmm(const Tensor& c, const SparseParts& a, const Tensor& x,
 SPGRAD_API Tensor linear(const Tensor& x, const SparseParts& weight,
                          const std::optional<Tensor>& bias);
 SPGRAD_API SparseParts sddmm(const SparseParts& pattern, const Tensor& u, const Tensor& v);
+SPGRAD_API Tensor attention(const SparseParts& pattern, const Tensor& q, const Tensor& k,
+                            const Tensor& v);
 }  // namespace detail
 
 /// Sparse × dense, in O(nnz) for each column of `x`.
@@ -84,6 +86,14 @@ Tensor linear(const Tensor& x, const S& weight, const std::optional<Tensor>& bia
 template <Sparse S>
 S sddmm(const S& pattern, const Tensor& u, const Tensor& v) {
   return detail::from_parts<S>(detail::sddmm(parts_of(pattern), u, v));
+}
+
+/// softmax(q kᵀ / √d) v, where each row's softmax is over the positions that `pattern` stores, for
+/// `q` [..., rows, d], `k` [..., columns, d] and `v` [..., columns, e] of a real floating dtype.
+/// The pattern's values are not read, and an empty row gives zeros.
+template <Sparse S>
+Tensor attention(const S& pattern, const Tensor& q, const Tensor& k, const Tensor& v) {
+  return detail::attention(parts_of(pattern), q, k, v);
 }
 
 }  // namespace spgrad

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <spgrad/dense_ops.hpp>
 #include <spgrad/indices.hpp>
 #include <spgrad/layout.hpp>
@@ -16,6 +17,12 @@ namespace spgrad {
 /// For `prune`: keep this many entries.
 struct TopK {
   std::int64_t count;  ///< Positions, which all items of the batch share.
+};
+
+/// A half of a square matrix, with the diagonal.
+enum class Triangle {
+  lower,  ///< Column <= row.
+  upper   ///< Column >= row.
 };
 
 namespace detail {
@@ -35,6 +42,11 @@ SPGRAD_API Tensor diagonal(const SparseParts& a, std::int64_t offset);
 SPGRAD_API SparseParts diag(SparseLayout layout, const Tensor& values);
 SPGRAD_API SparseParts sparse_eye(SparseLayout layout, std::int64_t n, Options options);
 SPGRAD_API SparseParts block_diag(const std::vector<SparseParts>& blocks);
+SPGRAD_API SparseParts submatrix(const SparseParts& a, const Indices& rows, const Indices& cols);
+SPGRAD_API SparseParts kron(const SparseParts& a, const SparseParts& b);
+SPGRAD_API SparseParts bmat(SparseLayout layout,
+                            const std::vector<std::vector<std::optional<SparseParts>>>& blocks);
+SPGRAD_API SparseParts hermitian(const SparseParts& a, Triangle stored);
 }  // namespace detail
 
 // ---- Arithmetic. The result of two patterns is cached, within a budget, while both live.
@@ -135,6 +147,12 @@ S index_select(const S& a, int dim, Indices indices) {
   return detail::from_parts<S>(detail::index_select(parts_of(a), dim, indices));
 }
 
+/// The given rows and columns, in the given order. An index may repeat, or count from the end.
+template <Sparse S>
+S submatrix(const S& a, Indices rows, Indices cols) {
+  return detail::from_parts<S>(detail::submatrix(parts_of(a), rows, cols));
+}
+
 /// The entries with column - row <= offset.
 template <Sparse S>
 S tril(const S& a, std::int64_t offset = 0) {
@@ -194,6 +212,29 @@ S block_diag(const std::vector<S>& blocks) {
 template <Sparse S>
 S block_diag(std::initializer_list<S> blocks) {
   return block_diag(std::vector<S>(blocks));
+}
+
+/// The matrix that has these rows of blocks, where `std::nullopt` is a block of zeros.
+template <Sparse S = CsrTensor>
+S bmat(const std::vector<std::vector<std::optional<S>>>& blocks) {
+  std::vector<std::vector<std::optional<detail::SparseParts>>> parts(blocks.size());
+  for (std::size_t row = 0; row < blocks.size(); ++row) {
+    for (const std::optional<S>& block : blocks[row])
+      parts[row].push_back(block ? std::optional(parts_of(*block)) : std::nullopt);
+  }
+  return detail::from_parts<S>(detail::bmat(detail::layout_of<S>(), parts));
+}
+
+/// The Kronecker product: a block `a[i, j] * b` for each stored entry of `a`.
+template <Sparse S>
+S kron(const S& a, const S& b) {
+  return detail::from_parts<S>(detail::kron(parts_of(a), parts_of(b)));
+}
+
+/// The whole Hermitian matrix, from the triangle of `a` that is `stored`.
+template <Sparse S>
+S hermitian(const S& a, Triangle stored) {
+  return detail::from_parts<S>(detail::hermitian(parts_of(a), stored));
 }
 
 }  // namespace spgrad

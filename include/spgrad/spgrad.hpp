@@ -3,6 +3,7 @@
 #pragma once
 
 #include <spgrad/autograd.hpp>
+#include <spgrad/comparisons.hpp>
 #include <spgrad/cuda.hpp>
 #include <spgrad/dense_ops.hpp>
 #include <spgrad/device.hpp>
@@ -23,4 +24,5 @@
 #include <spgrad/solvers.hpp>
 #include <spgrad/sparse.hpp>
 #include <spgrad/sparse_ops.hpp>
+#include <spgrad/state_dict.hpp>
 #include <spgrad/tensor.hpp>

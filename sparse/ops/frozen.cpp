@@ -1,4 +1,5 @@
 #include <spgrad/frozen.hpp>
+#include <spgrad/functions.hpp>
 
 #include "autograd/engine/recorder.hpp"
 #include "sparse/ops/sparse_dense.hpp"
@@ -79,6 +80,21 @@ const SparseParts& Frozen::matrix() const {
 
 namespace {
 
+std::optional<Op> op_of(Activation activation) {
+  switch (activation) {
+    case Activation::none:
+      return std::nullopt;
+    case Activation::relu:
+      return Op::relu;
+    case Activation::gelu:
+      return Op::gelu;
+    case Activation::silu:
+      return Op::silu;
+  }
+  fail<Error>("there is no activation {}; use an enumerator of Activation",
+              static_cast<int>(activation));
+}
+
 // A @ x, or activation(x @ Aᵀ + bias), after its checks.
 class Layer {
  public:
@@ -92,8 +108,8 @@ class Layer {
       : owner_(Frozen::of(weight)),
         shape_(check_linear(x, product_operand(true))),
         form_(form_of(x, Form::transposed)),
-        relu_(activation == Activation::relu) {
-    if (relu_) check_supports(Op::relu, x.dtype());
+        activation_(op_of(activation)) {
+    if (activation_) check_supports(*activation_, x.dtype());
     if (!bias) return;
     check_alike(*bias, x);
     check_broadcasts_to(bias->shape(), shape_);
@@ -102,9 +118,12 @@ class Layer {
   // As a recorded op.
   Tensor apply(const Tensor& x, const std::optional<Tensor>& bias) const {
     Recorder op(x, bias.value_or(frozen_.like));
-    const Tensor y = raw::allocate(shape_, options_of(x));
-    // The ReLU's own op has its gradient, and gives the same bits.
-    run(view_of(y), view_of(x), bias ? &view_of(*bias) : nullptr, relu_ && !op.active());
+    // A recorded activation is an op of its own, before which nothing may be rounded.
+    const bool activates_later = activation_ && op.active();
+    const DType dtype = activates_later ? math_dtype(x.dtype()) : x.dtype();
+    const Tensor y = raw::allocate(shape_, {dtype, x.device()});
+    run(view_of(y), view_of(x), bias ? &view_of(*bias) : nullptr,
+        activates_later ? std::nullopt : activation_);
     if (!op.active()) return y;
 
     op.finish(y, [frozen = owner_, form = form_](Backward& pass) {
@@ -123,14 +142,19 @@ class Layer {
                   : form == Form::matrix ? pull_back(g)
                                          : pull_back(g.transpose()).transpose());
     });
-    return relu_ ? relu(y) : y;
+    if (!activates_later) return y;
+    return (activation_ == Op::relu   ? relu(y)
+            : activation_ == Op::gelu ? gelu(y)
+                                      : silu(y))
+        .to(x.dtype());
   }
 
   // As an in-place op.
   void apply_into(const Tensor& out, const Tensor& x, const std::optional<Tensor>& bias) const {
     check_output(out, shape_, x);
     Write gate(out);
-    run(view_of(out), view_of(gate.read(x)), bias ? &view_of(gate.read(*bias)) : nullptr, relu_);
+    run(view_of(out), view_of(gate.read(x)), bias ? &view_of(gate.read(*bias)) : nullptr,
+        activation_);
     gate.done();
   }
 
@@ -143,7 +167,7 @@ class Layer {
     return {"a frozen matrix", frozen_.shape, frozen_.like, transpose};
   }
 
-  void run(const View& out, const View& x, const View* bias, bool relu) const {
+  void run(const View& out, const View& x, const View* bias, std::optional<Op> activation) const {
     // One prepared matrix serves every item, so then x alone decides the calls.
     const Operand values =
         frozen_.prepared ? Operand{x, form_} : Operand{view_of(frozen_.matrix().values), Form::row};
@@ -151,24 +175,26 @@ class Layer {
     const bool in_one_call = !takes_several_calls({out, form_}, values, {x, form_});
     const bool is_by_feature =
         bias == nullptr || (bias->shape.size() == 1 && bias->shape[0] == out.shape.back());
-    if (frozen_.prepared && in_one_call && is_by_feature) return run_prepared(out, x, bias, relu);
-    if (in_one_call && !is_half(x.dtype)) return run_in_steps(out, x, bias, relu);
+    if (frozen_.prepared && in_one_call && is_by_feature)
+      return run_prepared(out, x, bias, activation);
+    if (in_one_call && !is_half(x.dtype)) return run_in_steps(out, x, bias, activation);
 
     const DType dtype = math_dtype(x.dtype);
     const Temporary wide_out(out.shape, dtype, device());
     std::optional<Temporary> wide_bias;
     if (bias != nullptr) bias = &wide_bias.emplace(*bias, dtype, device()).view();
-    run_in_steps(wide_out.view(), x, bias, relu);
+    run_in_steps(wide_out.view(), x, bias, activation);
     backend_for(device()).copy(out, wide_out.view());
   }
 
   // Each copy has a scope of its own, as merely declaring an optional one slows a small call.
-  void run_prepared(const View& out, const View& x, const View* bias, bool relu) const {
+  void run_prepared(const View& out, const View& x, const View* bias,
+                    std::optional<Op> activation) const {
     const DType dtype = math_dtype(x.dtype);
     if (bias != nullptr && (bias->dtype != dtype || !is_contiguous(*bias))) {
-      return run_prepared(out, x, &Temporary(*bias, dtype, device()).view(), relu);
+      return run_prepared(out, x, &Temporary(*bias, dtype, device()).view(), activation);
     }
-    const Epilogue epilogue{bias != nullptr ? bias->data : nullptr, relu};
+    const Epilogue epilogue{bias != nullptr ? bias->data : nullptr, activation};
     if (frozen_.compact == nullptr) return apply_operator(out, x, epilogue);
     apply_operator(out, UsedRows(device(), {x, form_}, *frozen_.compact).view(), epilogue);
   }
@@ -186,23 +212,24 @@ class Layer {
   Device device() const { return frozen_.like.device(); }
 
   // `out` is of no half type.
-  void run_in_steps(const View& out, const View& x, const View* bias, bool relu) const {
+  void run_in_steps(const View& out, const View& x, const View* bias,
+                    std::optional<Op> activation) const {
     if (frozen_.prepared) {
-      run_prepared(out, x, nullptr, false);
+      run_prepared(out, x, nullptr, {});
     } else {
       const SparseParts& a = frozen_.matrix();
       run_spmm(device(), {out, form_}, *a.pattern, view_of(a.values), false, {x, form_});
     }
     const Backend& backend = backend_for(device());
     if (bias != nullptr) backend.elementwise({Op::add}, out, out, broadcast(*bias, out.shape));
-    if (relu) backend.elementwise({Op::relu}, out, out, out);
+    if (activation) backend.elementwise({*activation}, out, out, out);
   }
 
   const std::shared_ptr<const Frozen>& owner_;
   const Frozen& frozen_ = *owner_;
   Shape shape_;
   Form form_;
-  bool relu_ = false;
+  std::optional<Op> activation_;
 };
 
 }  // namespace

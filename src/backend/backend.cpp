@@ -24,7 +24,9 @@ class MetaBackend final : public Backend {
   void scatter(const Lines&, const Lines&, const IndexMap&, bool) const override {}
   void dropout(const Lines&, const Lines&, const Dropout&) const override {}
   void softmax(const Lines&, const Lines&, const CsrView*, bool) const override {}
-  void argmax(const Lines&, const Lines&) const override {}
+  void layer_norm(const LayerNorm&, const Lines&) const override {}
+  void norm(const Lines&, const Lines&) const override {}
+  void topk(const Ranking&, const Lines&) const override {}
   void gemm(const Matrices&, const Matrices&, const Matrices&) const override {}
   void spmm(const Matrices&, const CsrView&, const Matrices&, const Matrices&) const override {}
   void sddmm(const Matrices&, const CsrView&, const Matrices&, const Matrices&) const override {}

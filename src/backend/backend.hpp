@@ -14,8 +14,10 @@ namespace spgrad::detail {
 class FrozenOperator;
 class KrylovOperator;
 class VectorOps;
+struct Attention;
 struct MatrixView;
 struct Operand;
+struct OptimizerStep;
 
 // The pattern of Aᵀ, and for each of its entries, the place of that among A's.
 struct Transposition {
@@ -68,8 +70,16 @@ class Backend {
   // the lines are the values of a pattern, over each of its rows.
   virtual void softmax(const Lines& out, const Lines& x, const CsrView* rows,
                        bool logarithm) const = 0;
-  // out[o, 0, i] = the j of the first maximum of x[o, j, i], as int64, for ordered dtypes.
-  virtual void argmax(const Lines& out, const Lines& x) const = 0;
+  // Layer normalisation of each line, for real floating dtypes and an `inner` of 1.
+  virtual void layer_norm(const LayerNorm& out, const Lines& x) const = 0;
+  // The Euclidean norm of each line, for float32 and float64 and an `inner` of 1.
+  virtual void norm(const Lines& out, const Lines& x) const = 0;
+  // The extreme elements of each line, as many as `out` is long, for ordered dtypes and an `inner`
+  // of 1.
+  virtual void topk(const Ranking& out, const Lines& x) const = 0;
+
+  // One fused update of a parameter and its state; see optimizer_step.hpp.
+  virtual void optimizer_step(const OptimizerStep& /*step*/) const {}
 
   // ---- Products, item by item over batches of one size
 
@@ -100,6 +110,9 @@ class Backend {
   virtual void spmm_backward(Device device, const SpmmGradients& out, const CsrView& pattern,
                              const Transposition& transposed, const View& values, const View& x,
                              const View& g) const;
+  // Attention in one pass, where the back end has that; see attention.hpp. If it returns false, it
+  // has done nothing.
+  virtual bool attention(const Attention& /*attention*/) const { return false; }
   virtual std::unique_ptr<const FrozenOperator> frozen_operator(const MatrixView& a) const;
   // Whether that takes half values as they are, rather than as float32.
   virtual bool freezes_half_types() const { return false; }

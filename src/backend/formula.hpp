@@ -9,7 +9,8 @@
 
 namespace spgrad::detail {
 
-// x and y are elements; p and q are constants.
+// x and y are elements; p and q are constants. The transcendental functions stand together, and
+// the ops that read y come last.
 enum class Op {
   constant,       // p
   negate,         // -x
@@ -24,14 +25,21 @@ enum class Op {
   magnitude,      // |x|
   sign,           // -1, 0 or 1
   is_zero,        // 1 where x is 0, else 0
+  clamp,          // x, limited to [p, q]
   exp,
   log,
+  log1p,
   sqrt,
   power,  // x to the p
+  sin,
+  cos,
   tanh,
   sigmoid,
-  normal_cdf,
-  gelu,           // x * normal_cdf(x)
+  gelu,           // x times the normal distribution function of x
+  gelu_slope,     // its derivative
+  silu,           // x * sigmoid(x)
+  silu_slope,     // its derivative
+  softplus,       // log(1 + exp(x))
   add,            // x + y
   subtract,       // x - y
   multiply,       // x * y
@@ -39,6 +47,12 @@ enum class Op {
   combine,        // x * p + y * q
   relu_gradient,  // x where y > 0, else 0
   leak,           // x where y > 0, else x * p
+  less,           // 1 where x < y, else 0
+  equal,          // 1 where x == y, else 0
+  maximum,        // NaN if either is
+  minimum,
+  keep_where,   // x where y is not 0, else p
+  keep_unless,  // x where y is 0, else p
   count
 };
 
@@ -47,22 +61,19 @@ constexpr bool is_one_of(Op op, Ops... ops) {
   return ((op == ops) || ...);
 }
 
-constexpr bool is_binary(Op op) {
-  return is_one_of(op, Op::add, Op::subtract, Op::multiply, Op::divide, Op::combine,
-                   Op::relu_gradient, Op::leak);
-}
+constexpr bool is_binary(Op op) { return op >= Op::add; }
 
 // These take tens of cycles an element.
-constexpr bool is_transcendental(Op op) {
-  return is_one_of(op, Op::exp, Op::log, Op::sqrt, Op::power, Op::tanh, Op::sigmoid, Op::normal_cdf,
-                   Op::gelu);
-}
+constexpr bool is_transcendental(Op op) { return op >= Op::exp && op <= Op::softplus; }
 
 // The table of op × dtype, for every device.
 constexpr bool supports(Op op, bool integer, bool complex) {
-  if (is_one_of(op, Op::relu, Op::relu_gradient)) return !complex;
-  if (is_one_of(op, Op::sign, Op::normal_cdf, Op::gelu, Op::leak)) return !integer && !complex;
-  if (is_one_of(op, Op::divide, Op::divide_by, Op::divide_into, Op::is_zero)) return !integer;
+  if (is_one_of(op, Op::relu, Op::relu_gradient, Op::clamp, Op::less, Op::maximum, Op::minimum))
+    return !complex;
+  if (is_one_of(op, Op::sign, Op::gelu, Op::gelu_slope, Op::silu, Op::silu_slope, Op::softplus,
+                Op::leak))
+    return !integer && !complex;
+  if (is_one_of(op, Op::divide, Op::divide_by, Op::divide_into)) return !integer;
   return !integer || !is_transcendental(op);
 }
 
@@ -122,15 +133,22 @@ struct Function {
     if constexpr (op == Op::divide_into) x = p / x;
     if constexpr (op == Op::magnitude) x = math::magnitude(x);
     if constexpr (op == Op::sign) x = x > 0 ? 1 : x < 0 ? -1 : x;
-    if constexpr (op == Op::is_zero) x = convert<M>(math::is_zero(x) ? 1.0F : 0.0F);
+    if constexpr (op == Op::is_zero) x = math::truth<M>(math::is_zero(x));
+    if constexpr (op == Op::clamp) x = math::less(x, p) ? p : math::less(q, x) ? q : x;
     if constexpr (op == Op::exp) x = math::exp(x);
     if constexpr (op == Op::log) x = math::log(x);
+    if constexpr (op == Op::log1p) x = math::log1p(x);
     if constexpr (op == Op::sqrt) x = math::sqrt(x);
     if constexpr (op == Op::power) x = math::pow(x, p);
+    if constexpr (op == Op::sin) x = math::sin(x);
+    if constexpr (op == Op::cos) x = math::cos(x);
     if constexpr (op == Op::tanh) x = math::tanh(x);
     if constexpr (op == Op::sigmoid) x = math::sigmoid(x);
-    if constexpr (op == Op::normal_cdf) x = math::normal_cdf(x);
     if constexpr (op == Op::gelu) x = x * math::normal_cdf(x);
+    if constexpr (op == Op::gelu_slope) x = math::normal_cdf(x) + x * math::normal_density(x);
+    if constexpr (op == Op::silu) x = math::silu(x);
+    if constexpr (op == Op::silu_slope) x = math::silu_slope(x);
+    if constexpr (op == Op::softplus) x = math::softplus(x);
     if constexpr (op == Op::add) x = x + y;
     if constexpr (op == Op::subtract) x = x - y;
     if constexpr (op == Op::multiply) x = x * y;
@@ -138,6 +156,12 @@ struct Function {
     if constexpr (op == Op::combine) x = scaled(x, p) + scaled(y, q);
     if constexpr (op == Op::relu_gradient) x = y <= M{} ? M{} : x;
     if constexpr (op == Op::leak) x = x * (y > 0 ? 1 : p);
+    if constexpr (op == Op::less) x = math::truth<M>(math::less(x, y));
+    if constexpr (op == Op::equal) x = math::truth<M>(math::equal(x, y));
+    if constexpr (op == Op::maximum) x = math::less(x, y) || math::is_nan(y) ? y : x;
+    if constexpr (op == Op::minimum) x = math::less(y, x) || math::is_nan(y) ? y : x;
+    if constexpr (op == Op::keep_where) x = math::is_zero(y) ? p : x;
+    if constexpr (op == Op::keep_unless) x = math::is_zero(y) ? x : p;
     return x;
   }
 };

@@ -19,12 +19,38 @@ SPGRAD_HOST_DEVICE T magnitude(T x) {
 }
 
 template <class T>
-SPGRAD_HOST_DEVICE bool is_zero(T x) {
+SPGRAD_HOST_DEVICE bool equal(T x, T y) {
   if constexpr (is_complex_v<T>) {
-    return x.re == 0 && x.im == 0;
+    return x.re == y.re && x.im == y.im;
+  } else if constexpr (is_integer_v<T>) {
+    return x.value == y.value;
   } else {
-    return x == 0;
+    return x == y;
   }
+}
+
+template <class T>
+SPGRAD_HOST_DEVICE bool is_zero(T x) {
+  return equal(x, T{});
+}
+
+template <class T>
+SPGRAD_HOST_DEVICE bool is_nan(T x) {
+  return !equal(x, x);
+}
+
+template <class T>
+SPGRAD_HOST_DEVICE bool less(T x, T y) {
+  if constexpr (is_integer_v<T>) {
+    return x.value < y.value;
+  } else {
+    return x < y;
+  }
+}
+
+template <class T>
+SPGRAD_HOST_DEVICE T truth(bool holds) {
+  return holds ? convert<T>(Int32{1}) : T{};
 }
 
 template <class T>
@@ -50,6 +76,40 @@ SPGRAD_HOST_DEVICE T log(T x) {
             std::atan2(x.im, x.re)};
   } else {
     return std::log(x);
+  }
+}
+
+template <class T>
+SPGRAD_HOST_DEVICE T log1p(T x) {
+  if constexpr (is_complex_v<T>) {
+    if (std::hypot(x.re, x.im) > 0.5F) return log(T{1 + x.re, x.im});
+    return {std::log1p(x.re * (2 + x.re) + x.im * x.im) / 2, std::atan2(x.im, 1 + x.re)};
+  } else {
+    return std::log1p(x);
+  }
+}
+
+// A factor of 0 gives 0 even where the other has overflowed.
+template <class T>
+SPGRAD_HOST_DEVICE T weighted(T factor, T x) {
+  return factor == 0 && !is_nan(x) ? factor : factor * x;
+}
+
+template <class T>
+SPGRAD_HOST_DEVICE T sin(T x) {
+  if constexpr (is_complex_v<T>) {
+    return {weighted(std::sin(x.re), std::cosh(x.im)), std::cos(x.re) * std::sinh(x.im)};
+  } else {
+    return std::sin(x);
+  }
+}
+
+template <class T>
+SPGRAD_HOST_DEVICE T cos(T x) {
+  if constexpr (is_complex_v<T>) {
+    return {std::cos(x.re) * std::cosh(x.im), -weighted(std::sin(x.re), std::sinh(x.im))};
+  } else {
+    return std::cos(x);
   }
 }
 
@@ -98,6 +158,27 @@ SPGRAD_HOST_DEVICE T sigmoid(T x) {
   return (negative ? small : one) / (one + small);
 }
 
+template <class T>
+SPGRAD_HOST_DEVICE T silu(T x) {
+  return weighted(sigmoid(x), x);
+}
+
+template <class T>
+SPGRAD_HOST_DEVICE T silu_slope(T x) {
+  const T gate = sigmoid(x);
+  return gate + weighted(gate * sigmoid(-x), x);
+}
+
+template <class T>
+SPGRAD_HOST_DEVICE T softplus(T x) {
+  return (x > 0 ? x : 0) + std::log1p(std::exp(-std::fabs(x)));
+}
+
+template <class T>
+SPGRAD_HOST_DEVICE T normal_density(T x) {
+  return std::exp(x * x / -2) * static_cast<T>(0.39894228040143267794);
+}
+
 // The distribution function of the standard normal.
 template <class T>
 SPGRAD_HOST_DEVICE T normal_cdf(T x) {
@@ -107,8 +188,7 @@ SPGRAD_HOST_DEVICE T normal_cdf(T x) {
 // Whether `candidate` replaces `best` as the maximum, or minimum. The first NaN beats all.
 template <class T>
 SPGRAD_HOST_DEVICE bool beats(T candidate, T best, bool minimum) {
-  const bool best_is_number = best <= best;  // NOLINT(misc-redundant-expression)
-  return best_is_number && !(minimum ? best <= candidate : candidate <= best);
+  return !is_nan(best) && !(minimum ? best <= candidate : candidate <= best);
 }
 
 }  // namespace spgrad::detail::math

@@ -9,7 +9,7 @@ void run_epilogue(const Backend& backend, const Matrices& y, const Epilogue& epi
   const View out = as_view(y);
   const View bias{const_cast<std::byte*>(epilogue.bias), out.dtype, out.shape, {0, 1, 0}};
   if (bias.data != nullptr) backend.elementwise({Op::add}, out, out, bias);
-  if (epilogue.relu) backend.elementwise({Op::relu}, out, out, out);
+  if (epilogue.activation) backend.elementwise({*epilogue.activation}, out, out, out);
 }
 
 void FrozenOperator::apply(const Matrices& out, const Matrices& x, const Epilogue& epilogue) const {

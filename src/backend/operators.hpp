@@ -3,6 +3,8 @@
 // better.
 #pragma once
 
+#include <optional>
+
 #include "src/backend/vector_ops.hpp"
 
 namespace spgrad::detail {
@@ -18,12 +20,12 @@ struct MatrixView {
   }
 };
 
-// What follows a product: y = relu(y + bias), or a part of that.
+// What follows a product: y = activation(y + bias), or a part of that.
 struct Epilogue {
   const std::byte* bias = nullptr;  // one for each row, contiguous, and of no half type
-  bool relu = false;
+  std::optional<Op> activation{};
 
-  explicit operator bool() const { return bias != nullptr || relu; }
+  explicit operator bool() const { return bias != nullptr || activation; }
 };
 
 // The epilogue as passes of its own.

@@ -1,5 +1,5 @@
-// Kernels as the work for one element or one line of the output: the plain algorithms, which are
-// the reference's loop bodies and CUDA's threads. C++17, for nvcc.
+// Sparse kernels as the work for one element of the output: the plain algorithms, which are the
+// reference's loop bodies and CUDA's threads. C++17, for nvcc.
 #pragma once
 
 #include "src/backend/math.hpp"
@@ -31,34 +31,6 @@ SPGRAD_HOST_DEVICE std::int64_t find_entry(const Csr& pattern, std::int64_t row,
   const std::int64_t end = pattern.offsets[row + 1];
   const std::int64_t entry = bisect(pattern.columns, pattern.offsets[row], end, col);
   return entry < end && pattern.columns[entry] == col ? entry : -1;
-}
-
-template <class T>
-SPGRAD_HOST_DEVICE Math<T> largest(const T* x, std::int64_t length) {
-  Math<T> top = -INFINITY;
-  for (std::int64_t j = 0; j < length; ++j) top = widen(x[j]) > top ? widen(x[j]) : top;
-  return top;
-}
-
-template <class T>
-SPGRAD_HOST_DEVICE void softmax_line(T* out, const T* x, std::int64_t length, bool logarithm) {
-  const Math<T> top = largest(x, length);
-  double total = 0;
-  for (std::int64_t j = 0; j < length; ++j) total += std::exp(widen(x[j]) - top);
-  const auto scale = static_cast<Math<T>>(logarithm ? std::log(total) : total);
-  for (std::int64_t j = 0; j < length; ++j) {
-    const Math<T> shifted = widen(x[j]) - top;
-    out[j] = narrow<T>(logarithm ? shifted - scale : std::exp(shifted) / scale);
-  }
-}
-
-template <class T>
-SPGRAD_HOST_DEVICE Int64 argmax_line(const Lines& x, std::int64_t o, std::int64_t i) {
-  std::int64_t best = 0;
-  for (std::int64_t j = 1; j < x.length; ++j) {
-    if (math::beats(widen(x.at<T>(o, j, i)), widen(x.at<T>(o, best, i)), false)) best = j;
-  }
-  return {best};
 }
 
 // One element of Backend::spmm_extreme.

@@ -93,6 +93,9 @@ constexpr bool is_ordered(DType dtype) { return !is_complex(dtype); }
 constexpr bool is_floating(DType dtype) { return !is_integer(dtype); }
 constexpr bool is_real_floating(DType dtype) { return is_ordered(dtype) && is_floating(dtype); }
 constexpr bool is_full_width(DType dtype) { return !is_half(dtype); }
+constexpr bool is_float_or_double(DType dtype) {
+  return is_real_floating(dtype) && !is_half(dtype);
+}
 
 template <class T>
 constexpr DType dtype_of_element() {

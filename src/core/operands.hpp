@@ -73,6 +73,22 @@ struct Extremes {
   bool minimum;
 };
 
+// The output of topk, best first: its values, and the int64 place of each in its line. NaN beats
+// every number, and of equal elements the first wins.
+struct Ranking {
+  Lines values, places;
+  bool smallest;
+};
+
+// The output of a layer normalisation, and its constants. Any pointer may be null.
+struct LayerNorm {
+  Lines values;
+  std::byte* inverse_deviations;  // one for each line, and of no half type
+  const std::byte* weight;        // as long as a line, and of its dtype
+  const std::byte* bias;
+  double eps;
+};
+
 // The patterns of c = a @ b, and which way the terms are added up.
 template <class Csr>
 struct SparseProduct {

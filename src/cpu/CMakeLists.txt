@@ -6,9 +6,12 @@ set(kernels
   dense/elementwise.cpp
   dense/gemm.cpp
   dense/lines.cpp
+  dense/normalise.cpp
   dense/rowwise.cpp
   dense/scatter_add.cpp
+  dense/topk.cpp
   simd/dispatch.cpp
+  simd/line_dispatch.cpp
   simd/sparse_dispatch.cpp
   solver/solver_dispatch.cpp
   spmm/frozen_operator.cpp

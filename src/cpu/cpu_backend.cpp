@@ -45,7 +45,9 @@ void run_in_pieces(const Matrices& out, const Matrices& a, const Matrices& b, st
 
 void CpuBackend::gemm(const Matrices& out, const Matrices& a, const Matrices& b) const {
   // It adds up tiles of 256 terms, so an addition sees a few hundred terms at most.
-  run_in_pieces(out, a, b, 64 * max_short_sum, cpu::gemm);
+  constexpr std::int64_t longest = 64 * max_short_sum;
+  if (a.cols <= longest) return cpu::gemm(out, a, b);
+  run_in_pieces(out, a, b, longest, cpu::gemm);
 }
 
 void CpuBackend::spmm(const Matrices& out, const CsrView& pattern, const Matrices& values,

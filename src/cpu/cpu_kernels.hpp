@@ -12,8 +12,9 @@ void copy(const View& out, const View& x);
 void elementwise(const Formula& formula, const View& out, const View& x, const View& y);
 // It rounds after each addition.
 void plain_scatter(const Lines& out, const Lines& x, const IndexMap& map, bool accumulate);
+void sparse_softmax(const Lines& out, const Lines& x, const CsrView& rows, bool logarithm);
 
-// Of these only spmm takes half types, and its values may then be float32 already.
+// Of these only gemm and spmm take half types. The values of spmm may then be float32 already.
 void gemm(const Matrices& out, const Matrices& a, const Matrices& b);
 void spmm(const Matrices& out, const CsrView& pattern, const Matrices& values, const Matrices& x,
           const Epilogue& epilogue = {});
@@ -33,7 +34,9 @@ class CpuBackend final : public HostBackend {
   void scatter(const Lines&, const Lines&, const IndexMap&, bool) const override;
   void dropout(const Lines&, const Lines&, const Dropout&) const override;
   void softmax(const Lines&, const Lines&, const CsrView*, bool) const override;
-  void argmax(const Lines&, const Lines&) const override;
+  void layer_norm(const LayerNorm&, const Lines&) const override;
+  void norm(const Lines&, const Lines&) const override;
+  void topk(const Ranking&, const Lines&) const override;
   void gemm(const Matrices&, const Matrices&, const Matrices&) const override;
   void spmm(const Matrices&, const CsrView&, const Matrices&, const Matrices&) const override;
   void sddmm(const Matrices&, const CsrView&, const Matrices&, const Matrices&) const override;

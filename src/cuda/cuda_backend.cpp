@@ -20,17 +20,17 @@ const cuda::DeviceCsr& csr_on(const Context& context, const CsrView& pattern) {
 
 // Each round shortens the lines, with a thread for every few elements, until one thread can finish
 // a line. The shapes alone decide the order, so the result repeats.
-void sum_in_rounds(const Context& context, const Lines& out, const Lines& x, double divisor) {
+template <class Round>
+void reduce_in_rounds(const Context& context, const Lines& out, const Lines& x,
+                      const Round& round) {
   constexpr std::int64_t elements_per_thread = 64;
-  if (x.length <= elements_per_thread) return cuda::kernels::sum(context.stream(), out, x, divisor);
-  const DType totals = is_integer(x.dtype)   ? x.dtype
-                       : is_complex(x.dtype) ? DType::complex128
-                                             : DType::float64;
+  if (x.length <= elements_per_thread) return round(out, x, true);
+  const DType totals = total_dtype(x.dtype);
   const std::int64_t length = ceil_div(x.length, elements_per_thread);
   const cuda::Buffer memory(context, x.outer * length * x.inner, element_size(totals));
   const Lines partial{memory.data(), totals, x.outer, length, x.inner};
-  cuda::kernels::sum(context.stream(), partial, x, 1);
-  sum_in_rounds(context, out, partial, divisor);
+  round(partial, x, false);
+  reduce_in_rounds(context, out, partial, round);
 }
 
 class CudaBackend final : public Backend {
@@ -54,7 +54,10 @@ class CudaBackend final : public Backend {
   }
 
   void sum(const Lines& out, const Lines& x, double divisor) const override {
-    sum_in_rounds(Context(device_), out, x, divisor);
+    const Context context(device_);
+    reduce_in_rounds(context, out, x, [&](const Lines& to, const Lines& from, bool is_last) {
+      cuda::kernels::sum(context.stream(), to, from, is_last ? divisor : 1);
+    });
   }
 
   void gather(const Lines& out, const Matrices& x, const IndexMap& map) const override {
@@ -83,8 +86,19 @@ class CudaBackend final : public Backend {
                            rows != nullptr ? &csr_on(context, *rows) : nullptr, logarithm);
   }
 
-  void argmax(const Lines& out, const Lines& x) const override {
-    cuda::kernels::argmax(Context(device_).stream(), out, x);
+  void layer_norm(const LayerNorm& out, const Lines& x) const override {
+    cuda::kernels::layer_norm(Context(device_).stream(), out, x);
+  }
+
+  void norm(const Lines& out, const Lines& x) const override {
+    const Context context(device_);
+    reduce_in_rounds(context, out, x, [&](const Lines& to, const Lines& from, bool /*is_last*/) {
+      cuda::kernels::norm(context.stream(), to, from);
+    });
+  }
+
+  void topk(const Ranking& out, const Lines& x) const override {
+    cuda::kernels::topk(Context(device_).stream(), out, x);
   }
 
   void gemm(const Matrices& out, const Matrices& a, const Matrices& b) const override {

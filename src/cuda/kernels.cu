@@ -1,6 +1,7 @@
 // Kernels that memory bandwidth limits pick their formula or second dtype on the device: the branch
 // is uniform, and the binary has a few dozen kernels instead of hundreds.
 #include "src/backend/per_element.hpp"
+#include "src/backend/per_line.hpp"
 #include "src/cuda/kernels.hpp"
 #include "src/cuda/launch.cuh"
 
@@ -138,12 +139,36 @@ struct Softmax {
 };
 
 template <class T>
-struct Argmax {
+struct Normalise {
+  LayerNorm out;
+  Lines x;
+
+  SPGRAD_HOST_DEVICE void operator()(std::int64_t o) const { layer_norm_line<T>(out, x, o); }
+};
+
+template <class T>
+struct Norm {
   Lines out, x;
 
-  SPGRAD_HOST_DEVICE void operator()(std::int64_t line) const {
-    reinterpret_cast<Int64*>(out.data)[line] = argmax_line<T>(x, line / x.inner, line % x.inner);
+  SPGRAD_HOST_DEVICE void operator()(std::int64_t index) const {
+    const std::int64_t part_length = (x.length + out.length - 1) / out.length;
+    const std::int64_t first = index % out.length * part_length;
+    const std::int64_t length = x.length - first < part_length ? x.length - first : part_length;
+    const double norm = norm_line(&x.at<T>(index / out.length, first, 0), length);
+    if (out.dtype == DType::float64) {
+      reinterpret_cast<double*>(out.data)[index] = norm;
+    } else {
+      reinterpret_cast<float*>(out.data)[index] = static_cast<float>(norm);
+    }
   }
+};
+
+template <class T>
+struct Topk {
+  Ranking out;
+  Lines x;
+
+  SPGRAD_HOST_DEVICE void operator()(std::int64_t o) const { topk_line<T>(out, x, o); }
 };
 
 template <class T>
@@ -288,8 +313,16 @@ void softmax(cudaStream_t stream, const Lines& out, const Lines& x, const Device
                                        offsets, logarithm);
 }
 
-void argmax(cudaStream_t stream, const Lines& out, const Lines& x) {
-  launch_as<Argmax, is_ordered>(x.dtype, stream, size_of(out), out, x);
+void layer_norm(cudaStream_t stream, const LayerNorm& out, const Lines& x) {
+  launch_as<Normalise, is_real_floating>(x.dtype, stream, x.outer, out, x);
+}
+
+void norm(cudaStream_t stream, const Lines& out, const Lines& x) {
+  launch_as<Norm, is_float_or_double>(x.dtype, stream, size_of(out), out, x);
+}
+
+void topk(cudaStream_t stream, const Ranking& out, const Lines& x) {
+  launch_as<Topk, is_ordered>(x.dtype, stream, x.outer, out, x);
 }
 
 void spmm_extreme(cudaStream_t stream, const Extremes& out, const DeviceCsr& pattern,

@@ -50,6 +50,8 @@ void elementwise(cudaStream_t stream, const Loop& loop, const Formula& formula, 
 // out[o, p, i] = (the sum of x[o, j, i] over j = p, p + out.length, ...) / divisor. Either may
 // be in the wider dtype of the other's totals.
 void sum(cudaStream_t stream, const Lines& out, const Lines& x, double divisor);
+// The norms of `out.length` consecutive parts of each line. Either may be float64.
+void norm(cudaStream_t stream, const Lines& out, const Lines& x);
 void gather(cudaStream_t stream, const Lines& out, const Matrices& x, DeviceIndices map);
 // For a map without repeats.
 void scatter(cudaStream_t stream, const Lines& out, const Lines& x, DeviceIndices map,
@@ -58,11 +60,12 @@ void scatter(cudaStream_t stream, const Lines& out, const Lines& x, DeviceIndice
 void scatter_segments(cudaStream_t stream, const Lines& out, const Lines& x,
                       const DeviceSegments& segments);
 
-// As Backend's. For the last four a thread has a whole line, or a whole element of the output.
+// As Backend's. After dropout, a thread has a whole line, or a whole element of the output.
 void dropout(cudaStream_t stream, const Lines& out, const Lines& x, const Dropout& dropout);
 void softmax(cudaStream_t stream, const Lines& out, const Lines& x, const DeviceCsr* rows,
              bool logarithm);
-void argmax(cudaStream_t stream, const Lines& out, const Lines& x);
+void layer_norm(cudaStream_t stream, const LayerNorm& out, const Lines& x);
+void topk(cudaStream_t stream, const Ranking& out, const Lines& x);
 void spmm_extreme(cudaStream_t stream, const Extremes& out, const DeviceCsr& pattern,
                   const Matrices& values, const Matrices& x);
 void spgemm(cudaStream_t stream, const Matrices& out, const SparseProduct<DeviceCsr>& product,

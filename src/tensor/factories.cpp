@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <spgrad/factories.hpp>
@@ -14,22 +15,45 @@ using namespace detail;
 
 namespace {
 
-// Each element is sample(two uniform numbers); a real dtype keeps the real part. It is drawn on the
-// host, whose logarithm and sine a device would not match bit for bit.
-Tensor draw(const Shape& shape, std::uint64_t seed, Options options,
-            FunctionRef<Complex128(double, double)> sample) {
-  check_not_integer(options.dtype);
+// Element i is element(i); a real dtype keeps the real part. They are computed on the host, whose
+// logarithm and sine a device would not match bit for bit.
+Tensor generate(const Shape& shape, Options options, double cost_per_element,
+                FunctionRef<Complex128(std::int64_t)> element) {
   if (options.device == Device::meta()) return raw::allocate(shape, options);
   const Tensor host = raw::allocate(shape, {options.dtype});
-  const RandomStream stream(seed);
-  visit_dtype_where<is_floating>(options.dtype, [&]<class T>(T) {
+  visit_dtype(options.dtype, [&]<class T>(T) {
     T* out = reinterpret_cast<T*>(view_of(host).data);
-    parallel_for(host.numel(), 50, [&](std::int64_t begin, std::int64_t end) {
-      for (std::int64_t i = begin; i < end; ++i)
-        out[i] = convert<T>(sample(stream.uniform(2 * i), stream.uniform(2 * i + 1)));
+    parallel_for(host.numel(), cost_per_element, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t i = begin; i < end; ++i) out[i] = convert<T>(element(i));
     });
   });
   return raw::on_device(host, options.device);
+}
+
+// Each element is sample(two uniform numbers).
+template <class Sample>
+Tensor draw(const Shape& shape, std::uint64_t seed, Options options, const Sample& sample) {
+  check_not_integer(options.dtype);
+  const RandomStream stream(seed);
+  return generate(shape, options, 50, [&](std::int64_t i) {
+    return sample(stream.uniform(2 * i), stream.uniform(2 * i + 1));
+  });
+}
+
+// The binary digits that a dtype's numbers have.
+int precision_of(DType dtype) {
+  switch (real_dtype(dtype)) {
+    case DType::bfloat16:
+      return 8;
+    case DType::float16:
+      return 11;
+    case DType::float32:
+      return 24;
+    case DType::int32:
+      return 31;
+    default:
+      return 53;  // for int64, those of the doubles that it is made from
+  }
 }
 
 }  // namespace
@@ -67,6 +91,46 @@ Tensor ones(const Shape& shape, Options options) {
   return full(shape, 1, options);
 }
 
+Tensor zeros_like(const Tensor& x) {
+  const OpScope scope("zeros_like");
+  return zeros(x.shape(), options_of(x));
+}
+
+Tensor ones_like(const Tensor& x) {
+  const OpScope scope("ones_like");
+  return ones(x.shape(), options_of(x));
+}
+
+Tensor arange(std::int64_t end, Options options) {
+  const OpScope scope("arange");
+  check_shape({end});
+  const std::int64_t highest =
+      (std::int64_t{1} << precision_of(options.dtype)) - (is_integer(options.dtype) ? 1 : 0);
+  if (end - 1 > highest) {
+    fail<DTypeError>("{} can't hold every whole number below {}; use a wider dtype", options.dtype,
+                     end);
+  }
+  return generate({end}, options, 4, [](std::int64_t i) {
+    return Complex128{static_cast<double>(i), 0};
+  });
+}
+
+Tensor linspace(double first, double last, std::int64_t count, Options options) {
+  const OpScope scope("linspace");
+  check_not_integer(options.dtype);
+  if (!std::isfinite(first) || !std::isfinite(last))
+    fail<Error>("the ends are {} and {}; give finite ones", first, last);
+  const auto steps = static_cast<double>(std::max<std::int64_t>(count, 2) - 1);
+  const double span = last - first;
+  const double step = std::isfinite(span) ? span / steps : last / steps - first / steps;
+  // Each half counts from its own end, so that both are exact and the points are symmetric.
+  return generate({count}, options, 4, [&](std::int64_t i) {
+    const bool from_first = 2 * i < count;
+    const auto distance = static_cast<double>(from_first ? i : i + 1 - count);
+    return Complex128{(from_first ? first : last) + math::weighted(distance, step), 0};
+  });
+}
+
 Tensor eye(std::int64_t n, Options options) {
   const OpScope scope("eye");
   Tensor out = zeros({n, n}, options);
@@ -79,11 +143,7 @@ Tensor eye(std::int64_t n, Options options) {
 Tensor rand(const Shape& shape, std::uint64_t seed, Options options) {
   const OpScope scope("rand");
   // Whole steps of the dtype's precision, so that rounding can't reach 1.
-  const DType real = real_dtype(options.dtype);
-  const double steps = real == DType::float64   ? 0x1p53
-                       : real == DType::float32 ? 0x1p24
-                       : real == DType::float16 ? 0x1p11
-                                                : 0x1p8;
+  const double steps = std::ldexp(1.0, precision_of(options.dtype));
   return draw(shape, seed, options, [&](double u, double v) {
     return Complex128{std::floor(u * steps) / steps, std::floor(v * steps) / steps};
   });

@@ -155,6 +155,14 @@ BOOST_AUTO_TEST_SUITE(functions)
 BOOST_AUTO_TEST_CASE(real_functions_are_accurate_over_their_whole_range) {
   check_reals({"exp", spgrad::exp, [](Wide x) { return std::exp(x); }});
   check_reals({"log", spgrad::log, [](Wide x) { return std::log(x); }});
+  check_reals({"log1p", spgrad::log1p, [](Wide x) { return std::log1p(x); }});
+  check_reals({"sin", spgrad::sin, [](Wide x) { return std::sin(x); }});
+  check_reals({"cos", spgrad::cos, [](Wide x) { return std::cos(x); }});
+  check_reals(
+      {"softplus", softplus, [](Wide x) { return x > 1000 ? x : std::log1p(std::exp(x)); }});
+  // Where the sigmoid is subnormal, x magnifies its rounding.
+  check_reals({"silu", silu, [](Wide x) { return x < -1e4 ? -0.0L : x / (1 + std::exp(-x)); },
+               [](Wide x) { return x < -80 && x > -800 ? -x : 1; }});
   check_reals({"sqrt", spgrad::sqrt, [](Wide x) { return std::sqrt(x); }});
   check_reals({"tanh", spgrad::tanh, [](Wide x) { return std::tanh(x); }});
   check_reals({"abs", spgrad::abs, [](Wide x) { return std::abs(x); }});
@@ -172,6 +180,12 @@ BOOST_AUTO_TEST_CASE(real_functions_are_accurate_over_their_whole_range) {
 BOOST_AUTO_TEST_CASE(complex_functions_take_the_principal_branch) {
   check_complexes("exp", spgrad::exp, [](WideComplex x) { return std::exp(x); });
   check_complexes("log", spgrad::log, [](WideComplex x) { return std::log(x); });
+  check_complexes("sin", spgrad::sin, [](WideComplex x) { return std::sin(x); });
+  check_complexes("cos", spgrad::cos, [](WideComplex x) { return std::cos(x); });
+  check_complexes("log1p", spgrad::log1p, [](WideComplex x) {
+    return std::abs(x) < 1e-3 ? x * (1.0L - x * (0.5L - x * (1 / 3.0L - x * (0.25L - x / 5.0L))))
+                              : std::log(WideComplex(1 + x.real(), x.imag()));
+  });
   check_complexes("sqrt", spgrad::sqrt, [](WideComplex x) { return std::sqrt(x); });
   check_complexes("tanh", spgrad::tanh, [](WideComplex x) { return std::tanh(x); });
   check_complexes("abs", spgrad::abs, [](WideComplex x) { return std::abs(x); });
@@ -198,6 +212,12 @@ BOOST_AUTO_TEST_CASE(gradients_are_finite_at_kinks_and_far_out) {
   expect_values(slopes(spgrad::tanh, {-1e4, 0, 1e4}), {0, 1, 0});
   expect_values(slopes(sigmoid, {-1e4, 0, 1e4}), {0, 0.25, 0});
   expect_values(slopes(gelu, {-1e200, 0, 1e200}), {0, 0.5, 1});
+  expect_values(slopes(silu, {-inf, -1e4, 0, 1e4, inf}), {0, 0, 0.5, 1, 1});
+  expect_values(slopes(softplus, {-inf, 0, inf}), {0, 0.5, 1});
+  const auto slope_of_silu = [](const Tensor& x) {
+    return grad(sum(silu(x)), {x}, {.create_graph = true})[0];
+  };
+  expect_values(slopes(slope_of_silu, {-inf, 0, inf}), {0, 0.5, 0});
   const Tensor origin = zeros({1}, {DType::complex128, test_device()}).requires_grad_();
   expect_values(grad(abs(origin), {origin})[0], {0});
 }
@@ -347,6 +367,27 @@ BOOST_AUTO_TEST_CASE(rand_is_uniform_and_below_1_in_every_dtype) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(ranges_are_exact_at_both_ends) {
+  expect_equal(arange(3, {DType::int64, test_device()}), integers({0, 1, 2}));
+  expect_tensor(arange(0), {0}, {});
+  expect_values(max(arange(257, {DType::bfloat16})), {256});
+  expect_equal(linspace(1, -1, 5, float64()), reals({1, 0.5, 0, -0.5, -1}));
+  expect_values(linspace(0.1, 0.7, 50, float64()).slice(0, 0, 50, 49), {0.1, 0.7});
+  expect_values(linspace(-1e308, 1e308, 2, float64()), {-1e308, 1e308});
+  expect_values(linspace(-1e308, 1e308, 3, float64()), {-1e308, 0, 1e308});
+  expect_tensor(linspace(2, 3, 1), {1}, {2});
+  expect_tensor(linspace(2, 3, 0), {0}, {});
+  BOOST_TEST(linspace(0, 1, 9, {.device = Device::meta()}).numel() == 9);
+}
+
+BOOST_AUTO_TEST_CASE(stack_adds_a_dimension) {
+  const Tensors pairs{reals({1, 2}), reals({3, 4}), reals({5, 6})};
+  expect_tensor(stack(pairs), {3, 2}, {1, 2, 3, 4, 5, 6});
+  expect_tensor(stack(pairs, -1), {2, 3}, {1, 3, 5, 2, 4, 6});
+  expect_equal(zeros_like(integers({4, 5})), integers({0, 0}));
+  expect_equal(ones_like(pairs[0]), reals({1, 1}));
+}
+
 // ---- Errors. The op table covers dtypes and devices.
 
 BOOST_AUTO_TEST_CASE(errors_are_typed_and_name_the_op) {
@@ -365,6 +406,14 @@ BOOST_AUTO_TEST_CASE(errors_are_typed_and_name_the_op) {
   EXPECT_ERROR(IndexError, "cat", cat({x, x}, 2));
   EXPECT_ERROR(IndexError, "index_select", index_select(x, 0, {2}));
   EXPECT_ERROR(IndexError, "index_select", index_select(x, 1, {-4}));
+  EXPECT_ERROR(ShapeError, "stack", stack({}));
+  EXPECT_ERROR(ShapeError, "stack", stack({x, x.slice(0, 0, 1)}));
+  EXPECT_ERROR(IndexError, "stack", stack({x, x}, 3));
+  EXPECT_ERROR(ShapeError, "arange", arange(-1));
+  EXPECT_ERROR(DTypeError, "arange", arange(258, {DType::bfloat16}));
+  EXPECT_ERROR(ShapeError, "linspace", linspace(0, 1, -1));
+  EXPECT_ERROR(DTypeError, "linspace", linspace(0, 1, 2, {DType::int64}));
+  EXPECT_ERROR(Error, "linspace", linspace(0, inf, 2));
   EXPECT_ERROR(ShapeError, "rand", rand({-1}, 1));
 }
 

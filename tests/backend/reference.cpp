@@ -4,6 +4,7 @@
 
 #include "src/backend/host_backend.hpp"
 #include "src/backend/per_element.hpp"
+#include "src/backend/per_line.hpp"
 #include "src/core/strides.hpp"
 
 namespace spgrad::detail {
@@ -113,11 +114,23 @@ class ReferenceBackend final : public HostBackend {
         });
   }
 
-  void argmax(const Lines& out, const Lines& x) const override {
-    for_each_pair<is_ordered>(x.dtype, x.outer, x.inner,
-                              [&]<class T>(T, std::int64_t o, std::int64_t i) {
-                                out.at<Int64>(o, 0, i) = argmax_line<T>(x, o, i);
-                              });
+  void layer_norm(const LayerNorm& out, const Lines& x) const override {
+    visit_dtype_where<is_real_floating>(x.dtype, [&]<class T>(T) {
+      for (std::int64_t o = 0; o < x.outer; ++o) layer_norm_line<T>(out, x, o);
+    });
+  }
+
+  void norm(const Lines& out, const Lines& x) const override {
+    visit_dtype_where<is_float_or_double>(x.dtype, [&]<class T>(T) {
+      for (std::int64_t o = 0; o < x.outer; ++o)
+        out.at<T>(o, 0, 0) = convert<T>(norm_line(&x.at<T>(o, 0, 0), x.length));
+    });
+  }
+
+  void topk(const Ranking& out, const Lines& x) const override {
+    visit_dtype_where<is_ordered>(x.dtype, [&]<class T>(T) {
+      for (std::int64_t o = 0; o < x.outer; ++o) topk_line<T>(out, x, o);
+    });
   }
 
   void gemm(const Matrices& out, const Matrices& a, const Matrices& b) const override {

@@ -9,6 +9,7 @@ add_executable(spgrad_kernel_tests
   ../sparse/transposition_test.cpp
   against_reference_test.cpp
   backward_test.cpp
+  dense_kernels_test.cpp
   formats_test.cpp
   multifrontal_test.cpp
   strategies_test.cpp)

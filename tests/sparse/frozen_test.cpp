@@ -66,6 +66,17 @@ void expect_linear(const S& a, const FrozenMatrix& frozen, const Tensor& x, cons
       linear_out(out, x, frozen, bias, activation);
       expect_equal(out, expected);
     }
+    if (is_complex(x.dtype()) || is_integer(x.dtype())) return;
+    // A half type is rounded only once, after the activation.
+    const DType wide = x.dtype() == DType::float64 ? x.dtype() : DType::float32;
+    const Tensor sums = linear(x.to(wide), a.to(wide), bias ? Bias(bias->to(wide)) : Bias());
+    for (const Activation activation : {Activation::gelu, Activation::silu}) {
+      expected = (activation == Activation::gelu ? gelu(sums) : silu(sums)).to(x.dtype());
+      expect_equal(linear(x, frozen, bias, activation), expected);
+      const Tensor out = stale_like(expected);
+      linear_out(out, x, frozen, bias, activation);
+      expect_equal(out, expected);
+    }
   });
 }
 

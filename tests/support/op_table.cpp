@@ -19,6 +19,8 @@ Tensors grid() { return {tensor<std::int64_t>({2, 0}, {2, 1}), tensor<std::int64
 // Within the domain of log, sqrt and pow. Complex inputs are well clear of the branch cut already.
 Tensor positive(const Tensor& x) { return is_complex(x.dtype()) ? x : abs(x); }
 
+Tensor mask_on(const Tensor& x) { return tensor<std::int32_t>({2, 0, -1}).to(x.device()); }
+
 // One row a line.
 // clang-format off
 
@@ -36,6 +38,10 @@ Rows views_and_copies() {
     {"unsqueeze", all, {{2, 3}}, RUN(x[0].unsqueeze(-2)), view},
     {"detach", all, {{2, 3}}, RUN(x[0].detach()), detached_view},
     {"clone", all, {{2, 3}}, RUN(x[0].clone())},
+    {"zeros_like", all, {{2, 3}}, RUN(zeros_like(x[0])), new_constant},
+    {"ones_like", all, {{2, 3}}, RUN(ones_like(x[0])), new_constant},
+    {"arange", all, {{5}}, RUN(arange(x[0].numel(), {x[0].dtype(), x[0].device()})), new_constant},
+    {"linspace", no_integers, {{5}}, RUN(linspace(-1, 2, x[0].numel(), {x[0].dtype(), x[0].device()})), new_constant},
     {"contiguous", all, {{2, 3}}, RUN(x[0].transpose().contiguous())},
     {"to its own device", all, {{2, 3}}, RUN(x[0].transpose().to(x[0].device())), view},
     {"to float64", no_complex, {{2, 3}}, RUN(x[0].to(DType::float64)), new_memory, always<DType::float64>},
@@ -78,6 +84,9 @@ Rows functions() {
   return {
     {"exp", no_integers, {{2, 3}}, RUN(exp(x[0]))},
     {"log", no_integers, {{2, 3}}, RUN(log(positive(x[0])))},
+    {"log1p", no_integers, {{2, 3}}, RUN(log1p(positive(x[0])))},
+    {"sin", no_integers, {{2, 3}}, RUN(sin(x[0]))},
+    {"cos", no_integers, {{2, 3}}, RUN(cos(x[0]))},
     {"sqrt", no_integers, {{2, 3}}, RUN(sqrt(positive(x[0])))},
     {"pow to 0", no_integers, {{2, 3}}, RUN(pow(x[0], 0))},
     {"pow to 1", no_integers, {{2, 3}}, RUN(pow(x[0], 1))},
@@ -93,6 +102,13 @@ Rows functions() {
     {"dropout of every element", no_integers, {{2, 3}}, RUN(dropout(x[0], 1, 1))},
     {"leaky_relu", real_floats, {{3, 4}}, RUN(leaky_relu(x[0], 0.2))},
     {"gelu", real_floats, {{3, 4}}, RUN(gelu(x[0]))},
+    {"silu", real_floats, {{3, 4}}, RUN(silu(x[0]))},
+    {"softplus", real_floats, {{3, 4}}, RUN(softplus(x[0]))},
+    {"layer_norm", real_floats, {{2, 2, 5}, {5}, {5}}, RUN(layer_norm(x[0], x[1], x[2]))},
+    {"layer_norm alone", real_floats, {{5}}, RUN(layer_norm(x[0], {}, {}, 0.5))},
+    {"layer_norm with only a bias", real_floats, {{2, 5}, {5}}, RUN(layer_norm(x[0], {}, x[1]))},
+    {"layer_norm of nothing", real_floats, {{2, 0}, {0}}, RUN(layer_norm(x[0], x[1]))},
+    {"binary_cross_entropy_with_logits", real_floats, {{2, 3}, {2, 3}}, RUN(binary_cross_entropy_with_logits(x[0], x[1]))},
     {"softmax", real_floats, {{2, 3}}, RUN(softmax(x[0]))},
     {"softmax along an inner dimension", real_floats, {{2, 3, 2}}, RUN(softmax(x[0], 1))},
     {"softmax of nothing", real_floats, {{2, 0}}, RUN(softmax(x[0]))},
@@ -101,8 +117,36 @@ Rows functions() {
     {"cross_entropy", real_floats, {{3, 4}}, RUN(cross_entropy(x[0], tensor<std::int64_t>({3, 0, 3})))},
     {"cross_entropy of a batch", real_floats, {{2, 2, 3}}, RUN(cross_entropy(x[0], tensor<std::int32_t>({2, 0, 1, 1}, {2, 2})))},
     {"cross_entropy of one row", real_floats, {{3}}, RUN(cross_entropy(x[0], tensor<std::int64_t>({1}, {})))},
-    {"argmax", no_complex, {{3, 4}}, RUN(argmax(x[0])), new_indices, always<DType::int64>},
-    {"argmax along an inner dimension", no_complex, {{2, 3, 2}}, RUN(argmax(x[0], 1)), new_indices, always<DType::int64>},
+  };
+}
+
+Rows comparisons() {
+  return {
+    {"less", no_complex, {{2, 3}, {3}}, RUN(less(x[0], x[1])), new_constant},
+    {"less than a scalar", no_complex, {{2, 3}}, RUN(less(x[0], 1)), new_constant},
+    {"greater", no_complex, {{2, 1}, {3}}, RUN(greater(x[0], x[1])), new_constant},
+    {"greater than a scalar", no_complex, {{2, 3}}, RUN(greater(x[0], 1)), new_constant},
+    {"equal", all, {{2, 3}, {2, 3}}, RUN(equal(x[0], x[1])), new_constant},
+    {"equal to a scalar", all, {{2, 3}}, RUN(equal(x[0], 2)), new_constant},
+    {"where", all, {{2, 3}, {2, 1}}, RUN(where(mask_on(x[0]), x[0], x[1]))},
+    {"where with a scalar second", all, {{2, 1}}, RUN(where(mask_on(x[0]), x[0], 7))},
+    {"where with a scalar first", all, {{2, 3}}, RUN(where(mask_on(x[0]), 7, x[0]))},
+    {"maximum", no_complex, {{2, 3}, {2, 1}}, RUN(maximum(x[0], x[1]))},
+    {"maximum with a scalar", no_complex, {{2, 3}}, RUN(maximum(x[0], 1))},
+    {"minimum", no_complex, {{3}, {2, 3}}, RUN(minimum(x[0], x[1]))},
+    {"minimum with a scalar", no_complex, {{2, 3}}, RUN(minimum(x[0], 1))},
+    {"clamp", no_complex, {{3, 4}}, RUN(clamp(x[0], -1, 1))},
+    {"clamp on one side", no_complex, {{3, 4}}, RUN(clamp(x[0], {}, 1))},
+    {"max", no_complex, {{3, 4}}, RUN(max(x[0]))},
+    {"max along an inner dimension", no_complex, {{2, 3, 2}}, RUN(max(x[0], 1))},
+    {"min", no_complex, {{}}, RUN(min(x[0]))},
+    {"min along a kept dimension", no_complex, {{3, 4}}, RUN(min(x[0], -1, true))},
+    {"topk", no_complex, {{2, 5}}, RUN(topk(x[0], 3).values)},
+    {"topk along the first dimension", no_complex, {{3, 2, 2}}, RUN(topk(x[0], 2, 0).values)},
+    {"topk of no element", no_complex, {{2, 3}}, RUN(topk(x[0], 0).values)},
+    {"topk indices", no_complex, {{2, 5}}, RUN(topk(x[0], 3).indices), new_constant, always<DType::int64>},
+    {"argmax", no_complex, {{3, 4}}, RUN(argmax(x[0])), new_constant, always<DType::int64>},
+    {"argmax along an inner dimension", no_complex, {{2, 3, 2}}, RUN(argmax(x[0], 1)), new_constant, always<DType::int64>},
   };
 }
 
@@ -117,6 +161,11 @@ Rows reductions_and_indexing() {
     {"mean of nothing", no_integers, {{2, 0}}, RUN(mean(x[0], 1))},
     {"mean along a dimension", no_integers, {{2, 3, 2}}, RUN(mean(x[0], 1))},
     {"mean along a kept dimension", no_integers, {{2, 3}}, RUN(mean(x[0], 0, true))},
+    {"norm", no_integers, {{2, 3}}, RUN(norm(x[0])), new_memory, real_dtype},
+    {"norm along an inner dimension", no_integers, {{2, 3, 2}}, RUN(norm(x[0], 1)), new_memory, real_dtype},
+    {"norm along a kept dimension", no_integers, {{2, 3}}, RUN(norm(x[0], 0, true)), new_memory, real_dtype},
+    {"stack", all, {{2, 3}, {2, 3}}, RUN(stack(x))},
+    {"stack along a new last dimension", all, {{2}, {2}, {2}}, RUN(stack(x, -1))},
     {"cat", all, {{2, 3}, {1, 3}}, RUN(cat(x))},
     {"cat along the last dimension", all, {{2, 1}, {2, 0}, {2, 3}}, RUN(cat(x, -1))},
     {"cat of one tensor", all, {{2, 3}}, RUN(cat(x))},
@@ -153,6 +202,7 @@ Rows dense_products() {
     {"matmul of a vector and a batch", all, {{3}, {2, 3, 2}}, RUN(matmul(x[0], x[1]))},
     {"matmul of vectors", all, {{3}, {3}}, RUN(matmul(x[0], x[1]))},
     {"matmul of broadcast batches", all, {{2, 1, 2, 3}, {2, 3, 2}}, RUN(matmul(x[0], x[1]))},
+    {"dot", all, {{3}, {3}}, RUN(dot(x[0], x[1]))},
     {"addmm", all, {{4}, {2, 3}, {3, 4}}, RUN(addmm(x[0], x[1], x[2], scaled()))},
     {"addmm with complex factors", only_complex, {{2, 2}, {2, 3}, {3, 2}}, RUN(addmm(x[0], x[1], x[2], {z, -z}))},
     {"linear", all, {{2, 2, 3}, {4, 3}}, RUN(linear(x[0], x[1]))},
@@ -165,8 +215,8 @@ Rows dense_products() {
 Rows all_rows() {
   Rows table;
   for (const Rows& group :
-       {views_and_copies(), arithmetic(), functions(), reductions_and_indexing(), in_place_ops(),
-        dense_products(), sparse_rows(), solver_rows()}) {
+       {views_and_copies(), arithmetic(), functions(), comparisons(), reductions_and_indexing(),
+        in_place_ops(), dense_products(), sparse_rows(), solver_rows()}) {
     table.insert(table.end(), group.begin(), group.end());
   }
   return table;

@@ -17,7 +17,7 @@ enum class Gives {
   new_memory,
   new_if_complex,  ///< The input itself if its dtype is real.
   new_from_data,   ///< New memory whose shape depends on the elements, so not on `meta`.
-  new_indices,     ///< New integers, outside the graph.
+  new_constant,    ///< New memory, outside the graph.
   view,            ///< The first input's memory.
   detached_view,   ///< The same, outside the graph.
   in_place,        ///< The first input, overwritten.
@@ -39,7 +39,8 @@ struct Op {
   std::string name() const { return label.substr(0, label.find(' ')); }
   bool accepts(DType dtype) const;
   bool differentiable() const {
-    return gives != Gives::in_place && gives != Gives::detached_view && gives != Gives::new_indices;
+    return gives != Gives::in_place && gives != Gives::detached_view &&
+           gives != Gives::new_constant;
   }
   /// Seeded inputs: the same elements on every call and device, always in new memory.
   Tensors inputs(Options options) const;

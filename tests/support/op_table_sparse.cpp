@@ -79,6 +79,8 @@ Rows frozen_products() {
     {"linear with a bias (frozen)", all, {{2, 2, 5}, {4}}, RUN(linear(x[0], frozen(x[0]), x[1]))},
     {"linear with a bias for each row (frozen)", all, {{3, 5}, {3, 1}}, RUN(linear(x[0], frozen(x[0]), x[1]))},
     {"linear with a ReLU (frozen)", no_complex, {{3, 5}, {4}}, RUN(linear(x[0], frozen(x[0]), x[1], Activation::relu))},
+    {"linear with a GELU (frozen)", real_floats, {{3, 5}, {4}}, RUN(linear(x[0], frozen(x[0]), x[1], Activation::gelu))},
+    {"linear of a vector, with a SiLU (frozen)", real_floats, {{5}, {4}}, RUN(linear(x[0], frozen(x[0]), x[1], Activation::silu))},
     {"linear of a vector, with a ReLU (frozen)", no_complex, {{5}, {4}}, RUN(linear(x[0], frozen(x[0]), x[1], Activation::relu))},
     {"linear with batched values and a ReLU (frozen)", no_complex, {{3, 5}, {4}}, RUN(linear(x[0], frozen(x[0], {2, 6}), x[1], Activation::relu))},
     {"linear_out of a vector (frozen)", all, {{4}, {5}, {4}}, RUN(layer_into(x, Activation::none)), in_place},

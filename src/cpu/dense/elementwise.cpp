@@ -4,6 +4,7 @@
 #include "src/core/parallel.hpp"
 #include "src/core/strides.hpp"
 #include "src/cpu/cpu_kernels.hpp"
+#include "src/cpu/dense/in_math_type.hpp"
 #include "src/cpu/simd/micro_kernels.hpp"
 
 // An output is an input or is apart from it. GCC's own test would send the first to a scalar loop.
@@ -15,6 +16,10 @@
 
 namespace spgrad::detail::cpu {
 namespace {
+
+struct Extents {
+  std::int64_t rows, cols;
+};
 
 // A piece of the two innermost dimensions of a loop.
 struct Tile {
@@ -47,10 +52,10 @@ void for_each_tile(const Loop& loop, double cost_per_element, FunctionRef<void(c
 
 // Steps that are constants let the compiler vectorise.
 template <class F, class T, class Step, class StepX, class StepY>
-void apply(F function, const Tile& tile, Strided2d<T> out, Strided2d<const T> x,
+void apply(F function, Extents extents, Strided2d<T> out, Strided2d<const T> x,
            Strided2d<const T> y, Step step, StepX step_x, StepY step_y) {
-  const std::int64_t cols = tile.cols.extent;
-  for (std::int64_t r = 0; r < tile.rows.extent; ++r) {
+  const std::int64_t cols = extents.cols;
+  for (std::int64_t r = 0; r < extents.rows; ++r) {
     T* result = &out(r, 0);
     const T* left = &x(r, 0);
     const T* right = &y(r, 0);
@@ -62,7 +67,7 @@ void apply(F function, const Tile& tile, Strided2d<T> out, Strided2d<const T> x,
 }
 
 template <class F, class T>
-void apply(F function, const Tile& tile, Strided2d<T> out, Strided2d<const T> x,
+void apply(F function, Extents extents, Strided2d<T> out, Strided2d<const T> x,
            Strided2d<const T> y) {
   if constexpr (std::is_floating_point_v<T>) {
     constexpr std::integral_constant<std::int64_t, 0> zero;
@@ -70,13 +75,13 @@ void apply(F function, const Tile& tile, Strided2d<T> out, Strided2d<const T> x,
     const auto steps_are = [&](std::int64_t step_x, std::int64_t step_y) {
       return out.col_stride == 1 && x.col_stride == step_x && y.col_stride == step_y;
     };
-    if (steps_are(1, 1)) return apply(function, tile, out, x, y, one, one, one);
+    if (steps_are(1, 1)) return apply(function, extents, out, x, y, one, one, one);
     if constexpr (F::reads_y) {
-      if (steps_are(1, 0)) return apply(function, tile, out, x, y, one, one, zero);
-      if (steps_are(0, 1)) return apply(function, tile, out, x, y, one, zero, one);
+      if (steps_are(1, 0)) return apply(function, extents, out, x, y, one, one, zero);
+      if (steps_are(0, 1)) return apply(function, extents, out, x, y, one, zero, one);
     }
   }
-  apply(function, tile, out, x, y, out.col_stride, x.col_stride, y.col_stride);
+  apply(function, extents, out, x, y, out.col_stride, x.col_stride, y.col_stride);
 }
 
 template <class To, class From>
@@ -91,12 +96,56 @@ void apply_vectorised(VectorFunction<T> function, const View& out, const View& x
   if (!in_order) copy(out, x);
   T* target = reinterpret_cast<T*>(out.data);
   const T* source = in_order ? reinterpret_cast<const T*>(x.data) : target;
-  parallel_for(element_count(out.shape), 3, [&](std::int64_t begin, std::int64_t end) {
+  parallel_for(element_count(out.shape), 1, [&](std::int64_t begin, std::int64_t end) {
     function(target + begin, source + begin, end - begin);
   });
 }
 
 double cost_of(DType dtype) { return is_half(dtype) || is_complex(dtype) ? 4 : 0.5; }
+
+template <class T>
+void apply_formula(const Formula& formula, Extents extents, Strided2d<T> out, Strided2d<const T> x,
+                   Strided2d<const T> y) {
+  visit_formula<T>(formula, [&](auto function) { apply(function, extents, out, x, y); });
+}
+
+// Half types go through float32 in blocks that stay in L1.
+constexpr std::int64_t block_size = 2048;
+
+// What an operand repeats is converted once.
+template <class Half>
+Strided2d<const float> widen_block(float* block, Strided2d<const Half> x, Extents extents) {
+  const std::int64_t rows = x.row_stride == 0 ? 1 : extents.rows;
+  const std::int64_t cols = x.col_stride == 0 ? 1 : extents.cols;
+  transfer<float, Half>({block, cols, 1}, {x.data, x.row_stride, cols == 1 ? 1 : x.col_stride},
+                        rows, cols);
+  return {block, x.row_stride == 0 ? 0 : cols, x.col_stride == 0 ? 0 : 1};
+}
+
+template <class Half>
+void apply_in_blocks(const Formula& formula, Extents extents, Strided2d<Half> out,
+                     Strided2d<const Half> x, Strided2d<const Half> y) {
+  alignas(cache_line) float blocks[3][block_size];
+  const VectorFunction<float> vectorised = micro_kernels<float>().function(formula.op);
+  const std::int64_t width = std::min(extents.cols, block_size);
+  const std::int64_t height = block_size / width;
+  for (std::int64_t r = 0; r < extents.rows; r += height) {
+    for (std::int64_t c = 0; c < extents.cols; c += width) {
+      const Extents block{std::min(height, extents.rows - r), std::min(width, extents.cols - c)};
+      const Strided2d<float> result{blocks[0], block.cols, 1};
+      if (vectorised != nullptr) {
+        transfer(result, x.from(r, c), block.rows, block.cols);
+        vectorised(result.data, result.data, block.rows * block.cols);
+      } else {
+        const auto left = widen_block(blocks[1], x.from(r, c), block);
+        const auto right =
+            is_binary(formula.op) ? widen_block(blocks[2], y.from(r, c), block) : left;
+        apply_formula(formula, block, result, left, right);
+      }
+      transfer<Half, float>(out.from(r, c), {result.data, block.cols, 1}, block.rows, block.cols);
+    }
+  }
+}
 
 }  // namespace
 
@@ -113,25 +162,41 @@ void copy(const View& out, const View& x) {
 }
 
 void elementwise(const Formula& formula, const View& out, const View& x, const View& y) {
-  const Loop loop = make_loop(out, x, y, 2);
   visit_dtype(out.dtype, [&]<class T>(T) {
-    const VectorFunction<T> vectorised = micro_kernels<T>().function(formula.op);
-    if (vectorised != nullptr && is_contiguous(out)) return apply_vectorised(vectorised, out, x);
-    visit_formula<T>(formula, [&](auto function) {
-      for_each_tile(loop, is_transcendental(formula.op) ? 40 : cost_of(out.dtype),
-                    [&](const Tile& tile) {
-                      apply(function, tile, tile.of<T>(out, 0), tile.of<const T>(x, 1),
-                            tile.of<const T>(y, 2));
-                    });
+    const VectorFunction<Math<T>> vectorised = micro_kernels<Math<T>>().function(formula.op);
+    if constexpr (!is_half_v<T>) {
+      if (vectorised != nullptr && is_contiguous(out)) return apply_vectorised(vectorised, out, x);
+    }
+    const bool is_slow = is_transcendental(formula.op) && !(is_half_v<T> && vectorised != nullptr);
+    const double cost = is_slow ? 40 : is_half_v<T> ? 1 : cost_of(out.dtype);
+    for_each_tile(make_loop(out, x, y, 2), cost, [&](const Tile& tile) {
+      const Extents extents{tile.rows.extent, tile.cols.extent};
+      const Strided2d<T> result = tile.of<T>(out, 0);
+      const Strided2d<const T> left = tile.of<const T>(x, 1);
+      const Strided2d<const T> right = tile.of<const T>(y, 2);
+      if constexpr (is_half_v<T>) {
+        if (formula.op != Op::constant)
+          return apply_in_blocks(formula, extents, result, left, right);
+        const T value = formula.p.as<T>();
+        for (std::int64_t r = 0; r < extents.rows; ++r) {
+          for (std::int64_t c = 0; c < extents.cols; ++c) result(r, c) = value;
+        }
+      } else {
+        apply_formula(formula, extents, result, left, right);
+      }
     });
   });
 }
 
 void CpuBackend::dropout(const Lines& out, const Lines& x, const Dropout& dropout) const {
-  visit_dtype_where<is_floating>(x.dtype, [&]<class T>(T) {
+  visit_dtype_where<is_floating>(x.dtype, [&]<class S>(S) {
+    const auto drop = micro_kernels<Math<S>>().drop;
     parallel_for(x.length, 2, [&](std::int64_t begin, std::int64_t end) {
-      micro_kernels<T>().drop(reinterpret_cast<T*>(out.data), reinterpret_cast<const T*>(x.data),
-                              begin, end, dropout);
+      for (std::int64_t first = begin; first < end; first += block_size) {
+        const std::int64_t count = std::min(block_size, end - first);
+        in_math_type(&out.at<S>(0, first, 0), &x.at<S>(0, first, 0), count,
+                     [&](auto* y, const auto* in) { drop(y, in, count, first, dropout); });
+      }
     });
   });
 }

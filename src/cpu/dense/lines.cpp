@@ -31,13 +31,25 @@ Total<T> sum_contiguous(const T* x, std::int64_t length) {
 template <class T>
 void sum_chunk(Total<T>* totals, const T* x, std::int64_t length, std::int64_t inner,
                std::int64_t width) {
+  std::array<Math<T>, is_half_v<T> ? chunk_length : 1> wide;
   if (inner == 1) {
-    totals[0] = sum_contiguous(x, length);
+    totals[0] = sum_contiguous(widened(x, length, wide.data()), length);
     return;
   }
   std::fill_n(totals, width, Total<T>{});
-  for (std::int64_t j = 0; j < length; ++j, x += inner) {
-    for (std::int64_t i = 0; i < width; ++i) totals[i] = totals[i] + convert<Total<T>>(x[i]);
+  constexpr std::int64_t band = chunk_length / chunk_width;
+  for (std::int64_t top = 0; top < length; top += band) {
+    const std::int64_t rows = std::min(band, length - top);
+    Rows<const Math<T>> terms{wide.data(), width};
+    if constexpr (is_half_v<T>) {
+      vector_kernels(T{}).widen({wide.data(), width}, {x + top * inner, inner}, rows, width);
+    } else {
+      terms = {x + top * inner, inner};
+    }
+    for (std::int64_t j = 0; j < rows; ++j) {
+      for (std::int64_t i = 0; i < width; ++i)
+        totals[i] = totals[i] + convert<Total<T>>(terms[j][i]);
+    }
   }
 }
 

@@ -1,43 +1,44 @@
-// Kernels that normalise or search lines: softmax, argmax, and the extremes of a sparse product.
+// Kernels that normalise or search the rows of a sparse matrix: softmax, and a product's extremes.
 #include <algorithm>
 #include <array>
 
-#include "src/backend/per_element.hpp"
+#include "src/backend/per_line.hpp"
 #include "src/cpu/cpu_kernels.hpp"
+#include "src/cpu/dense/in_math_type.hpp"
 #include "src/cpu/spmm/row_blocks.hpp"
 
 namespace spgrad::detail::cpu {
 namespace {
 
-// Lines [first, last) of one array, where line r starts at start(r). Short lines would leave
+// Rows [first, last) of one item, whose entries start at `out` and `x`. Short rows would leave
 // vectors half empty, so the exponential is taken across all of them at once.
-template <class T, class Start>
-void softmax_lines(T* out, const T* x, std::int64_t first, std::int64_t last, Start start,
-                   bool logarithm) {
-  VectorFunction<T> exp = nullptr;
-  if constexpr (std::is_floating_point_v<T>) exp = micro_kernels<T>().function(Op::exp);
-  const auto for_each_line = [&](auto body) {
-    for (std::int64_t r = first; r < last; ++r)
-      body(out + start(r), x + start(r), start(r + 1) - start(r));
+template <class T>
+void softmax_rows(T* out, const T* x, const CsrView& pattern, std::int64_t first, std::int64_t last,
+                  bool logarithm) {
+  const std::int64_t* offsets = pattern.offsets;
+  const auto for_each_row = [&](auto body) {
+    for (std::int64_t r = first; r < last; ++r) {
+      const std::int64_t start = offsets[r] - offsets[first];
+      body(out + start, x + start, offsets[r + 1] - offsets[r]);
+    }
   };
+  const VectorFunction<T> exp = micro_kernels<T>().function(Op::exp);
   if (exp == nullptr) {
-    return for_each_line(
+    return for_each_row(
         [&](T* y, const T* in, std::int64_t length) { softmax_line(y, in, length, logarithm); });
   }
-  if constexpr (std::is_floating_point_v<T>) {
-    const auto shift = [](T* y, const T* in, std::int64_t length, T lower) {
-      const T top = largest(in, length);
-      for (std::int64_t j = 0; j < length; ++j) y[j] = in[j] - top - lower;
-    };
-    for_each_line([&](T* y, const T* in, std::int64_t length) { shift(y, in, length, 0); });
-    exp(out + start(first), out + start(first), start(last) - start(first));
-    for_each_line([&](T* y, const T* in, std::int64_t length) {
-      double total = 0;
-      for (std::int64_t j = 0; j < length; ++j) total += y[j];
-      if (logarithm) return shift(y, in, length, static_cast<T>(std::log(total)));
-      for (std::int64_t j = 0; j < length; ++j) y[j] /= static_cast<T>(total);
-    });
-  }
+  const auto shift = [](T* y, const T* in, std::int64_t length, T lower) {
+    const T top = largest(in, length);
+    for (std::int64_t j = 0; j < length; ++j) y[j] = in[j] - top - lower;
+  };
+  for_each_row([&](T* y, const T* in, std::int64_t length) { shift(y, in, length, 0); });
+  exp(out, out, offsets[last] - offsets[first]);
+  for_each_row([&](T* y, const T* in, std::int64_t length) {
+    double total = 0;
+    for (std::int64_t j = 0; j < length; ++j) total += y[j];
+    if (logarithm) return shift(y, in, length, static_cast<T>(std::log(total)));
+    for (std::int64_t j = 0; j < length; ++j) y[j] /= static_cast<T>(total);
+  });
 }
 
 // Calls body(item, first row, end row) for every block of every item, in parallel.
@@ -81,41 +82,16 @@ void extreme_row(const Extremes& out, const CsrView& pattern, const Matrices& va
 
 }  // namespace
 
-void CpuBackend::softmax(const Lines& out, const Lines& x, const CsrView* rows,
-                         bool logarithm) const {
-  constexpr double cost_per_element = 6;
-  visit_dtype_where<is_real_floating>(x.dtype, [&]<class T>(T) {
-    T* y = reinterpret_cast<T*>(out.data);
-    const T* in = reinterpret_cast<const T*>(x.data);
-    if (rows != nullptr) {
-      return for_each_block(*rows, x.outer, cost_per_element,
-                            [&](std::int64_t o, std::int64_t first, std::int64_t last) {
-                              softmax_lines(
-                                  y + o * x.length, in + o * x.length, first, last,
-                                  [&](std::int64_t r) { return rows->offsets[r]; }, logarithm);
-                            });
-    }
-    const std::int64_t group = 2048 / (x.length + 1) + 1;  // lines that stay in L1 together
-    parallel_for(x.outer, cost_per_element * static_cast<double>(x.length + 4),
-                 [&](std::int64_t begin, std::int64_t end) {
-                   for (std::int64_t first = begin; first < end; first += group) {
-                     softmax_lines(
-                         y, in, first, std::min(end, first + group),
-                         [&](std::int64_t r) { return r * x.length; }, logarithm);
-                   }
-                 });
-  });
-}
-
-void CpuBackend::argmax(const Lines& out, const Lines& x) const {
-  visit_dtype_where<is_ordered>(x.dtype, [&]<class T>(T) {
-    parallel_for(x.outer * x.inner, 3 * static_cast<double>(x.length),
-                 [&](std::int64_t begin, std::int64_t end) {
-                   for (std::int64_t line = begin; line < end; ++line) {
-                     reinterpret_cast<Int64*>(out.data)[line] =
-                         argmax_line<T>(x, line / x.inner, line % x.inner);
-                   }
-                 });
+void sparse_softmax(const Lines& out, const Lines& x, const CsrView& rows, bool logarithm) {
+  constexpr double cost_per_entry = 6;
+  visit_dtype_where<is_real_floating>(x.dtype, [&]<class S>(S) {
+    for_each_block(
+        rows, x.outer, cost_per_entry, [&](std::int64_t o, std::int64_t first, std::int64_t last) {
+          const std::int64_t start = rows.offsets[first];
+          in_math_type(
+              &out.at<S>(o, start, 0), &x.at<S>(o, start, 0), rows.offsets[last] - start,
+              [&](auto* y, const auto* in) { softmax_rows(y, in, rows, first, last, logarithm); });
+        });
   });
 }
 

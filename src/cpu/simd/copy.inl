@@ -159,7 +159,7 @@ void copy(Strided2d<T> out, Strided2d<const T> x, std::int64_t rows, std::int64_
   }
   if (out.col_stride == 1 && x.row_stride == 1) {
     const Rows<const T> from{x.data, x.col_stride};
-    if constexpr (has_line_vectors) {
+    if constexpr (has_line_vectors && sizeof(T) >= 4) {
       if (transpose_lines(to, from, rows, cols)) return;
     }
     constexpr std::int64_t side = 16 / sizeof(T);

@@ -43,6 +43,23 @@ constexpr MicroKernels<T> table = {hn::MaxLanes(hn::ScalableTag<T>()),
                                    dot<T>,
                                    update_residual<T>,
                                    update_direction<T>};
+
+template <class Half>
+void copy_bits(Strided2d<Half> out, Strided2d<const Half> x, std::int64_t rows, std::int64_t cols) {
+  copy<std::uint16_t>({&out.data->bits, out.row_stride, out.col_stride},
+                      {&x.data->bits, x.row_stride, x.col_stride}, rows, cols);
+}
+
+template <class Half>
+constexpr HalfKernels<Half> half_table() {
+  if constexpr (std::is_same_v<Half, BFloat16> || converts_float16) {
+    return {convert_rows<float, Half>, convert_rows<Half, float>, copy_bits<Half>};
+  } else {
+    return {portable::convert_rows<float, Half>, portable::convert_rows<Half, float>,
+            copy_bits<Half>};
+  }
+}
+
 template <class Half>
 constexpr HalfKernels<Half> conversions = half_table<Half>();
 #else

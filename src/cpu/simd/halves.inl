@@ -1,13 +1,29 @@
 // Conversions between float32 and the half types.
 
 // Highway's emulation, where there is no instruction, mishandles infinities and NaN.
-constexpr bool converts_float16 = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2;
+[[maybe_unused]] constexpr bool converts_float16 = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2;
 
 template <class D>
-HWY_INLINE void convert_vector(D d, float* out, const Float16* x) {
+HWY_INLINE hn::Vec<D> load_widened(D d, const hn::TFromD<D>* x) {
+  return hn::LoadU(d, x);
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> load_widened(D d, const Float16* x) {
   const hn::Rebind<hwy::float16_t, D> halves;
-  hn::StoreU(hn::PromoteTo(d, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(x))), d,
-             out);
+  return hn::PromoteTo(d, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(x)));
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> load_widened(D d, const BFloat16* x) {
+  const hn::Rebind<std::uint16_t, D> halves;
+  const auto bits = hn::PromoteTo(hn::RebindToUnsigned<D>(), hn::LoadU(halves, &x->bits));
+  return hn::BitCast(d, hn::ShiftLeft<16>(bits));
+}
+
+template <class D, class Half>
+HWY_INLINE void convert_vector(D d, float* out, const Half* x) {
+  hn::StoreU(load_widened(d, x), d, out);
 }
 
 template <class D>
@@ -19,13 +35,6 @@ HWY_INLINE void convert_vector(D d, Float16* out, const float* x) {
       hn::CopySign(hn::BitCast(d, hn::Set(hn::RebindToUnsigned<D>(), 0x7fc00000)), value);
   hn::StoreU(hn::DemoteTo(halves, hn::IfThenElse(hn::IsNaN(value), nan, value)), halves,
              reinterpret_cast<hwy::float16_t*>(out));
-}
-
-template <class D>
-HWY_INLINE void convert_vector(D d, float* out, const BFloat16* x) {
-  const hn::Rebind<std::uint16_t, D> halves;
-  const auto bits = hn::PromoteTo(hn::RebindToUnsigned<D>(), hn::LoadU(halves, &x->bits));
-  hn::StoreU(hn::BitCast(d, hn::ShiftLeft<16>(bits)), d, out);
 }
 
 // As `narrow` does it: to nearest with ties to even, and one NaN of each sign.
@@ -57,14 +66,5 @@ void convert_rows(Rows<To> out, Rows<const From> x, std::int64_t rows, std::int6
   for (std::int64_t r = 0; r < rows && last >= 0; ++r) {
     for (std::int64_t c = 0; c < last; c += step) convert_vector(d, out[r] + c, x[r] + c);
     convert_vector(d, out[r] + last, x[r] + last);
-  }
-}
-
-template <class Half>
-constexpr HalfKernels<Half> half_table() {
-  if constexpr (std::is_same_v<Half, BFloat16> || converts_float16) {
-    return {convert_rows<float, Half>, convert_rows<Half, float>};
-  } else {
-    return portable::half_kernels<Half>;
   }
 }

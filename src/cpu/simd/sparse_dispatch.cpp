@@ -22,6 +22,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 #include "src/cpu/simd/traits.inl"
 // Each group builds on those above it.
+#include "src/cpu/simd/halves.inl"
 #include "src/cpu/simd/strip.inl"
 // Products with one vector.
 #include "src/cpu/simd/spmv.inl"

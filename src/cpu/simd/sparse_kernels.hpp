@@ -157,8 +157,10 @@ struct SparseKernels {
   TileKernel<PackedEntries<T, std::uint32_t>> packed_tiles = nullptr;
   TileKernel<PackedEntries<T, std::uint8_t>> narrow_tiles = nullptr;
 
-  // Like `spmv`, for slices of `lanes` rows, with a value for each step and lane.
-  void (*spmv_windows)(T* totals, const WindowRun& run, const T* values, const T* x) = nullptr;
+  // Like `spmv`, for slices of `lanes` rows, with a value for each step and lane. Those may be of a
+  // half type.
+  void (*spmv_windows)(T* totals, const WindowRun& run, const void* values, DType stored,
+                       const T* x) = nullptr;
   // How many entries `spmv` gathers in the time of one such step.
   double window_step_cost = 0;
 };

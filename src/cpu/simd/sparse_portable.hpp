@@ -55,11 +55,17 @@ void finish(Rows<T> y, std::int64_t rows, std::int64_t width, const Epilogue& ho
       for (std::int64_t c = 0; c < width; ++c) y[r][c] = y[r][c] + bias;
     }
   }
+  if (!how.activation) return;
+  if (is_dense) width *= std::exchange(rows, 1);
   if constexpr (!is_complex_v<T>) {
-    const std::int64_t length = is_dense ? rows * width : width;
-    for (std::int64_t r = 0; how.relu && r < (is_dense ? 1 : rows); ++r) {
-      for (std::int64_t c = 0; c < length; ++c) y[r][c] = y[r][c] <= T{} ? T{} : y[r][c];
+    for (std::int64_t r = 0; how.activation == Op::relu && r < rows; ++r) {
+      for (std::int64_t c = 0; c < width; ++c) y[r][c] = y[r][c] <= T{} ? T{} : y[r][c];
     }
+  }
+  if constexpr (std::is_floating_point_v<T>) {
+    if (how.activation == Op::relu) return;
+    const VectorFunction<T> activate = micro_kernels<T>().function(*how.activation);
+    for (std::int64_t r = 0; r < rows; ++r) activate(y[r], y[r], width);
   }
 }
 

@@ -42,14 +42,14 @@ HWY_INLINE hn::Vec<hn::RebindToSigned<D>> load_picks(D /*d*/, const std::int8_t*
   if constexpr (sizeof(hn::TFromD<D>) == 4) return hn::PromoteTo(hn::RebindToSigned<D>(), bytes);
 }
 
-template <class T>
-void spmv_windows(T* totals, const WindowRun& run, const T* values, const T* x) {
+template <class T, class S>
+void add_windows(T* totals, const WindowRun& run, const S* values, const T* x) {
   const hn::ScalableTag<T> d;
   constexpr std::size_t lanes = hn::MaxLanes(d);
   const std::int32_t* starts = run.starts;
   const std::int8_t* picks = run.picks;
   const auto add_step = [&](hn::Vec<decltype(d)> sum) HWY_ATTR {
-    sum = hn::MulAdd(hn::LoadU(d, values), pick(d, x + *starts++, load_picks(d, picks)), sum);
+    sum = hn::MulAdd(load_widened(d, values), pick(d, x + *starts++, load_picks(d, picks)), sum);
     values += lanes;
     picks += lanes;
     return sum;
@@ -73,4 +73,16 @@ void spmv_windows(T* totals, const WindowRun& run, const T* values, const T* x) 
     hn::Store(sum, d, sums);
     for (std::size_t lane = 0; lane < lanes; ++lane) totals[slice.rows[lane]] += sums[lane];
   }
+}
+
+template <class T>
+void spmv_windows(T* totals, const WindowRun& run, const void* values,
+                  [[maybe_unused]] DType stored, const T* x) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (stored == DType::float16)
+      return add_windows(totals, run, static_cast<const Float16*>(values), x);
+    if (stored == DType::bfloat16)
+      return add_windows(totals, run, static_cast<const BFloat16*>(values), x);
+  }
+  add_windows(totals, run, static_cast<const T*>(values), x);
 }

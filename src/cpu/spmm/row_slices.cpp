@@ -197,8 +197,7 @@ template <class S>
 void RowSlices<S>::multiply(const Group* group, const T* x, T* totals, T* scratch) const {
   const Group& at = group[0];
   const Group& next = group[1];
-  const T* values =
-      widened(values_.data() + at.first_value, next.first_value - at.first_value, scratch);
+  const S* values = values_.data() + at.first_value;
   const auto range = [](const auto& array, std::int64_t begin, std::int64_t end) {
     return std::span(array.data() + begin, array.data() + end);
   };
@@ -207,7 +206,7 @@ void RowSlices<S>::multiply(const Group* group, const T* x, T* totals, T* scratc
         totals,
         {range(window_slices_, at.first_window_slice, next.first_window_slice),
          starts_.data() + at.first_step, picks_.data() + at.first_step * kernels_.lanes},
-        values, x);
+        values, dtype_of<S>(), x);
   }
   const bool is_narrow = wide_columns_.empty();
   kernels_.spmv(totals,
@@ -215,7 +214,7 @@ void RowSlices<S>::multiply(const Group* group, const T* x, T* totals, T* scratc
                  range(leftover_rows_, at.first_leftover, next.first_leftover),
                  is_narrow ? narrow_columns_.data() + at.first_column : nullptr,
                  is_narrow ? nullptr : wide_columns_.data() + at.first_column},
-                values, x);
+                widened(values, next.first_value - at.first_value, scratch), x);
 }
 
 template <class S>

@@ -238,8 +238,11 @@ const char* name(Route route) {
 }
 
 bool widens_operands(const SpmmProblem& p) {
+  const auto converts_quickly = [](const Matrices& m) {
+    return m.has_contiguous_rows() || m.transposed().has_contiguous_rows();
+  };
   return is_half(p.out.dtype) && (p.pattern.nnz == 0 || p.x.cols < min_converted_width ||
-                                  !p.x.has_contiguous_rows() || !p.out.has_contiguous_rows());
+                                  !converts_quickly(p.x) || !converts_quickly(p.out));
 }
 
 bool is_tiny(const CsrView& pattern) { return pattern.rows + pattern.nnz <= max_tiny_work; }

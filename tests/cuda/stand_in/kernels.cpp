@@ -112,8 +112,25 @@ Operands operands_of(const kernels::Softmax<T>& k) {
 }
 
 template <class T>
-Operands operands_of(const kernels::Argmax<T>& k) {
+Operands operands_of(const kernels::Normalise<T>& k) {
+  const auto optional = [](const char* name, const void* data, std::int64_t count,
+                           std::size_t size) {
+    return Span().along(data != nullptr ? count : 0, 1).of(name, data, size);
+  };
+  return {operand("out", k.out.values), operand("x", k.x),
+          optional("inverse deviations", k.out.inverse_deviations, k.x.outer, sizeof(Math<T>)),
+          optional("weight", k.out.weight, k.x.length, sizeof(T)),
+          optional("bias", k.out.bias, k.x.length, sizeof(T))};
+}
+
+template <class T>
+Operands operands_of(const kernels::Norm<T>& k) {
   return {operand("out", k.out), operand("x", k.x)};
+}
+
+template <class T>
+Operands operands_of(const kernels::Topk<T>& k) {
+  return {operand("out", k.out.values), operand("places", k.out.places), operand("x", k.x)};
 }
 
 template <class T>
