@@ -27,6 +27,7 @@ class MetaBackend final : public Backend {
   void layer_norm(const LayerNorm&, const Lines&) const override {}
   void norm(const Lines&, const Lines&) const override {}
   void topk(const Ranking&, const Lines&) const override {}
+  void optimizer_step(const OptimizerStep&) const override {}
   void gemm(const Matrices&, const Matrices&, const Matrices&) const override {}
   void spmm(const Matrices&, const CsrView&, const Matrices&, const Matrices&) const override {}
   void sddmm(const Matrices&, const CsrView&, const Matrices&, const Matrices&) const override {}

@@ -10,6 +10,8 @@ set(kernels
   dense/rowwise.cpp
   dense/scatter_add.cpp
   dense/topk.cpp
+  optim/update.cpp
+  optim/update_dispatch.cpp
   simd/dispatch.cpp
   simd/line_dispatch.cpp
   simd/sparse_dispatch.cpp

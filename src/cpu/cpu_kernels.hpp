@@ -37,6 +37,7 @@ class CpuBackend final : public HostBackend {
   void layer_norm(const LayerNorm&, const Lines&) const override;
   void norm(const Lines&, const Lines&) const override;
   void topk(const Ranking&, const Lines&) const override;
+  void optimizer_step(const OptimizerStep&) const override;
   void gemm(const Matrices&, const Matrices&, const Matrices&) const override;
   void spmm(const Matrices&, const CsrView&, const Matrices&, const Matrices&) const override;
   void sddmm(const Matrices&, const CsrView&, const Matrices&, const Matrices&) const override;

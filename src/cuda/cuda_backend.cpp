@@ -101,6 +101,10 @@ class CudaBackend final : public Backend {
     cuda::kernels::topk(Context(device_).stream(), out, x);
   }
 
+  void optimizer_step(const OptimizerStep& step) const override {
+    cuda::kernels::optimizer_step(Context(device_).stream(), step);
+  }
+
   void gemm(const Matrices& out, const Matrices& a, const Matrices& b) const override {
     cuda::gemm(Context(device_), out, a, b);
   }

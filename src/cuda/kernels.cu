@@ -195,6 +195,13 @@ struct Spgemm {
   }
 };
 
+template <class T>
+struct Update {
+  OptimizerStep step;
+
+  SPGRAD_HOST_DEVICE void operator()(std::int64_t i) const { step.update<T>(i); }
+};
+
 struct RepeatOnDiagonal {
   DeviceCsr out, block;
 
@@ -334,6 +341,10 @@ void spmm_extreme(cudaStream_t stream, const Extremes& out, const DeviceCsr& pat
 void spgemm(cudaStream_t stream, const Matrices& out, const SparseProduct<DeviceCsr>& product,
             const Matrices& u, const Matrices& w) {
   launch_as<Spgemm>(out.dtype, stream, out.batch * out.cols, out, product, u, w);
+}
+
+void optimizer_step(cudaStream_t stream, const OptimizerStep& step) {
+  launch_as<Update, is_real_floating>(step.dtype, stream, step.numbers(), step);
 }
 
 void repeat_on_diagonal(cudaStream_t stream, const DeviceCsr& out, const DeviceCsr& pattern) {

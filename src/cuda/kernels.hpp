@@ -4,6 +4,7 @@
 #include <cuda_runtime_api.h>
 
 #include "src/backend/formula.hpp"
+#include "src/backend/optimizer_step.hpp"
 #include "src/backend/random.hpp"
 #include "src/core/operands.hpp"
 
@@ -70,6 +71,9 @@ void spmm_extreme(cudaStream_t stream, const Extremes& out, const DeviceCsr& pat
                   const Matrices& values, const Matrices& x);
 void spgemm(cudaStream_t stream, const Matrices& out, const SparseProduct<DeviceCsr>& product,
             const Matrices& u, const Matrices& w);
+
+// A thread for each real number of the parameter.
+void optimizer_step(cudaStream_t stream, const OptimizerStep& step);
 
 // Fills `out` with the pattern, repeated along the diagonal.
 void repeat_on_diagonal(cudaStream_t stream, const DeviceCsr& out, const DeviceCsr& pattern);

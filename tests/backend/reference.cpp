@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "src/backend/host_backend.hpp"
+#include "src/backend/optimizer_step.hpp"
 #include "src/backend/per_element.hpp"
 #include "src/backend/per_line.hpp"
 #include "src/core/strides.hpp"
@@ -130,6 +131,12 @@ class ReferenceBackend final : public HostBackend {
   void topk(const Ranking& out, const Lines& x) const override {
     visit_dtype_where<is_ordered>(x.dtype, [&]<class T>(T) {
       for (std::int64_t o = 0; o < x.outer; ++o) topk_line<T>(out, x, o);
+    });
+  }
+
+  void optimizer_step(const OptimizerStep& step) const override {
+    visit_dtype_where<is_real_floating>(step.dtype, [&]<class T>(T) {
+      for (std::int64_t i = 0; i < step.numbers(); ++i) step.update<T>(i);
     });
   }
 

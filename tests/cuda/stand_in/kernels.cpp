@@ -153,6 +153,18 @@ Operands operands_of(const kernels::Spgemm<T>& k) {
           columns(c)};
 }
 
+template <class T>
+Operands operands_of(const kernels::Update<T>& k) {
+  const OptimizerStep& step = k.step;
+  const auto array = [&](const char* name, const std::byte* data, std::size_t size) {
+    return Span().along(data != nullptr ? step.numbers() : 0, 1).of(name, data, size);
+  };
+  return {span_in(step.loop, 1).of("parameter", step.parameter, sizeof(T) * step.parts),
+          array("gradient", step.gradient, sizeof(T)), array("first", step.first, sizeof(Math<T>)),
+          array("second", step.second, sizeof(Math<T>)),
+          array("master", step.master, sizeof(float))};
+}
+
 Operands operands_of(const kernels::RepeatOnDiagonal& k) {
   return {offsets(k.out), columns(k.out), offsets(k.block), columns(k.block)};
 }
