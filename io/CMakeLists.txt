@@ -21,6 +21,8 @@ target_sources(spgrad_objects PRIVATE
   numpy/scipy_matrix.cpp
   safetensors/safetensors.cpp
   safetensors/shards.cpp
+  safetensors/state_reader.cpp
+  safetensors/state_writer.cpp
   streams/atomic_file.cpp
   streams/bad_input.cpp
   streams/byte_source.cpp

@@ -17,8 +17,8 @@
 #include "io/numpy/npy.hpp"
 #include "io/numpy/npz_archive.hpp"
 #include "io/numpy/scipy_matrix.hpp"
-#include "io/safetensors/safetensors.hpp"
 #include "io/safetensors/shards.hpp"
+#include "io/safetensors/state_reader.hpp"
 #include "io/streams/bad_input.hpp"
 #include "io/streams/byte_source.hpp"
 #include "io/streams/content.hpp"
@@ -86,6 +86,31 @@ Stored read_npz(const InputFile& file, const Request& request) {
   return as_asked(read_tensor(archive, request.name), request);
 }
 
+Entries entries_of(const std::string& name, const AnySparse& matrix, const Request& request) {
+  if (matrix.shape().size() > 2) {
+    reject(whole_file, "{} is the batch {}, not one matrix; use load_state", quoted_name(name),
+           matrix.shape());
+  }
+  const Pattern& pattern = *parts_of(matrix).pattern;
+  const auto rows = pattern.row_indices();
+  const auto cols = pattern.col_indices();
+  return {matrix.shape(),
+          {rows.begin(), rows.end()},
+          {cols.begin(), cols.end()},
+          as_asked(matrix.values(), request)};
+}
+
+Stored read_safetensors(Stream& bytes, const Request& request) {
+  StateReader file(bytes, request.limits);
+  std::optional<std::string> name(request.name);
+  if (const auto names = file.names(); !name && names.size() == 1) name = names.front();
+  if (!name || !file.is_sparse(*name)) return as_asked(read_tensor(file, request.name), request);
+  const auto matrix = file.read_state({*name}).at(*name);
+  if (const auto* listed = std::get_if<CooTensor>(&matrix))
+    return entries_of(*name, *listed, request);
+  return entries_of(*name, std::get<CsrTensor>(matrix), request);
+}
+
 Stored read_file(const Request& request, Target target) {
   const FileLimits& limits = request.limits;
   Input input(request.path, limits);
@@ -93,10 +118,8 @@ Stored read_file(const Request& request, Target target) {
   switch (bytes.content()) {
     case Content::zip:
       return read_npz(input.file, request);
-    case Content::safetensors: {
-      Safetensors tensors(bytes, limits);
-      return as_asked(read_tensor(tensors, request.name), request);
-    }
+    case Content::safetensors:
+      return read_safetensors(bytes, request);
     case Content::json: {
       Shards shards(request.path, bytes, limits, input.budget);
       return as_asked(read_tensor(shards, request.name), request);
@@ -174,7 +197,7 @@ std::vector<std::string> names_in(const std::filesystem::path& path, const FileL
     case Content::zip:
       return NpzArchive(input.file, limits).names();
     case Content::safetensors: {
-      Safetensors tensors(input.bytes, limits);
+      StateReader tensors(input.bytes, limits);
       tensors.read({});  // which checks that the file is whole
       return tensors.names();
     }
@@ -185,6 +208,28 @@ std::vector<std::string> names_in(const std::filesystem::path& path, const FileL
     default:
       reject_nameless(input.bytes, limits);
   }
+}
+
+StateDict state_in(const std::filesystem::path& path, const FileLimits& limits) {
+  Input input(path, limits);
+  if (input.bytes.content() == Content::safetensors) {
+    StateReader file(input.bytes, limits);
+    return file.read_state(file.names());
+  }
+  if (input.bytes.content() != Content::json) {
+    std::string start;
+    input.bytes.append_to(start, telling_bytes);
+    reject_other_formats(start);
+    reject(whole_file,
+           "it is not safetensors; if save_state wrote it, it is damaged, and otherwise use "
+           "load_csr, load_coo or load_dense");
+  }
+  Shards shards(path, input.bytes, limits, input.budget);
+  const std::vector<std::string> names = shards.names();
+  const std::vector<Tensor> tensors = shards.read(names);
+  StateDict state;
+  for (std::size_t i = 0; i < names.size(); ++i) state.emplace(names[i], tensors[i]);
+  return state;
 }
 
 }  // namespace
@@ -225,6 +270,11 @@ Tensor load_dense(const std::filesystem::path& path, TensorName name, std::optio
 std::vector<std::string> tensor_names(const std::filesystem::path& path, const FileLimits& limits) {
   const detail::OpScope scope("tensor_names");
   return about_file(path, [&] { return names_in(path, limits); });
+}
+
+StateDict load_state(const std::filesystem::path& path, const FileLimits& limits) {
+  const detail::OpScope scope("load_state");
+  return about_file(path, [&] { return state_in(path, limits); });
 }
 
 }  // namespace spgrad

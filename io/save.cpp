@@ -6,6 +6,7 @@
 #include "io/matrix_market/mtx_writer.hpp"
 #include "io/numpy/npy.hpp"
 #include "io/numpy/npz_writer.hpp"
+#include "io/safetensors/state_writer.hpp"
 #include "io/streams/atomic_file.hpp"
 #include "io/streams/bad_input.hpp"
 #include "io/streams/text_sink.hpp"
@@ -28,7 +29,7 @@ Extension extension_of(const std::filesystem::path& path) {
   if (name.ends_with(".npz")) return Extension::npz;
   reject(whole_file,
          "its extension names no format that can be written; use .npz for a sparse matrix, .npy "
-         "for a dense tensor, or .mtx or .mtx.gz for either");
+         "for a dense tensor, or .mtx or .mtx.gz for either, or call save_state for safetensors");
 }
 
 Tensor on_host(const Tensor& x) { return raw::contiguous(raw::on_device(x, Device::cpu())); }
@@ -88,6 +89,15 @@ void save(const std::filesystem::path& path, const Tensor& dense) {
 void detail::save(const std::filesystem::path& path, const SparseParts& matrix) {
   const OpScope scope("save");
   io::about_file(path, [&] { io::save_sparse(path, matrix); });
+}
+
+void save_state(const std::filesystem::path& safetensors_file, const StateDict& state) {
+  const detail::OpScope scope("save_state");
+  detail::io::about_file(safetensors_file, [&] {
+    detail::io::AtomicFile file(safetensors_file);
+    detail::io::write_state(file, state);
+    file.commit();
+  });
 }
 
 }  // namespace spgrad

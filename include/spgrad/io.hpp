@@ -1,7 +1,8 @@
 // Files are loaded by content and saved by extension. docs/files.md has the details.
 //   Read:    Matrix Market (also in tar), NumPy .npy, NumPy and SciPy .npz, safetensors (also in
 //            shards, by their index). Never a pickle.
-//   Written: .mtx and .mtx.gz (sparse or dense), .npy (dense), .npz (sparse).
+//   Written: .mtx and .mtx.gz (sparse or dense), .npy (dense), .npz (sparse), and by save_state
+//            safetensors (several of either).
 // Without a dtype a result has the file's own: Matrix Market's real and pattern give float64, and
 // bool and integers that have no dtype here widen exactly. Malformed or ambiguous content, and a
 // value that the dtype can't hold, is a FileError. Results are on the CPU.
@@ -101,9 +102,11 @@ void save(const std::filesystem::path& path, const S& matrix) {
   detail::save(path, parts_of(matrix));
 }
 
-/// Writes every tensor of `state` to one safetensors file, whole or not at all.
+/// Writes every tensor of `state` to one safetensors file, whole or not at all, from any devices
+/// that hold data. Names must be UTF-8.
 SPGRAD_API void save_state(const std::filesystem::path& safetensors_file, const StateDict& state);
-/// What `save_state` wrote, on the CPU.
+/// What `save_state` wrote, bit for bit, on the CPU and without requiring grad. A damaged file is a
+/// FileError. Of any other safetensors file, or an index of shards, it gives the dense tensors.
 SPGRAD_API StateDict load_state(const std::filesystem::path& path, const FileLimits& limits = {});
 
 }  // namespace spgrad

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "io/elements.hpp"
-#include "io/limits.hpp"
 #include "io/names.hpp"
+#include "io/safetensors/state_layout.hpp"
 #include "io/streams/bad_input.hpp"
 #include "src/core/format.hpp"
 
@@ -19,13 +19,16 @@ namespace {
 using Json = nlohmann::json;
 
 // Parses by events, as a document tree would take many times the header's size, and would let the
-// last of two equal names win in silence. Metadata and unknown fields are passed over.
+// last of two equal names win in silence. Others' metadata and unknown fields are passed
+// over.
 // {"name": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]}, "__metadata__": {...}}
 class HeaderEvents {
  public:
   explicit HeaderEvents(const FileLimits& limits) : nesting_(limits.nesting) {}
 
-  TensorRecords take_records() { return std::move(records_); }
+  SafetensorsHeader take_header(std::string text) {
+    return {std::move(text), std::move(records_), std::move(metadata_)};
+  }
 
   bool start_object(std::size_t /*size*/) { return enter(place() == Place::record); }
   bool start_array(std::size_t /*size*/) {
@@ -50,6 +53,9 @@ class HeaderEvents {
   }
 
   bool string(std::string& text) {
+    if (depth_ == 2 && name_ == "__metadata__" && field_.starts_with(state_layout::key_prefix)) {
+      metadata_.emplace(field_, text);
+    }
     const bool fits = place() == Place::field && field_ == "dtype" && !dtype_;
     if (fits) dtype_ = std::move(text);
     return accept(fits);
@@ -128,12 +134,13 @@ class HeaderEvents {
   std::optional<std::string> dtype_;
   std::optional<Shape> shape_, offsets_;
   TensorRecords records_;
+  std::map<std::string, std::string> metadata_;
 };
 
-TensorRecords parse_safetensors_header(std::string_view json, const FileLimits& limits) {
+SafetensorsHeader parse_safetensors_header(std::string json, const FileLimits& limits) {
   HeaderEvents events(limits);
-  Json::sax_parse(json, &events);
-  return events.take_records();
+  Json::sax_parse(std::string_view(json), &events);
+  return events.take_header(std::move(json));
 }
 
 // The format allows neither a gap nor an overlap between tensors.
@@ -175,34 +182,26 @@ const ElementType& checked_type(const std::string& name, const TensorRecord& rec
 
 Safetensors::Safetensors(Stream& bytes, const FileLimits& limits)
     : bytes_(&bytes),
-      limits_(limits),
-      records_(parse_safetensors_header(bytes.read_header(sizeof(std::uint64_t), limits), limits)),
-      data_bytes_(data_bytes(records_)) {}
+      header_(parse_safetensors_header(bytes.read_header(sizeof(std::uint64_t), limits), limits)),
+      data_bytes_(data_bytes(header_.records)) {}
 
-std::vector<std::string> Safetensors::names() const { return keys_of(records_); }
-
-std::vector<Tensor> Safetensors::read(const std::vector<std::string>& names) {
-  std::vector<std::string> in_file_order = names;
-  std::ranges::sort(in_file_order, {}, [&](const std::string& name) {
-    return std::pair(records_.at(name).begin, records_.at(name).end);
+std::map<std::string, Tensor> Safetensors::read_arrays(std::vector<std::string> names) {
+  const TensorRecords& records = header_.records;
+  std::ranges::sort(names, {}, [&](const std::string& name) {
+    return std::pair(records.at(name).begin, records.at(name).end);
   });
   std::map<std::string, Tensor> found;
   std::uint64_t position = 0;
-  for (const std::string& name : in_file_order) {
-    const TensorRecord& record = records_.at(name);
+  for (const std::string& name : names) {
+    const TensorRecord& record = records.at(name);
     const ElementType& type = checked_type(name, record);
-    check_dimensions(record.shape, limits_);
     bytes_->skip(record.begin - position);
     found.emplace(name, read_elements(*bytes_, type, std::endian::little, record.shape));
     position = record.end;
   }
   bytes_->skip(data_bytes_ - position);
   bytes_->expect_end();
-
-  std::vector<Tensor> tensors;
-  tensors.reserve(names.size());
-  for (const std::string& name : names) tensors.push_back(found.at(name));
-  return tensors;
+  return found;
 }
 
 }  // namespace spgrad::detail::io

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "io/checkpoint.hpp"
 #include "io/streams/stream.hpp"
 
 namespace spgrad::detail::io {
@@ -21,21 +20,25 @@ struct TensorRecord {
 
 using TensorRecords = std::map<std::string, TensorRecord>;
 
+struct SafetensorsHeader {
+  std::string text;
+  TensorRecords records;
+  std::map<std::string, std::string> metadata;  // only the keys that save_state writes
+};
+
 // A safetensors file: the length of a JSON header, the header, then the tensors' bytes end to end.
-class Safetensors final : public Checkpoint {
+class Safetensors {
  public:
   // Reads the header. It must not outlive `bytes`.
   Safetensors(Stream& bytes, const FileLimits& limits);
 
-  std::vector<std::string> names() const override;
-  bool has(const std::string& name) const { return records_.contains(name); }
-  // Seeks past the other tensors, and checks the length of the whole file.
-  std::vector<Tensor> read(const std::vector<std::string>& names) override;
+  const SafetensorsHeader& header() const { return header_; }
+  // Seeks past the other arrays, and checks the length of the whole file. Call it once.
+  std::map<std::string, Tensor> read_arrays(std::vector<std::string> names);
 
  private:
   Stream* bytes_;
-  FileLimits limits_;
-  TensorRecords records_;
+  SafetensorsHeader header_;
   std::uint64_t data_bytes_;
 };
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "io/names.hpp"
-#include "io/safetensors/safetensors.hpp"
+#include "io/safetensors/state_reader.hpp"
 #include "io/streams/bad_input.hpp"
 #include "io/streams/byte_source.hpp"
 #include "io/streams/content.hpp"
@@ -162,7 +162,7 @@ std::vector<Tensor> Shards::read_shard(const std::string& shard,
     InputFile file(path);
     ByteSource bytes(file, *budget_);
     check_shard_content(bytes);
-    Safetensors tensors(bytes, limits_);
+    StateReader tensors(bytes, limits_);
     for (const std::string& name : names) {
       if (tensors.has(name)) continue;
       reject(whole_file,
