@@ -1,10 +1,10 @@
+#include <algorithm>
 #include <cmath>
-#include <spgrad/dense_ops.hpp>
-#include <spgrad/functions.hpp>
-#include <spgrad/optimizers.hpp>
 #include <unordered_set>
 
 #include "autograd/engine/node.hpp"
+#include "autograd/optim/optimizer_impl.hpp"
+#include "src/backend/optimizer_step.hpp"
 #include "src/tensor/checks.hpp"
 #include "src/tensor/raw.hpp"
 #include "src/tensor/thread_mode.hpp"
@@ -16,102 +16,129 @@ using namespace detail;
 
 namespace {
 
-// What an optimiser remembers of one parameter. A step makes new tensors, so it can be abandoned.
-struct History {
-  std::int64_t steps = 0;
-  std::vector<Tensor> moments;
-  // A half type's value before rounding. Small steps would otherwise all be rounded away.
-  std::optional<Tensor> master;
-};
-
-// Advances the history by a gradient, and gives the direction to step against.
-using Rule = std::function<Tensor(const Tensor& gradient, History& history)>;
-
-// a * x + b * y in one pass.
-Tensor blend(double a, const Tensor& x, double b, const Tensor& y) {
-  return raw::evaluate({Op::combine, check_scalar(a, x.dtype()), check_scalar(b, x.dtype())},
-                       x.shape(), x, y);
-}
-
-// A contiguous tensor's memory as one dimension of another dtype.
-Tensor reinterpreted(const Tensor& x, DType dtype) {
-  const auto count =
-      static_cast<std::int64_t>(x.numel() * element_size(x.dtype()) / element_size(dtype));
-  return raw::alias(x, {view_of(x).data, dtype, {count}, {1}});
-}
-
 void check_option(const char* option, double value, double end = INFINITY) {
   if (value >= 0 && value < end) return;
   fail<Error>("{} is {}; give at least 0, and less than {}", option, value, end);
 }
 
-Rule sgd_rule(const SgdOptions& options) {
-  const OpScope scope("Sgd");
-  check_option("momentum", options.momentum);
-  return [momentum = options.momentum](const Tensor& gradient, History& history) {
-    if (momentum == 0) return gradient;
-    history.moments = {history.steps == 1 ? gradient.clone()
-                                          : blend(momentum, history.moments[0], 1, gradient)};
-    return history.moments[0];
-  };
+OptimizerSettings settings_of(const SgdOptions& options) {
+  return {OptimizerKind::sgd, options.lr, options.weight_decay, options.momentum};
 }
 
-Rule adam_rule(const AdamOptions& options) {
-  const OpScope scope("Adam");
-  check_option("beta1", options.beta1, 1);
-  check_option("beta2", options.beta2, 1);
-  check_option("eps", options.eps);
-  return [options](const Tensor& gradient, History& history) {
-    const Tensor g = reinterpreted(raw::contiguous(gradient), real_dtype(gradient.dtype()));
-    if (history.steps == 1) history.moments.assign(2, raw::filled(g.shape(), options_of(g)));
-    const Tensor first = blend(options.beta1, history.moments[0], 1 - options.beta1, g);
-    const Tensor second = blend(options.beta2, history.moments[1], 1 - options.beta2, g * g);
-    history.moments = {first, second};
+OptimizerSettings settings_of(OptimizerKind kind, const AdamOptions& options) {
+  return {.kind = kind,
+          .lr = options.lr,
+          .weight_decay = options.weight_decay,
+          .beta1 = options.beta1,
+          .beta2 = options.beta2,
+          .eps = options.eps};
+}
 
-    // The two bias corrections, folded into the divisor.
-    const auto steps = static_cast<double>(history.steps);
-    const double first_weight = 1 - std::pow(options.beta1, steps);
-    const double second_weight = 1 - std::pow(options.beta2, steps);
-    const Tensor divisor =
-        sqrt(second) * (first_weight / std::sqrt(second_weight)) + options.eps * first_weight;
-    return reinterpreted(first / divisor, gradient.dtype()).reshape(gradient.shape());
+// For a parameter's step number `step`, from 1.
+UpdateRule<double> rule_for(const OptimizerSettings& settings, std::int64_t step) {
+  if (settings.kind == OptimizerKind::sgd) {
+    return {.step_size = settings.lr,
+            .weight_decay = settings.weight_decay,
+            .beta1 = settings.momentum};
+  }
+  const bool decoupled = settings.kind == OptimizerKind::adamw;
+  const auto bias = [&](double beta) { return 1 - std::pow(beta, static_cast<double>(step)); };
+  return {.step_size = settings.lr / bias(settings.beta1),
+          .weight_decay = decoupled ? 0 : settings.weight_decay,
+          .shrink = decoupled ? 1 - settings.lr * settings.weight_decay : 1,
+          .beta1 = settings.beta1,
+          .gain1 = 1 - settings.beta1,
+          .beta2 = settings.beta2,
+          .gain2 = 1 - settings.beta2,
+          .correction = 1 / std::sqrt(bias(settings.beta2)),
+          .eps = settings.eps};
+}
+
+// The part of a step that can fail. It returns the gradient, and changes nothing that shows.
+std::optional<Tensor> prepare_step(const OptimizerSettings& settings, const Tensor& parameter,
+                                   History& history) {
+  const std::optional<Tensor> gradient = parameter.grad();
+  if (!gradient) return std::nullopt;
+  const Write would_be_allowed(parameter);
+  for (const Kept which : all_kept) {
+    if (history.tensors[which] || !keeps(settings, which, parameter.dtype())) continue;
+    history.tensors[which] =
+        raw::filled(parameter.shape(), {math_dtype(parameter.dtype()), parameter.device()});
+  }
+  return raw::contiguous(*gradient);
+}
+
+void take_step(const OptimizerSettings& settings, const Tensor& parameter, const Tensor& gradient,
+               History& history) {
+  const auto data = [&](Kept which) {
+    const std::optional<Tensor>& kept = history.tensors[which];
+    return kept ? view_of(*kept).data : nullptr;
   };
+  const View& view = view_of(parameter);
+  backend_of(parameter).optimizer_step({.rule = rule_for(settings, ++history.steps),
+                                        .dtype = real_dtype(view.dtype),
+                                        .parts = is_complex(view.dtype) ? 2 : 1,
+                                        .loop = make_loop(view_of(gradient), view, view, 0),
+                                        .parameter = view.data,
+                                        .gradient = view_of(gradient).data,
+                                        .first = data(first_moment),
+                                        .second = data(second_moment),
+                                        .master = data(master_copy)});
+  impl_of(parameter).storage->count_write();
 }
 
 }  // namespace
 
-struct Optimizer::Impl {
-  Impl(const char* name, std::vector<Tensor> leaves, double rate, double decay, Rule update)
-      : parameters(std::move(leaves)),
-        histories(parameters.size()),
-        lr(rate),
-        weight_decay(decay),
-        rule(std::move(update)) {
-    const OpScope scope(name);
-    check_option("lr", lr);
-    check_option("weight_decay", weight_decay);
-    std::unordered_set<const TensorImpl*> seen;
-    for (std::size_t i = 0; i < parameters.size(); ++i) {
-      const TensorImpl& impl = impl_of(parameters[i]);
-      if (!impl.requires_grad) {
-        fail<AutogradError>("parameter {} doesn't require grad; call requires_grad_() on it", i);
-      }
-      if (!impl.node->is_leaf) {
-        fail<AutogradError>(
-            "parameter {} is the result of {}, not a leaf; make it one with "
-            "detach().requires_grad_()",
-            i, impl.node->name);
-      }
-      if (!seen.insert(&impl).second)
-        fail<AutogradError>("parameter {} is repeated; list it once", i);
+namespace detail {
+
+const char* name_of(OptimizerKind kind) {
+  if (kind == OptimizerKind::sgd) return "Sgd";
+  return kind == OptimizerKind::adam ? "Adam" : "AdamW";
+}
+
+void check_settings(const OptimizerSettings& settings) {
+  check_option("lr", settings.lr);
+  check_option("weight_decay", settings.weight_decay);
+  check_option("momentum", settings.momentum);
+  check_option("beta1", settings.beta1, 1);
+  check_option("beta2", settings.beta2, 1);
+  check_option("eps", settings.eps);
+}
+
+void check_parameter(const Tensor& parameter, std::size_t index) {
+  const TensorImpl& impl = impl_of(parameter);
+  if (!impl.requires_grad) {
+    fail<AutogradError>("parameter {} doesn't require grad; call requires_grad_() on it", index);
+  }
+  if (!impl.node->is_leaf) {
+    fail<AutogradError>(
+        "parameter {} is the result of {}, not a leaf; make it one with detach().requires_grad_()",
+        index, impl.node->name);
+  }
+}
+
+bool keeps(const OptimizerSettings& settings, Kept which, DType parameter) {
+  if (which == master_copy) return is_half(parameter);
+  return settings.kind != OptimizerKind::sgd || (which == first_moment && settings.momentum != 0);
+}
+
+}  // namespace detail
+
+Optimizer::Impl::Impl(std::vector<Tensor> leaves, const OptimizerSettings& options)
+    : settings(options),
+      parameters(std::move(leaves)),
+      histories(parameters.size()),
+      gradients(parameters.size()) {
+  const OpScope scope(name_of(settings.kind));
+  check_settings(settings);
+  std::unordered_set<const TensorImpl*> seen;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    check_parameter(parameters[i], i);
+    if (!seen.insert(&impl_of(parameters[i])).second) {
+      fail<AutogradError>("parameter {} is repeated; list it once", i);
     }
   }
-
-  std::vector<Tensor> parameters;
-  std::vector<History> histories;
-  double lr, weight_decay;
-  Rule rule;
-};
+}
 
 Optimizer::Optimizer(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 Optimizer::Optimizer(Optimizer&& other) noexcept = default;
@@ -121,46 +148,43 @@ Optimizer::~Optimizer() = default;
 void Optimizer::step() {
   const OpScope scope("step");
   const ForcedMode mode(Mode::no_grad);
-  // Every new value is made before any is written.
-  std::vector<History> histories = impl_->histories;
-  std::vector<std::pair<Tensor, Tensor>> writes;
-  for (std::size_t i = 0; i < histories.size(); ++i) {
-    const Tensor& parameter = impl_->parameters[i];
-    const std::optional<Tensor> found = parameter.grad();
-    if (!found) continue;
-    const Write would_be_allowed(parameter);
-    History& history = histories[i];
-    Tensor value = parameter.to(math_dtype(parameter.dtype()));
-    if (history.master) value = value + raw::lost_in_rounding(*history.master, parameter);
-    Tensor gradient = found->to(value.dtype());
-    if (impl_->weight_decay != 0) gradient = blend(1, gradient, impl_->weight_decay, value);
-    ++history.steps;
-    value = blend(1, value, -impl_->lr, impl_->rule(gradient, history));
-    if (is_half(parameter.dtype())) history.master = value;
-    writes.emplace_back(parameter, value.to(parameter.dtype()));
+  auto& [settings, parameters, histories, gradients] = *impl_;
+  try {
+    for (std::size_t i = 0; i < parameters.size(); ++i) {
+      gradients[i] = prepare_step(settings, parameters[i], histories[i]);
+    }
+  } catch (...) {
+    std::ranges::fill(gradients, std::optional<Tensor>());
+    throw;
   }
-  for (auto& [parameter, value] : writes) parameter.copy_(value);
-  impl_->histories.swap(histories);
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (const auto gradient = std::exchange(gradients[i], std::nullopt)) {
+      take_step(settings, parameters[i], *gradient, histories[i]);
+    }
+  }
 }
 
 void Optimizer::zero_grad() {
   for (Tensor& parameter : impl_->parameters) parameter.zero_grad();
 }
 
-double Optimizer::lr() const { return impl_->lr; }
+double Optimizer::lr() const { return impl_->settings.lr; }
 
 void Optimizer::set_lr(double lr) {
   const OpScope scope("set_lr");
   check_option("lr", lr);
-  impl_->lr = lr;
+  impl_->settings.lr = lr;
 }
 
 Sgd::Sgd(std::vector<Tensor> parameters, SgdOptions options)
-    : Optimizer(std::make_unique<Impl>("Sgd", std::move(parameters), options.lr,
-                                       options.weight_decay, sgd_rule(options))) {}
+    : Optimizer(std::make_unique<Impl>(std::move(parameters), settings_of(options))) {}
 
 Adam::Adam(std::vector<Tensor> parameters, AdamOptions options)
-    : Optimizer(std::make_unique<Impl>("Adam", std::move(parameters), options.lr,
-                                       options.weight_decay, adam_rule(options))) {}
+    : Optimizer(std::make_unique<Impl>(std::move(parameters),
+                                       settings_of(OptimizerKind::adam, options))) {}
+
+AdamW::AdamW(std::vector<Tensor> parameters, AdamOptions options)
+    : Optimizer(std::make_unique<Impl>(std::move(parameters),
+                                       settings_of(OptimizerKind::adamw, options))) {}
 
 }  // namespace spgrad

@@ -16,10 +16,10 @@ struct SgdOptions {
   double momentum = 0;      ///< This multiple of the last direction is added to the next.
 };
 
-/// The settings of Adam. None may be negative.
+/// The settings of Adam and AdamW. None may be negative.
 struct AdamOptions {
   double lr = 1e-3;         ///< The learning rate.
-  double weight_decay = 0;  ///< This multiple of the parameter is added to its gradient.
+  double weight_decay = 0;  ///< Adam adds this multiple of the parameter to its gradient.
   double beta1 = 0.9;       ///< The decay of the gradient's running mean; below 1.
   double beta2 = 0.999;     ///< The decay of its square's running mean; below 1.
   double eps = 1e-8;        ///< Added to the root of the latter before dividing.
@@ -38,7 +38,7 @@ class SPGRAD_API Optimizer {
   virtual ~Optimizer();
 
   /// Updates, in place and in any mode, each parameter that has a gradient. If it throws, neither a
-  /// parameter nor the state has changed.
+  /// parameter nor the state has changed. Only a parameter's first step allocates memory.
   void step();
   /// Empties each parameter's `grad()`.
   void zero_grad();
@@ -48,13 +48,17 @@ class SPGRAD_API Optimizer {
   /// Sets it for the steps to come, as a schedule would.
   void set_lr(double lr);
 
-  /// A copy of the state, under names that start with "optimizer.", to merge with the model's.
+  /// A copy of the options and of what the steps so far have left, under names that start with
+  /// "optimizer.", to merge with the model's. It holds neither the parameters nor their gradients.
   StateDict state() const;
-  /// Takes up such a state, and ignores other names. If it throws, nothing has changed.
+  /// Takes a copy of such a state, options included, and ignores other names. It must come from the
+  /// same kind of optimiser, whose parameters had the same shapes, dtypes and order. If it throws,
+  /// nothing has changed.
   void load_state(const StateDict& state);
 
   /// After pruning or regrowing: the values of `next` take the place of those of `last` as a
-  /// parameter. Positions that both store keep their state.
+  /// parameter. Positions that both store keep their state, and new ones start from zero. The two
+  /// have one shape, dtype and device, and the new values are a leaf that requires grad.
   template <Sparse S>
   void replace(const S& last, const S& next) {
     replace_parts(parts_of(last), parts_of(next));
@@ -93,7 +97,7 @@ class SPGRAD_API AdamW : public Optimizer {
 };
 
 /// Scales the gradients, in place, so that their joint Euclidean norm is at most `limit`. Returns
-/// the norm that they had.
+/// the norm that they had. If an element is infinite or NaN, so is the result, and nothing changes.
 SPGRAD_API double clip_grad_norm_(const std::vector<Tensor>& parameters, double limit);
 
 }  // namespace spgrad
