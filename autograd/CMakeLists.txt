@@ -18,4 +18,6 @@ target_sources(spgrad_objects PRIVATE
   ops/ranking.cpp
   ops/reductions.cpp
   ops/views.cpp
+  optim/clipping.cpp
+  optim/optimizer_state.cpp
   optim/optimizers.cpp)

@@ -10,6 +10,7 @@ target_sources(spgrad_objects PRIVATE
   ops/frozen.cpp
   ops/parts.cpp
   ops/print_entries.cpp
+  ops/regrowth.cpp
   ops/selection.cpp
   ops/sparse_dense.cpp
   ops/sparse_sparse.cpp
