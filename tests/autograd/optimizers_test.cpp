@@ -1,14 +1,17 @@
-// Sgd and Adam, against their update rules as plain loops.
+// Sgd, Adam and AdamW, against their update rules as plain loops.
 #include <boost/test/unit_test.hpp>
 #include <cmath>
 #include <cstddef>
 #include <functional>
 #include <limits>
 #include <spgrad/spgrad.hpp>
+#include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
+#include "support/states.hpp"
 
 namespace spgrad::test {
 namespace {
@@ -32,6 +35,12 @@ Rule plain(const AdamOptions& o) {
     const double spread = std::sqrt(v / (1 - std::pow(o.beta2, t)));
     return x - o.lr * m / (1 - std::pow(o.beta1, t)) / (spread + o.eps);
   };
+}
+
+Rule decoupled(AdamOptions o) {
+  const double shrink = 1 - o.lr * std::exchange(o.weight_decay, 0);
+  return
+      [shrink, adam = plain(o)](double x, double gradient) { return adam(shrink * x, gradient); };
 }
 
 // Five steps with seeded gradients, in the modes by turns.
@@ -67,7 +76,11 @@ void check_everywhere(const KindOptions& options) {
         const Tensor start = Random(1).tensor({3, 13}, {dtype, test_device()});
         const Tensor x = restrider.copy(start, strides).requires_grad_();
         Kind optimizer({x}, options);
-        check_steps(optimizer, x, plain(options));
+        if constexpr (std::is_same_v<Kind, AdamW>) {
+          check_steps(optimizer, x, decoupled(options));
+        } else {
+          check_steps(optimizer, x, plain(options));
+        }
       });
     }
   }
@@ -89,6 +102,28 @@ BOOST_AUTO_TEST_CASE(adam_follows_its_rule) {
   check_everywhere<Adam>(AdamOptions{.lr = 0.25});
   check_everywhere<Adam>(
       AdamOptions{.lr = 0.25, .weight_decay = 0.1, .beta1 = 0.5, .beta2 = 0.8, .eps = 0.1});
+}
+
+BOOST_AUTO_TEST_CASE(adamw_follows_its_rule) {
+  check_everywhere<AdamW>(
+      AdamOptions{.lr = 0.25, .weight_decay = 0.3, .beta1 = 0.5, .beta2 = 0.8, .eps = 0.1});
+  const Tensor x = leaf({8});
+  AdamW adam({x}, {.lr = 0.5, .weight_decay = 0.25, .eps = 0});
+  (x * 3).backward();
+  adam.step();
+  expect_close(x, reals({8 * (1 - 0.5 * 0.25) - 0.5}));
+  BOOST_TEST(*x.version() == 1U);
+}
+
+BOOST_AUTO_TEST_CASE(a_parameter_that_cannot_be_written_stops_the_whole_step) {
+  const Tensor x = leaf({1});
+  const Tensor expanded = reals({1}).expand({2}).requires_grad_();
+  Adam adam({x, expanded});
+  const StateDict before = adam.state();
+  sum(x + expanded).backward();
+  EXPECT_ERROR(AutogradError, "step", adam.step());
+  expect_values(x, {1});
+  expect_same_state(adam.state(), before);
 }
 
 BOOST_AUTO_TEST_CASE(a_sparse_parameter_moves_on_its_pattern) {
@@ -168,6 +203,7 @@ BOOST_AUTO_TEST_CASE(bad_parameters_and_options_are_refused) {
     EXPECT_ERROR(Error, "Adam", Adam({x}, {.lr = bad}));
     EXPECT_ERROR(Error, "Adam", Adam({x}, {.beta1 = bad}));
     EXPECT_ERROR(Error, "Adam", Adam({x}, {.eps = bad}));
+    EXPECT_ERROR(Error, "AdamW", AdamW({x}, {.weight_decay = bad}));
     EXPECT_ERROR(Error, "set_lr", Sgd({x}).set_lr(bad));
   }
   EXPECT_ERROR(Error, "Adam", Adam({x}, {.beta1 = 1}));

@@ -10,6 +10,7 @@
 #include <optional>
 #include <type_traits>
 #include <utility>
+#include <variant>
 
 #include "fuzzer.hpp"
 #include "io/scratch_folder.hpp"
@@ -93,6 +94,26 @@ void check_saved(const Tensor& dense) {
   require(same_values(load_dense(path), dense), "a saved tensor comes back");
 }
 
+bool same_entry(const Tensor& a, const Tensor& b) { return same_values(a, b); }
+bool same_entry(const AnySparse& a, const AnySparse& b) {
+  return same_entries(a.to_coo(), b.to_coo());
+}
+
+void check_saved(const StateDict& state) {
+  const fs::path path = folder() / "saved.safetensors";
+  // Another writer's file may have a complex tensor of the highest rank, which has no room here.
+  const auto saved = attempt("save_state", false, [&] { return save_state(path, state), true; });
+  if (!saved) return;
+  const StateDict again = load_state(path);
+  require(again.size() == state.size(), "a saved state has all its names");
+  for (const auto& entry : state) {
+    const auto is_back = [&]<class T>(const T& value) {
+      return same_entry(std::get<T>(again.at(entry.first)), value);
+    };
+    require(std::visit(is_back, entry.second), "a saved state comes back");
+  }
+}
+
 // `name` is one name or none.
 template <class... Name>
 bool loads_tensor(const fs::path& path, std::optional<DType> dtype, const Name&... name) {
@@ -148,6 +169,18 @@ bool loads(std::string_view content) {
     }
   }
   return loaded;
+}
+
+bool loads_state(std::string_view content) {
+  put_beside_input("input", content);
+  const fs::path path = folder() / "input";
+  const auto state = attempt("load_state", false, [&] { return load_state(path, limits); });
+  if (!state) return false;
+  require(
+      std::ranges::equal(tensor_names(path, limits), *state, {}, {}, &StateDict::value_type::first),
+      "load_state agrees with tensor_names");
+  check_saved(*state);
+  return true;
 }
 
 void put_beside_input(const std::string& name, std::string_view content) {

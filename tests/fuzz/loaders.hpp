@@ -11,6 +11,9 @@ namespace spgrad::fuzz {
 // valid tensor that agrees with the others' and comes back whole when saved.
 bool loads(std::string_view content);
 
+// The same for load_state, whose names must be those that tensor_names lists.
+bool loads_state(std::string_view content);
+
 // Writes a file in the folder where `loads` puts its own.
 void put_beside_input(const std::string& name, std::string_view content);
 

@@ -1,6 +1,7 @@
-// Fuzzes safetensors, and the index of a checkpoint in shards.
+// Fuzzes safetensors, a saved state, and the index of a checkpoint in shards.
 #include <cstdint>
 #include <mutex>
+#include <sstream>
 
 #include "fuzzer.hpp"
 #include "io/binary_files.hpp"
@@ -9,8 +10,22 @@
 namespace spgrad::fuzz {
 namespace {
 
-// A file from "{header}\ndata", as framed_npy makes one. Any other input is the file itself.
+// A state from "~~\nmetadata~~name dtype shape\ndata...". No mutation would keep its checksums
+// right.
+std::string sealed(const io_test::Members& members) {
+  std::vector<io_test::StateArray> arrays(members.size() - 1);
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    std::istringstream(members[i + 1].first) >> arrays[i].name >> arrays[i].dtype >>
+        arrays[i].shape;
+    arrays[i].data = members[i + 1].second;
+  }
+  return io_test::state_file(members[0].second, arrays);
+}
+
+// A file from "{header}\ndata", as framed_npy makes one, or a state. Any other input is the file
+// itself.
 std::string framed(std::string_view input) {
+  if (const auto members = members_of(input); !members.empty()) return sealed(members);
   const std::size_t end = input.find('\n');
   if (!input.starts_with("{\"") || end == std::string_view::npos) return std::string(input);
   return io_test::safetensors(std::string(input.substr(0, end)),
@@ -47,7 +62,19 @@ std::vector<std::string> seeds() {
       bytes<float>({1, 0, 0, -2, 0.5});
   const std::string index =
       R"({"weight_map": {"p_mask": "2.st", "p_orig": "./2.st", "w": "1.st"}})";
+  const std::string version =
+      "~~\n"
+      R"("spgrad.version":"1",)";
+  const std::string columns = "~~w:col_indices I32 3\n" + bytes<std::int32_t>({0, 2, 1});
+  const std::string compressed = version + R"("spgrad.csr.w":"2,3")" + columns +
+                                 "~~w:row_offsets I64 3\n" + bytes<std::int64_t>({0, 2, 3}) +
+                                 "~~w:values F32 3\n" + bytes<float>({2, 0, 5});
   return {
+      compressed,
+      framed(compressed),
+      version + R"("spgrad.coo.w":"2,3","spgrad.complex.w:values":"1")" + columns +
+          "~~w:row_indices I32 3\n" + bytes<std::int32_t>({1, 0, 1}) + "~~w:values F32 1,3,2\n" +
+          bytes<float>({1, 2, 3, 4, 5, 6}) + "~~step I64\n" + bytes<std::int64_t>({7}),
       R"({"metadata":{"total_size":8,"a":[null,true,-1,0.5]},"weight_map":{"w":"1.st"}})",
       "\xef\xbb\xbf\r\n" + index,
       pruned_layer(),
@@ -68,7 +95,9 @@ std::vector<std::string> seeds() {
 bool accepts(std::string_view input) {
   static std::once_flag once;
   std::call_once(once, put_shards);
-  return loads(framed(input));
+  const std::string content = framed(input);
+  const bool as_a_whole = loads_state(content);
+  return loads(content) || as_a_whole;
 }
 
 }  // namespace spgrad::fuzz

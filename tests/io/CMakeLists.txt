@@ -8,6 +8,7 @@ add_executable(spgrad_io_tests
   mtx_numbers_test.cpp
   released_files_test.cpp
   saving_test.cpp
+  states_test.cpp
   tar_test.cpp
   "$<FILTER:$<TARGET_OBJECTS:spgrad_test_support>,INCLUDE,/support/(checks|fixtures|harness)[.]>")
 spgrad_configure_test_target(spgrad_io_tests)

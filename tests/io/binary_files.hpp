@@ -177,4 +177,28 @@ inline std::string record(const std::string& name, const std::string& shape,
          R"(],"data_offsets":[)" + offsets + "]}";
 }
 
+struct StateArray {
+  std::string name, dtype, shape, data;
+};
+
+// A file as docs/files.md lays out a state, with sound checksums whatever else is in it.
+inline std::string state_file(const std::string& metadata, const std::vector<StateArray>& arrays) {
+  const auto checksum = [](const std::string& data) {
+    std::string digits(8, '0');
+    for (std::size_t i = 8, crc = crc_of(data); i-- > 0; crc /= 16)
+      digits[i] = "0123456789abcdef"[crc % 16];
+    return digits;
+  };
+  std::string checksums, records, data;
+  for (const StateArray& array : arrays) {
+    const std::string begin = std::to_string(data.size()) + ',';
+    data += array.data;
+    checksums += R"(,"spgrad.crc32.)" + array.name + R"(":")" + checksum(array.data) + '"';
+    records +=
+        ',' + record(array.name, array.shape, begin + std::to_string(data.size()), array.dtype);
+  }
+  const std::string rest = "\"," + metadata + checksums + '}' + records + '}';
+  return safetensors(R"({"__metadata__":{"spgrad.checksum":")" + checksum(rest) + rest, data);
+}
+
 }  // namespace spgrad::io_test

@@ -16,12 +16,15 @@ void convert(std::string_view layout, const char* output, Source... source) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc == 4) {
+  if (argc == 4 && std::string_view(argv[1]) == "state") {
+    spgrad::save_state(argv[2], spgrad::load_state(argv[3]));
+  } else if (argc == 4) {
     convert(argv[1], argv[2], argv[3]);
   } else if (argc == 5) {
     convert(argv[1], argv[2], argv[3], argv[4]);
   } else {
-    std::cerr << "Usage: spgrad_convert csr|coo|dense OUTPUT INPUT [NAME]\n";
+    std::cerr << "Usage: spgrad_convert csr|coo|dense OUTPUT INPUT [NAME]\n"
+                 "       spgrad_convert state OUTPUT INPUT\n";
     return 2;
   }
   return 0;

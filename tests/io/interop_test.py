@@ -11,6 +11,7 @@ import sys
 import tarfile
 import tempfile
 import unittest
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -205,6 +206,49 @@ class Interop(unittest.TestCase):
         self.assert_dense(tensors["step"], path, "step")
         self.assert_dense(tensors["none"], path, "none")
         self.assert_sparse(pruned("f4"), path, "gewicht.größe")
+
+    def test_a_checkpoint_as_a_state(self) -> None:
+        path = self.folder / "model.safetensors"
+        tensors = {f"layer.{code}": sample(code, (3, 2, 5)) for code in ["f2", "f4", "f8", "i4"]}
+        tensors |= {'größe "1"': pruned("f4"), "step": np.array(7), "none": np.zeros((0, 2))}
+        safetensors.numpy.save_file(tensors, path, metadata={"format": "pt"})
+        ours = safetensors.numpy.load_file(self.convert("state", "safetensors", path))
+        self.assertEqual(ours.keys(), tensors.keys())
+        for name, tensor in tensors.items():
+            self.assert_same(ours[name], tensor)
+
+    def test_a_state_is_laid_out_as_the_manual_says(self) -> None:
+        old = Path(__file__).parent / "saved_by_0.1.0"
+        path = self.convert("state", "safetensors", old.parent / "saved_by_0.2.0/state.safetensors")
+        content = path.read_bytes()
+        with safetensors.safe_open(path, "np") as file:
+            metadata = file.metadata()
+            names = file.keys()
+            arrays = {name: file.get_tensor(name) for name in names if "bfloat16" not in name}
+
+        self.assertEqual(metadata["spgrad.version"], "1")
+        header = content[8 : 8 + int.from_bytes(content[:8], "little")]
+        rest = header.split(metadata["spgrad.checksum"].encode(), 1)[1]
+        self.assertEqual(metadata["spgrad.checksum"], f"{zlib.crc32(rest):08x}")
+        for name, array in safetensors.deserialize(content):  # NumPy has no bfloat16
+            self.assertEqual(metadata[f"spgrad.crc32.{name}"], f"{zlib.crc32(array['data']):08x}")
+        for name, array in arrays.items():
+            if f"spgrad.complex.{name}" in metadata:
+                arrays[name] = array.view(f"c{2 * array.itemsize}")[..., 0]
+
+        for dtype in [np.dtype(code).name for code in EXACT]:
+            with self.subTest(dtype=dtype):
+                self.assert_same(arrays[f"dense_{dtype}"], np.load(old / f"dense_{dtype}.npy"))
+                self.assert_same(arrays[f"batch_{dtype}:values"], arrays[f"dense_{dtype}"])
+                csr = {"row_offsets": "indptr", "col_indices": "indices", "values": "data"}
+                coo = {"row_indices": "row", "col_indices": "col", "values": "data"}
+                for layout, parts in [("csr", csr), ("coo", coo)]:
+                    name = f"{layout}_{dtype}"
+                    self.assertEqual(metadata[f"spgrad.{layout}.{name}"], "3,5")
+                    with np.load(old / f"{name}.npz") as theirs:
+                        for part, scipy_part in parts.items():
+                            ours = arrays[f"{name}:{part}"]
+                            self.assertEqual(ours.tolist(), theirs[scipy_part].tolist())
 
     def test_pickles_are_refused(self) -> None:
         matrix = scipy.sparse.csr_array(pruned("f4"))

@@ -1,11 +1,12 @@
-// What the files in saved_by_0.1.0/ hold. The library of that release wrote them, by calling `save`
-// on these tensors. They must never be written again, and so these must never change.
+// What the files in saved_by_<version>/ hold. The library of that release wrote them, by saving
+// these tensors. They must never be written again, and so these must never change.
 #pragma once
 
 #include <complex>
 #include <cstdint>
 #include <limits>
 #include <spgrad/spgrad.hpp>
+#include <string>
 #include <vector>
 
 namespace spgrad::io_test {
@@ -31,5 +32,28 @@ inline CsrTensor released_csr(DType dtype) {
 inline CooTensor released_coo(DType dtype) {
   return coo({2, 0, 2, 0, 1, 0}, {3, 1, 3, 0, 2, 3}, released_values(dtype), {3, 5});
 }
+
+// Since 0.2.0.
+inline StateDict released_state() {
+  StateDict state;
+  for (const DType dtype : {DType::float16, DType::bfloat16, DType::float32, DType::float64,
+                            DType::complex64, DType::complex128, DType::int32, DType::int64}) {
+    const std::string suffix(name(dtype));
+    state.emplace("dense_" + suffix, released_dense(dtype));
+    state.emplace("csr_" + suffix, released_csr(dtype));
+    state.emplace("coo_" + suffix, released_coo(dtype));
+    state.emplace("batch_" + suffix, csr({0, 2, 3}, {0, 2, 1}, released_dense(dtype), {2, 3}));
+  }
+  return state;
+}
+
+// A step of the run whose optimiser's state, after the first, is adamw.safetensors. Each step
+// moves x, which starts as bfloat16 [256, 256], by [-0.25, 0.25].
+inline void released_step(AdamW& optimizer, const Tensor& x) {
+  optimizer.zero_grad();
+  x.clone().backward(tensor<float>({2, -4}).to(DType::bfloat16));
+  optimizer.step();
+}
+inline constexpr AdamOptions released_options{.lr = 0.25, .beta1 = 0.5, .beta2 = 0.75, .eps = 0};
 
 }  // namespace spgrad::io_test

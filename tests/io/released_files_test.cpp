@@ -10,6 +10,7 @@
 
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
+#include "support/states.hpp"
 
 namespace {
 
@@ -62,6 +63,19 @@ BOOST_AUTO_TEST_CASE(coo_matrices_open_whole) {
     expect_same_matrix(loaded, saved);
     BOOST_CHECK(std::ranges::equal(loaded.row_indices(), saved.row_indices()));
   });
+}
+
+BOOST_AUTO_TEST_CASE(states_open_whole) {
+  const auto folder = std::filesystem::path(SPGRAD_IO_TESTS) / "saved_by_0.2.0";
+  expect_same_state(load_state(folder / "state.safetensors"), released_state());
+
+  const Tensor x = full({2}, 256, {DType::bfloat16}).requires_grad_();
+  AdamW resumed({x});
+  resumed.load_state(load_state(folder / "adamw.safetensors"));
+  released_step(resumed, x);
+  const StateDict state = resumed.state();
+  expect_values(std::get<Tensor>(state.at("optimizer.0.first_moment")), {1.5, -3});
+  expect_values(std::get<Tensor>(state.at("optimizer.0.master_copy")), {255.5, 256.5});
 }
 
 BOOST_AUTO_TEST_SUITE_END()

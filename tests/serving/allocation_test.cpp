@@ -10,6 +10,7 @@
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
 #include "support/random_matrices.hpp"
+#include "support/states.hpp"
 #include "watched_heap.hpp"
 
 namespace spgrad::test {
@@ -211,6 +212,47 @@ void expect_survives(const char* label, bool requires_grad, Step prepare, Step c
 
 void nothing(Operands& /*operands*/) {}
 
+// ---- Optimisers
+
+// A dense and a sparse parameter, with gradients.
+struct Training {
+  explicit Training(bool warm) {
+    (sum(dense * dense).to(DType::float32) + sum(sparse)).backward();
+    if (warm) adam.step();
+  }
+
+  StateDict state() const {
+    StateDict all = adam.state();
+    all.insert({{"dense", dense.detach().clone()},
+                {"sparse", sparse.detach().clone()},
+                {"dense gradient", dense.grad().value().clone()},
+                {"sparse gradient", sparse.grad().value().clone()}});
+    return all;
+  }
+
+  Tensor dense = ones({2, 3}, {DType::float16}).requires_grad_();
+  CooTensor sparse = coo({1, 0, 0}, {1, 2, 0}, ones({3}), {2, 3}).requires_grad_();
+  CooTensor regrown = coo({1, 0}, {1, 1}, ones({2}), {2, 3}).requires_grad_();
+  AdamW adam{{dense, sparse.values()}};
+};
+
+template <class Change>
+void expect_all_or_nothing(bool warm, const Change& change) {
+  const StateDict before = Training(warm).state();
+  for (std::int64_t at = 0;; ++at) {
+    Training training(warm);
+    try {
+      const HeapWatch watch({at, true});
+      change(training);
+      expect(at > 0, "it never failed");
+      return;
+    } catch (const MemoryError&) {
+    } catch (const std::bad_alloc&) {
+    }
+    expect_same_state(training.state(), before);
+  }
+}
+
 }  // namespace
 
 BOOST_FIXTURE_TEST_SUITE(hot_path, OneThread)
@@ -270,6 +312,26 @@ BOOST_AUTO_TEST_CASE(nor_on_borrowed_buffers_in_any_mode) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(nor_does_a_warm_step_of_an_optimiser) {
+  Restrider restrider;
+  Tensors parameters;
+  for (const DType dtype : all_dtypes) {
+    if (is_integer(dtype)) continue;
+    for (const Strides strides : all_strides) {
+      parameters.push_back(restrider.copy(ones({30, 70}, {dtype}), strides));
+    }
+    parameters.push_back(ones({2, 1, 2, 1, 2, 1, 2, 1}, {dtype}).transpose(0, 2));
+  }
+  for (Tensor& x : parameters) x.requires_grad_().clone().backward(ones_like(x));
+  Sgd plain(parameters);
+  Sgd sgd(parameters, {.weight_decay = 0.1, .momentum = 0.9});
+  Adam adam(parameters);
+  AdamW adamw(parameters, {.weight_decay = 0.1});
+  for (Optimizer* optimizer : std::array<Optimizer*, 4>{&plain, &sgd, &adam, &adamw}) {
+    expect_quiet_when_warm([&] { optimizer->step(); });
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_FIXTURE_TEST_SUITE(failed_allocations, OneThread)
@@ -292,6 +354,16 @@ BOOST_AUTO_TEST_CASE(in_a_product_that_allocates) {
 BOOST_AUTO_TEST_CASE(in_freeze) {
   expect_survives("freeze", false, nothing,
                   [](Operands& o) { o.result = matmul(freeze(o.unsorted), o.x); });
+}
+
+BOOST_AUTO_TEST_CASE(in_an_optimiser) {
+  const StateDict stepped = Training(true).state();
+  expect_all_or_nothing(false, [](Training& t) { t.adam.step(); });
+  expect_all_or_nothing(false, [&](Training& t) { t.adam.load_state(stepped); });
+  expect_all_or_nothing(true, [](Training& t) { t.adam.replace(t.sparse, t.regrown); });
+  expect_all_or_nothing(true, [](Training& t) {
+    clip_grad_norm_({t.dense, t.sparse.values()}, 1);
+  });
 }
 
 BOOST_AUTO_TEST_CASE(in_a_backward_pass) {
