@@ -31,11 +31,13 @@ add_library(spgrad_device_suites OBJECT
   api/known_faults_test.cpp
   api/long_sums_test.cpp
   api/op_table_test.cpp
+  autograd/clipping_test.cpp
   autograd/comparisons_test.cpp
   autograd/engine_test.cpp
   autograd/functions_test.cpp
   autograd/norms_test.cpp
   autograd/optimizers_test.cpp
+  autograd/resuming_test.cpp
   io/devices_test.cpp
   solvers/factorization_test.cpp
   solvers/failures_test.cpp
@@ -46,6 +48,7 @@ add_library(spgrad_device_suites OBJECT
   sparse/algebra_cases_test.cpp
   sparse/algebra_test.cpp
   sparse/products_test.cpp
+  sparse/regrowth_test.cpp
   sparse/sparse_test.cpp
   tensor/tensor_test.cpp)
 spgrad_configure_test_target(spgrad_device_suites)

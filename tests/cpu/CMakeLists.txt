@@ -12,7 +12,8 @@ add_executable(spgrad_kernel_tests
   dense_kernels_test.cpp
   formats_test.cpp
   multifrontal_test.cpp
-  strategies_test.cpp)
+  strategies_test.cpp
+  update_test.cpp)
 spgrad_configure_test_target(spgrad_kernel_tests)
 target_link_libraries(spgrad_kernel_tests
   PRIVATE spgrad_objects ${SPGRAD_CUDA_OBJECTS} spgrad_reference spgrad_test_support)
