@@ -69,6 +69,42 @@ function(test_serve_mlp)
   expect(0 "all correct.*throughput: [0-9]+ requests/s.*p50 [0-9]+ us, p99 [0-9]+ us")
 endfunction()
 
+# Checks the accuracy that `output` gives for the last step.
+function(expect_final_accuracy least most)
+  string(REGEX MATCH "step 1000: test accuracy ([0-9.]+)%" line "${output}")
+  if(NOT line OR CMAKE_MATCH_1 LESS least OR CMAKE_MATCH_1 GREATER most)
+    message(FATAL_ERROR "expected a final accuracy from ${least}% to ${most}%:\n${output}")
+  endif()
+endfunction()
+
+function(test_sparse_training)
+  file(REMOVE sparse_training_demo.safetensors)
+  expect(0 "step +500: .*resumed from .*exactly the same layer")
+  expect_final_accuracy(90 100)
+  expect(0 "exactly the same layer" --fixed)
+  expect_final_accuracy(25 75)
+endfunction()
+
+# A run that is spread over several processes saves the very file that one process does.
+function(test_sparse_training_file)
+  set(whole ${CMAKE_CURRENT_BINARY_DIR}/whole_run.safetensors)
+  set(pieces ${CMAKE_CURRENT_BINARY_DIR}/run_in_pieces.safetensors)
+  file(REMOVE ${whole} ${pieces})
+  expect(0 "step +300: " --stop 300 ${whole})
+  expect(0 "step +24: " --stop 24 ${pieces})
+  expect(0 "resumed from .*step +137: " --stop 137 ${pieces})
+  expect(0 "resumed from .*step +300: " --stop 300 ${pieces})
+  file(SHA256 ${whole} whole_hash)
+  file(SHA256 ${pieces} pieces_hash)
+  if(NOT whole_hash STREQUAL pieces_hash)
+    message(FATAL_ERROR "${pieces} differs from ${whole}")
+  endif()
+
+  file(APPEND ${pieces} "more")
+  expect(1 "load_state: .*more data" ${pieces})
+  expect(1 "--stop takes an integer from 1 to 1000" --stop 1001)
+endfunction()
+
 # Checks the compliance that `output` gives for the last step.
 function(expect_final_compliance least most)
   string(REGEX MATCH "compliance +([0-9.]+),[^\n]*\nwrote" line "${output}")
