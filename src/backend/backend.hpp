@@ -79,7 +79,7 @@ class Backend {
   virtual void topk(const Ranking& out, const Lines& x) const = 0;
 
   // One fused update of a parameter and its state; see optimizer_step.hpp.
-  virtual void optimizer_step(const OptimizerStep& /*step*/) const {}
+  virtual void optimizer_step(const OptimizerStep& step) const = 0;
 
   // ---- Products, item by item over batches of one size
 
