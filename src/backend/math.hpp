@@ -92,7 +92,7 @@ SPGRAD_HOST_DEVICE T log1p(T x) {
 // A factor of 0 gives 0 even where the other has overflowed.
 template <class T>
 SPGRAD_HOST_DEVICE T weighted(T factor, T x) {
-  return factor == 0 && !is_nan(x) ? factor : factor * x;
+  return factor * (factor == 0 && std::isinf(x) ? std::copysign(T{1}, x) : x);
 }
 
 template <class T>

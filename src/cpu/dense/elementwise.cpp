@@ -69,7 +69,7 @@ void apply(F function, Extents extents, Strided2d<T> out, Strided2d<const T> x,
 template <class F, class T>
 void apply(F function, Extents extents, Strided2d<T> out, Strided2d<const T> x,
            Strided2d<const T> y) {
-  if constexpr (std::is_floating_point_v<T>) {
+  if constexpr (std::is_floating_point_v<Math<T>>) {
     constexpr std::integral_constant<std::int64_t, 0> zero;
     constexpr std::integral_constant<std::int64_t, 1> one;
     const auto steps_are = [&](std::int64_t step_x, std::int64_t step_y) {
@@ -109,7 +109,7 @@ void apply_formula(const Formula& formula, Extents extents, Strided2d<T> out, St
   visit_formula<T>(formula, [&](auto function) { apply(function, extents, out, x, y); });
 }
 
-// Half types go through float32 in blocks that stay in L1.
+// Elements that must be converted or brought together go through blocks that stay in L1.
 constexpr std::int64_t block_size = 2048;
 
 // What an operand repeats is converted once.
@@ -122,28 +122,44 @@ Strided2d<const float> widen_block(float* block, Strided2d<const Half> x, Extent
   return {block, x.row_stride == 0 ? 0 : cols, x.col_stride == 0 ? 0 : 1};
 }
 
-template <class Half>
-void apply_in_blocks(const Formula& formula, Extents extents, Strided2d<Half> out,
-                     Strided2d<const Half> x, Strided2d<const Half> y) {
-  alignas(cache_line) float blocks[3][block_size];
-  const VectorFunction<float> vectorised = micro_kernels<float>().function(formula.op);
+// Has compute(block, its extents, its first row and column) fill each block, and stores those.
+template <class S, class Compute>
+void write_in_blocks(Extents extents, Strided2d<S> out, const Compute& compute) {
+  alignas(cache_line) Math<S> block[block_size];
   const std::int64_t width = std::min(extents.cols, block_size);
   const std::int64_t height = block_size / width;
   for (std::int64_t r = 0; r < extents.rows; r += height) {
     for (std::int64_t c = 0; c < extents.cols; c += width) {
-      const Extents block{std::min(height, extents.rows - r), std::min(width, extents.cols - c)};
-      const Strided2d<float> result{blocks[0], block.cols, 1};
-      if (vectorised != nullptr) {
-        transfer(result, x.from(r, c), block.rows, block.cols);
-        vectorised(result.data, result.data, block.rows * block.cols);
-      } else {
-        const auto left = widen_block(blocks[1], x.from(r, c), block);
-        const auto right =
-            is_binary(formula.op) ? widen_block(blocks[2], y.from(r, c), block) : left;
-        apply_formula(formula, block, result, left, right);
-      }
-      transfer<Half, float>(out.from(r, c), {result.data, block.cols, 1}, block.rows, block.cols);
+      const Extents part{std::min(height, extents.rows - r), std::min(width, extents.cols - c)};
+      compute(Strided2d<Math<S>>{block, part.cols, 1}, part, r, c);
+      transfer<S, Math<S>>(out.from(r, c), {block, part.cols, 1}, part.rows, part.cols);
     }
+  }
+}
+
+template <class S>
+void apply_to_tile(const Formula& formula, VectorFunction<Math<S>> vectorised, Extents extents,
+                   Strided2d<S> out, Strided2d<const S> x, Strided2d<const S> y) {
+  if constexpr (std::is_floating_point_v<Math<S>>) {
+    if (vectorised != nullptr) {
+      return write_in_blocks(extents, out, [&](auto block, Extents part, auto r, auto c) {
+        transfer(block, x.from(r, c), part.rows, part.cols);
+        vectorised(block.data, block.data, part.rows * part.cols);
+      });
+    }
+  }
+  if constexpr (!is_half_v<S>) {
+    apply_formula(formula, extents, out, x, y);
+  } else if (formula.op == Op::constant) {
+    apply(Function<Op::constant, S>{formula.p.as<float>(), 0}, extents, out, x, y);
+  } else {
+    alignas(cache_line) float operands[2][block_size];
+    write_in_blocks(extents, out, [&](auto block, Extents part, auto r, auto c) {
+      const auto left = widen_block(operands[0], x.from(r, c), part);
+      const auto right =
+          is_binary(formula.op) ? widen_block(operands[1], y.from(r, c), part) : left;
+      apply_formula(formula, part, block, left, right);
+    });
   }
 }
 
@@ -167,23 +183,11 @@ void elementwise(const Formula& formula, const View& out, const View& x, const V
     if constexpr (!is_half_v<T>) {
       if (vectorised != nullptr && is_contiguous(out)) return apply_vectorised(vectorised, out, x);
     }
-    const bool is_slow = is_transcendental(formula.op) && !(is_half_v<T> && vectorised != nullptr);
+    const bool is_slow = is_transcendental(formula.op) && vectorised == nullptr;
     const double cost = is_slow ? 40 : is_half_v<T> ? 1 : cost_of(out.dtype);
     for_each_tile(make_loop(out, x, y, 2), cost, [&](const Tile& tile) {
-      const Extents extents{tile.rows.extent, tile.cols.extent};
-      const Strided2d<T> result = tile.of<T>(out, 0);
-      const Strided2d<const T> left = tile.of<const T>(x, 1);
-      const Strided2d<const T> right = tile.of<const T>(y, 2);
-      if constexpr (is_half_v<T>) {
-        if (formula.op != Op::constant)
-          return apply_in_blocks(formula, extents, result, left, right);
-        const T value = formula.p.as<T>();
-        for (std::int64_t r = 0; r < extents.rows; ++r) {
-          for (std::int64_t c = 0; c < extents.cols; ++c) result(r, c) = value;
-        }
-      } else {
-        apply_formula(formula, extents, result, left, right);
-      }
+      apply_to_tile(formula, vectorised, {tile.rows.extent, tile.cols.extent}, tile.of<T>(out, 0),
+                    tile.of<const T>(x, 1), tile.of<const T>(y, 2));
     });
   });
 }

@@ -69,10 +69,10 @@ HWY_INLINE V whole_log1p(D d, V x) {
   return hn::IfThenElse(hn::Or(hn::Eq(sum, one), hn::Eq(x, hn::Inf(d))), x, y);
 }
 
-// As math::weighted.
+// As math::weighted, for a factor that isn't negative, and is NaN if x is.
 template <class D, class V>
 HWY_INLINE V weighted(D d, V factor, V x) {
-  return hn::IfThenZeroElse(hn::Eq(factor, hn::Zero(d)), hn::Mul(factor, x));
+  return hn::IfThenElse(hn::Eq(factor, hn::Zero(d)), hn::CopySign(factor, x), hn::Mul(factor, x));
 }
 
 template <Op op, class D, class V>
