@@ -65,6 +65,14 @@ function(test_gcn_cora)
   expect_accuracy(80.5 82.5 --seeds 5 "$ENV{SPGRAD_DATA}/cora")
 endfunction()
 
+# The program fails by itself if its layer differs from the dense one.
+function(test_serve_encoder)
+  file(REMOVE random_encoder.safetensors)
+  expect(0 "tokens: +1 .*tokens: +16 .*tokens: 128 +time: +[0-9]+ us +error: [0-9.]+e-0[678]")
+  expect(1 "heads must divide the 384 features" random_encoder.safetensors 7)
+  expect(1 "load_csr: .*missing.safetensors" missing.safetensors)
+endfunction()
+
 function(test_serve_mlp)
   expect(0 "all correct.*throughput: [0-9]+ requests/s.*p50 [0-9]+ us, p99 [0-9]+ us")
 endfunction()
