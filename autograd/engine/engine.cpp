@@ -1,11 +1,9 @@
-// The backward pass. It runs on the calling thread, keeps its state to itself, and never recurses.
+// `backward` and `grad`, and what a rule sees of their pass.
 #include <algorithm>
-#include <deque>
 #include <spgrad/dense_ops.hpp>
 #include <spgrad/factories.hpp>
-#include <unordered_map>
 
-#include "autograd/engine/node.hpp"
+#include "autograd/engine/pass.hpp"
 #include "autograd/engine/recorder.hpp"
 #include "autograd/ops/ops.hpp"
 #include "src/tensor/checks.hpp"
@@ -15,151 +13,7 @@
 namespace spgrad {
 namespace detail {
 
-// One node's part in one pass.
-struct Step {
-  std::shared_ptr<Node> node;
-  std::vector<Step*> inputs{};  // null where the input needs no gradient
-  GradientSum sum{};
-  std::optional<Tensor> gradient{};  // of a target, once the sum is complete
-  bool is_target = false;            // the caller wants its gradient
-  bool leads_to_target = false;      // so its rule has to run
-
-  // What the rule reads and writes while it runs.
-  const char* pass_name = nullptr;
-  std::optional<Tensor> incoming{};
-  std::vector<std::optional<Tensor>> results{};
-
-  bool wanted() const { return is_target || leads_to_target; }
-  void run_rule() {
-    pass_name = OpScope::name();
-    const RunningRule running(*node);
-    Backward pass(*this);
-    node->rule(pass);
-  }
-};
-
 namespace {
-
-// The gradient as a contiguous tensor that nothing else refers to. It copies only if it must.
-Tensor exclusive(std::optional<Tensor>& slot) {
-  const Tensor gradient = slot.value();
-  slot.reset();
-  const TensorImpl& impl = impl_of(gradient);
-  const Storage& storage = *impl.storage;
-  const bool unshared = Access::handle(gradient).use_count() == 1 && impl.storage.use_count() == 1;
-  const bool plain = storage.kind() == Storage::Kind::owned && !storage.is_inference() &&
-                     !impl.requires_grad && gradient.is_contiguous() &&
-                     storage.bytes() == gradient.numel() * element_size(gradient.dtype());
-  return unshared && plain ? gradient : gradient.clone();
-}
-
-// A saved tensor, back in the graph if the pass is being recorded.
-Tensor restore(const Saved& saved, const std::shared_ptr<Node>& node) {
-  Tensor tensor = saved.value.detach();
-  if (node != nullptr && thread_mode == Mode::grad) {
-    TensorImpl& impl = impl_of(tensor);
-    impl.node = node;
-    impl.requires_grad = true;
-    impl.recorded_version = saved.version;
-  }
-  return tensor;
-}
-
-void check_recorded(const Tensor& output) {
-  if (!output.requires_grad()) {
-    fail<AutogradError>(
-        "the tensor has no graph; call requires_grad_() on an input, and compute it outside "
-        "NoGrad and InferenceMode");
-  }
-  check_unedited(output);
-}
-
-class Pass {
- public:
-  // Looks no further than the nodes whose number is below `horizon`.
-  Pass(const Tensor& output, GradOptions options, std::uint64_t horizon = 0)
-      : mode_(options.create_graph ? Mode::grad : Mode::no_grad),
-        retains_(options.retain_graph || options.create_graph) {
-    check_recorded(output);
-    sort_from(impl_of(output).node, horizon);
-  }
-
-  // Every step, each after those of its inputs.
-  const std::vector<Step*>& steps() const { return order_; }
-
-  Step* find(const Node* node) const {
-    const auto found = step_of_.find(node);
-    return found == step_of_.end() ? nullptr : found->second;
-  }
-
-  // Leaves the gradient of each target in its step.
-  void run(const Tensor& grad_output) {
-    for (Step* step : order_) {
-      for (const Step* input : step->inputs) {
-        if (input != nullptr && input->wanted()) step->leads_to_target = true;
-      }
-      if (step->leads_to_target) step->node->check_usable(verified_);
-    }
-    order_.back()->sum.add(grad_output);
-    for (std::size_t i = order_.size(); i-- > 0;) {
-      Step& step = *order_[i];
-      if (step.is_target) step.gradient = step.sum.take();
-      if (step.leads_to_target) propagate(step);
-    }
-  }
-
- private:
-  // Depth first, with a stack of its own.
-  void sort_from(const std::shared_ptr<Node>& root, std::uint64_t horizon) {
-    std::vector<Step*> path;
-    const auto visit = [&](const std::shared_ptr<Node>& node) -> Step* {
-      if (node == nullptr) return nullptr;
-      Step*& step = step_of_[node.get()];
-      if (step == nullptr) {
-        step = &storage_.emplace_back(Step{node});
-        (node->number < horizon ? order_ : path).push_back(step);
-      }
-      return step;
-    };
-    for (visit(root); !path.empty();) {
-      Step* step = path.back();
-      if (step->inputs.size() < step->node->inputs.size()) {
-        step->inputs.push_back(visit(step->node->inputs[step->inputs.size()].node));
-      } else {
-        order_.push_back(step);
-        path.pop_back();
-      }
-    }
-  }
-
-  void propagate(Step& step) {
-    Node& node = *step.node;
-    if (node.window)
-      step.sum.move_parts_to(step.inputs[0]->sum, *node.window, node.inputs[0].shape);
-    step.incoming = step.is_target ? step.gradient : step.sum.take();
-    if (step.incoming) {
-      node.check_usable(
-          verified_);  // a user's rule may have written to something since the first check
-      if (node.has_user_rule) step.incoming = exclusive(step.incoming);
-      step.results.resize(step.inputs.size());
-      step.run_rule();
-      if (node.has_user_rule) verified_.clear();
-      step.incoming.reset();
-    }
-    if (!retains_) node.spend();
-    for (std::size_t i = 0; i < step.results.size(); ++i) {
-      if (const auto& result = step.results[i]) step.inputs[i]->sum.add(*result);
-    }
-    step.results.clear();
-  }
-
-  ForcedMode mode_;
-  bool retains_;
-  Verified verified_;
-  std::deque<Step> storage_;
-  std::unordered_map<const Node*, Step*> step_of_;
-  std::vector<Step*> order_;
-};
 
 // A half type's sum would stall, so it goes on from where it was before rounding.
 LeafGradient plus(const LeafGradient& before, const Tensor& term) {
@@ -267,21 +121,31 @@ using namespace detail;
 Tensor Backward::grad() const { return step_->incoming.value(); }
 
 Tensor Backward::input(std::size_t input) const {
-  const OpScope scope(step_->pass_name);
+  const OpScope scope(step_->pass->name());
   const Node::Input& edge = input_of(*step_, input);
-  return restore(edge.saved.value(), edge.node);
+  const Saved& saved = edge.saved.value();
+  if (edge.node == nullptr || thread_mode != Mode::grad) return saved.restored(nullptr);
+  if (!step_->node->has_user_rule) return saved.restored(edge.node);
+
+  step_->stand_ins.resize(step_->inputs.size());
+  std::optional<Tensor>& known = step_->stand_ins[input];
+  if (!known) known = stand_in(saved.restored(step_->pass->is_recorded() ? edge.node : nullptr));
+  return known.value();
 }
 
-Tensor Backward::output() const { return restore(step_->node->output.value(), step_->node); }
+Tensor Backward::output() const {
+  const bool is_recorded = step_->pass->is_recorded() && thread_mode == Mode::grad;
+  return step_->node->output.value().restored(is_recorded ? step_->node : nullptr);
+}
 
 bool Backward::needs(std::size_t input) const {
-  const OpScope scope(step_->pass_name);
+  const OpScope scope(step_->pass->name());
   return input_of(*step_, input).node != nullptr && step_->inputs[input]->wanted();
 }
 
 void Backward::set(std::size_t input, const Tensor& gradient) {
   if (!needs(input)) return;
-  const OpScope scope(step_->pass_name);
+  const OpScope scope(step_->pass->name());
   const Node::Input& edge = input_of(*step_, input);
   if (gradient.shape() != edge.shape || gradient.dtype() != edge.options.dtype ||
       gradient.device() != edge.options.device) {
@@ -291,7 +155,9 @@ void Backward::set(std::size_t input, const Tensor& gradient) {
         step_->node->name, input, gradient.dtype(), gradient.shape(), gradient.device(),
         edge.options.dtype, edge.shape, edge.options.device);
   }
-  step_->results[input] = gradient;
+  // Under EnableGrad a rule may have recorded it, though the pass wants no graph.
+  const bool has_stray_graph = gradient.requires_grad() && !step_->pass->is_recorded();
+  step_->results[input] = has_stray_graph ? gradient.detach() : gradient;
 }
 
 void Tensor::backward(GradOptions options) const {
@@ -317,34 +183,9 @@ std::vector<Tensor> grad(const Tensor& scalar_output, const std::vector<Tensor>&
 std::vector<Tensor> grad(const Tensor& output, const std::vector<Tensor>& inputs,
                          const Tensor& grad_output, GradOptions options) {
   const OpScope scope("grad");
-  std::uint64_t horizon = UINT64_MAX;
-  for (const Tensor& input : inputs) {
-    if (input.requires_grad())
-      horizon = std::min<std::uint64_t>(horizon, impl_of(input).node->first_user);
-  }
-  Pass pass(output, options, horizon);
+  Pass pass(output, options, horizon_of(inputs));
   check_grad_output(output, grad_output);
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (!inputs[i].requires_grad()) {
-      fail<AutogradError>("input {} doesn't require grad; call requires_grad_() before using it",
-                          i);
-    }
-    if (Step* step = pass.find(impl_of(inputs[i]).node.get())) step->is_target = true;
-  }
-  pass.run(grad_output);
-
-  std::vector<Tensor> gradients;
-  gradients.reserve(inputs.size());
-  for (const Tensor& input : inputs) {
-    Step* step = pass.find(impl_of(input).node.get());
-    if (step == nullptr || !step->gradient) {
-      gradients.push_back(raw::filled(input.shape(), options_of(input)));
-    } else {
-      gradients.push_back(exclusive(step->gradient));
-      step->gradient = gradients.back();  // for an input that is listed twice
-    }
-  }
-  return gradients;
+  return pass.gradients_of(inputs, grad_output);
 }
 
 }  // namespace spgrad

@@ -3,6 +3,7 @@
 #include <spgrad/autograd.hpp>
 #include <spgrad/factories.hpp>
 
+#include "autograd/engine/recorder.hpp"
 #include "src/core/host_memory.hpp"
 #include "src/tensor/checks.hpp"
 #include "src/tensor/raw.hpp"
@@ -12,7 +13,6 @@ namespace spgrad {
 namespace {
 
 using namespace detail;
-using Checked = std::function<Tensor(const std::vector<Tensor>&)>;
 
 constexpr double relative_step = 1e-6;
 constexpr double absolute_tolerance = 1e-5;
@@ -40,11 +40,6 @@ std::string describe(const Tensor& tensor, std::size_t component) {
                      component % 2 == 0 ? "real" : "imaginary");
 }
 
-Tensor call(const Checked& function, const std::vector<Tensor>& inputs) {
-  const OpScope users = OpScope::suspended();
-  return function(inputs);
-}
-
 // Row k is the gradient of the output's component k.
 HostVector<double> backward_jacobian(const Tensor& output, const Tensor& input) {
   std::vector<double> unit(components(output).size());
@@ -60,7 +55,7 @@ HostVector<double> backward_jacobian(const Tensor& output, const Tensor& input) 
   return jacobian;
 }
 
-void check_input(const Checked& function, std::vector<Tensor> inputs, std::size_t index,
+void check_input(const TensorFunction& function, std::vector<Tensor> inputs, std::size_t index,
                  const Tensor& output) {
   const Tensor input = inputs[index];
   const HostVector<double> jacobian = backward_jacobian(output, input);
@@ -69,7 +64,7 @@ void check_input(const Checked& function, std::vector<Tensor> inputs, std::size_
     const double original = std::exchange(point[j], value);
     inputs[index] = from_components(point, input).requires_grad_();
     point[j] = original;
-    const Tensor moved = call(function, inputs);
+    const Tensor moved = call_users(function, inputs);
     if (moved.shape() != output.shape() || moved.dtype() != output.dtype()) {
       fail<AutogradError>("the output changes shape or dtype with {} of input {}; check elsewhere",
                           describe(input, j), index);
@@ -96,7 +91,7 @@ void check_input(const Checked& function, std::vector<Tensor> inputs, std::size_
 
 }  // namespace
 
-void gradcheck(const Checked& function, const std::vector<Tensor>& inputs) {
+void gradcheck(const TensorFunction& function, const std::vector<Tensor>& inputs) {
   const OpScope scope("gradcheck");
   const ForcedMode mode(Mode::grad);
   const bool any_marked = std::any_of(inputs.begin(), inputs.end(),
@@ -115,7 +110,7 @@ void gradcheck(const Checked& function, const std::vector<Tensor>& inputs) {
   }
   if (checked.empty()) fail<AutogradError>("no input can have a gradient; pass a floating one");
 
-  const Tensor output = call(function, leaves);
+  const Tensor output = call_users(function, leaves);
   for (const std::size_t index : checked) check_input(function, leaves, index, output);
 }
 

@@ -4,6 +4,7 @@
 
 #include "src/core/fail.hpp"
 #include "src/core/format.hpp"
+#include "src/tensor/raw.hpp"
 
 namespace spgrad::detail {
 namespace {
@@ -35,19 +36,58 @@ void check_version(const std::optional<Saved>& saved, const char* role, const st
 
 }  // namespace
 
+Saved Saved::of(const Tensor& tensor) {
+  Storage& storage = *impl_of(tensor).storage;
+  if (storage.is_inference()) {
+    fail<AutogradError>(
+        "backward needs an input ({} {}) that is an inference tensor, which has no version to "
+        "check; clone it outside InferenceMode first",
+        tensor.dtype(), tensor.shape());
+  }
+  // See Note [Unseen writes].
+  if (!storage.can_be_watched()) return {raw::copy(tensor, tensor.dtype()), 0};
+  return {tensor.detach(), storage.watch()};
+}
+
+Tensor Saved::restored(const std::shared_ptr<Node>& node) const {
+  Tensor tensor = value.detach();
+  if (node != nullptr) {
+    TensorImpl& impl = impl_of(tensor);
+    impl.node = node;
+    impl.requires_grad = true;
+    impl.recorded_version = version;
+  }
+  return tensor;
+}
+
 std::shared_ptr<Node> Node::make() {
   std::shared_ptr<Node> node(new Node, destroy);
   node->number = nodes_made.fetch_add(1, std::memory_order_relaxed);
   return node;
 }
 
-void Node::add_input(std::shared_ptr<Node> source, const Tensor& input) {
-  if (source != nullptr) {
+std::uint64_t Node::next_number() { return nodes_made.load(std::memory_order_relaxed); }
+
+void Node::add_input(Input input) {
+  if (Node* source = input.node.get()) {
     std::uint64_t first = source->first_user;
     while (number < first && !source->first_user.compare_exchange_weak(first, number)) {
     }
   }
-  inputs.push_back({std::move(source), input.shape(), options_of(input)});
+  inputs.push_back(std::move(input));
+}
+
+void Node::add_input(const Tensor& input) {
+  const bool needed = input.requires_grad();
+  if (needed) check_unedited(input);
+  add_input({needed ? impl_of(input).node : nullptr, input.shape(), options_of(input)});
+}
+
+void Node::attach(std::shared_ptr<Node> node, const Tensor& output) {
+  TensorImpl& impl = impl_of(output);
+  impl.node = std::move(node);
+  impl.requires_grad = true;
+  impl.recorded_version = impl.storage->watch();
 }
 
 void Node::check_usable(Verified& verified) const {
@@ -66,6 +106,23 @@ void Node::spend() {
   rule = nullptr;
   output.reset();
   for (Input& input : inputs) input.saved.reset();
+}
+
+Subgraph::Subgraph(const Tensor& output, std::uint64_t first) {
+  const auto is_op = [&](const Node& node) { return node.number >= first && !node.is_leaf; };
+  Node& root = *impl_of(output).node;
+  if (is_op(root)) ops.push_back(&root);
+  std::unordered_set<const Node*> seen;
+  for (std::size_t done = 0; done < ops.size(); ++done) {
+    for (const Node::Input& edge : ops[done]->inputs) {
+      if (edge.node == nullptr || !seen.insert(edge.node.get()).second) continue;
+      if (is_op(*edge.node)) {
+        ops.push_back(edge.node.get());
+      } else {
+        sources.push_back({edge.node, edge.shape, edge.options});
+      }
+    }
+  }
 }
 
 void check_unedited(const Tensor& tensor) {

@@ -20,6 +20,11 @@ namespace spgrad::detail {
 struct Saved {
   Tensor value;
   std::uint64_t version;
+
+  // An AutogradError for an inference tensor.
+  static Saved of(const Tensor& tensor);
+  // The tensor, back in the graph at `node` unless that is null.
+  Tensor restored(const std::shared_ptr<Node>& node) const;
 };
 
 // Lent memory that is known to be as its version says, so that it isn't hashed for each node.
@@ -36,9 +41,14 @@ struct Node {
 
   // Nodes are destroyed in a loop, however long the chain that one of them owns.
   static std::shared_ptr<Node> make();
+  // Every node that is made from now on has this number or a higher one.
+  static std::uint64_t next_number();
 
-  // `source` is null if the input needs no gradient.
-  void add_input(std::shared_ptr<Node> source, const Tensor& input);
+  void add_input(Input input);
+  void add_input(const Tensor& input);
+  // Makes `node` the origin of `output`, which nobody else holds yet.
+  static void attach(std::shared_ptr<Node> node, const Tensor& output);
+
   // An AutogradError if the node is spent, or if something that it saved has been written to.
   void check_usable(Verified& verified) const;
   // Frees what only a backward pass needs. The edges stay, so that another pass finds it spent.
@@ -56,10 +66,22 @@ struct Node {
   std::uint64_t number = 0;
   std::atomic<std::uint64_t> first_user = UINT64_MAX;
 
+  // A checkpoint takes the place of the marked nodes whose numbers run from this one up to its own.
+  std::uint64_t first_replaced = UINT64_MAX;
+  bool is_replaced = false;
+
   bool is_leaf = false;
   std::weak_ptr<TensorImpl> leaf;  // weak, as the leaf's gradient may own this graph
 
   Node* next_to_destroy = nullptr;
+};
+
+// The part of a recorded tensor's graph whose nodes have the number `first` or a higher one.
+struct Subgraph {
+  Subgraph(const Tensor& output, std::uint64_t first);
+
+  std::vector<Node*> ops;            // they live as long as the output
+  std::vector<Node::Input> sources;  // one edge to each older node or leaf that the ops read
 };
 
 // While a rule runs, the nodes that it records are named after its op, not after the pass.

@@ -5,29 +5,12 @@
 
 #include "autograd/engine/node.hpp"
 #include "src/core/fail.hpp"
-#include "src/core/format.hpp"
-#include "src/tensor/raw.hpp"
 
 namespace spgrad {
 namespace detail {
-namespace {
-
-Saved save(const Tensor& tensor) {
-  Storage& storage = *impl_of(tensor).storage;
-  if (storage.is_inference()) {
-    fail<AutogradError>(
-        "backward needs an input ({} {}) that is an inference tensor, which has no version to "
-        "check; clone it outside InferenceMode first",
-        tensor.dtype(), tensor.shape());
-  }
-  // See Note [Unseen writes].
-  if (!storage.can_be_watched()) return {raw::copy(tensor, tensor.dtype()), 0};
-  return {tensor.detach(), storage.watch()};
-}
-
-}  // namespace
 
 Recorder::Recorder(std::span<const Tensor> inputs) {
+  if (ReadLog::is_open()) std::ranges::for_each(inputs, ReadLog::note);
   const auto requires_grad = [](const Tensor& input) { return input.requires_grad(); };
   if (thread_mode == Mode::grad && std::any_of(inputs.begin(), inputs.end(), requires_grad)) {
     begin(inputs);
@@ -39,11 +22,7 @@ void Recorder::begin(std::span<const Tensor> inputs) {
   const Node* rule = RunningRule::node();
   node_->name = rule != nullptr && !rule->has_user_rule ? rule->name : OpScope::name();
   node_->inputs.reserve(inputs.size());
-  for (const Tensor& input : inputs) {
-    const bool needed = input.requires_grad();
-    if (needed) check_unedited(input);
-    node_->add_input(needed ? impl_of(input).node : nullptr, input);
-  }
+  for (const Tensor& input : inputs) node_->add_input(input);
   inputs_.assign(inputs.begin(), inputs.end());
 }
 
@@ -52,7 +31,8 @@ bool Recorder::needs(std::size_t input) const {
 }
 
 void Recorder::save_input(std::size_t input) {
-  if (active() && !node_->inputs[input].saved) node_->inputs[input].saved = save(inputs_[input]);
+  if (active() && !node_->inputs[input].saved)
+    node_->inputs[input].saved = Saved::of(inputs_[input]);
 }
 
 void Recorder::mark_user_rule() {
@@ -62,12 +42,21 @@ void Recorder::mark_user_rule() {
 void Recorder::mark_view(Window window) { node_->window = std::move(window); }
 
 void Recorder::attach(const Tensor& output, std::function<void(Backward&)> rule) {
-  if (saves_output_) node_->output = save(output);
+  if (saves_output_) node_->output = Saved::of(output);
   node_->rule = std::move(rule);
-  TensorImpl& impl = impl_of(output);
-  impl.node = std::move(node_);
-  impl.requires_grad = true;
-  impl.recorded_version = impl.storage->watch();
+  Node::attach(std::move(node_), output);
+}
+
+Tensor call_users(const TensorFunction& f, const std::vector<Tensor>& inputs) {
+  if (!f) fail<AutogradError>("the function is empty; give one");
+  const OpScope users = OpScope::suspended();
+  return f(inputs);
+}
+
+Tensor stand_in(const Tensor& x) {
+  Recorder op(x);
+  if (!op.active()) return x.detach().requires_grad_();
+  return op.finish(x.detach(), [](Backward& pass) { pass.set(0, pass.grad()); });
 }
 
 }  // namespace detail

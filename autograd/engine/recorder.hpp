@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "autograd/engine/gradient_sum.hpp"
+#include "autograd/engine/read_log.hpp"
 #include "src/tensor/tensor_impl.hpp"
 #include "src/tensor/thread_mode.hpp"
 
@@ -22,6 +23,7 @@ class Recorder {
  public:
   template <std::same_as<Tensor>... Inputs>
   explicit Recorder(const Inputs&... inputs) {
+    if (ReadLog::is_open()) (ReadLog::note(inputs), ...);
     if (thread_mode == Mode::grad && (impl_of(inputs).requires_grad || ...)) {
       begin(std::array{inputs...});
     }
@@ -64,6 +66,14 @@ void set_reduced(Backward& pass, std::size_t input, const Tensor& gradient);
 void set_part(Backward& pass, Part part);
 // The rule of a marked view.
 void set_in_window(Backward& pass);
+
+// f(inputs), whose ops fail and are recorded under their own names. See Note [Op names].
+Tensor call_users(const TensorFunction& f, const std::vector<Tensor>& inputs);
+
+// Note [Stand-ins]. One argument of a function may be another, or be computed from it. To take
+// partial derivatives, each gets a node of its own: a recorded alias of x if x requires grad, and
+// else a new leaf. Call it in grad mode.
+Tensor stand_in(const Tensor& x);
 
 // The result of an op that has nothing to do: `x` itself, untracked where the mode says so.
 inline Tensor unchanged(const Tensor& x) {

@@ -31,10 +31,13 @@ SPGRAD_API std::vector<Tensor> grad(const Tensor& output, const std::vector<Tens
 /// The inputs and their `.grad()` are left alone.
 SPGRAD_API void gradcheck(const TensorFunction& function, const std::vector<Tensor>& inputs);
 
-/// `f(inputs)`, saving only the inputs. Backward runs `f` again, which must then give the same.
+/// `f(inputs)`, saving only the inputs. Backward runs a copy of `f` again, so whatever that
+/// captures by reference must still be there, and it must do the same as before. Tensors that it
+/// captures get their gradients too, and are version-checked.
 SPGRAD_API Tensor checkpoint(const TensorFunction& f, const std::vector<Tensor>& inputs);
 
 /// The derivative of `f` at `inputs` along `tangents`, which has one tensor like each input.
+/// What `f` captures is held fixed. It works in every mode, and in grad mode it is differentiable.
 SPGRAD_API Tensor jvp(const TensorFunction& f, const std::vector<Tensor>& inputs,
                       const std::vector<Tensor>& tangents);
 
@@ -47,7 +50,8 @@ class SPGRAD_API Backward {
 
   /// The gradient of the loss with respect to the output.
   Tensor grad() const;
-  /// A saved input.
+  /// A saved input. Under EnableGrad it requires grad if the op's input did, and `grad` gives the
+  /// partial derivative with respect to it.
   Tensor input(std::size_t input) const;
   /// The saved output.
   Tensor output() const;

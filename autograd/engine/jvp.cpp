@@ -1,0 +1,102 @@
+// A backward pass maps v to Jᵀ v. That is linear in v, so a backward pass through the pass itself
+// maps t to J t, whatever v was. With a complex number taken as two real ones, this holds for
+// functions that aren't holomorphic too. No op needs a second rule.
+#include <algorithm>
+
+#include "autograd/engine/pass.hpp"
+#include "autograd/engine/recorder.hpp"
+#include "src/tensor/checks.hpp"
+#include "src/tensor/raw.hpp"
+
+namespace spgrad {
+namespace detail {
+namespace {
+
+void check_tangents(const std::vector<Tensor>& inputs, const std::vector<Tensor>& tangents) {
+  if (tangents.size() != inputs.size()) {
+    fail<ShapeError>("there are {} inputs and {} tangents; give one tangent for each input",
+                     inputs.size(), tangents.size());
+  }
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    check_alike(inputs[i], tangents[i]);
+    if (is_integer(inputs[i].dtype())) {
+      fail<DTypeError>("input {} is {}, which has no derivative; capture it in the function", i,
+                       inputs[i].dtype());
+    }
+    if (tangents[i].shape() != inputs[i].shape()) {
+      fail<ShapeError>("tangent {} has shape {}; give it its input's, {}", i, tangents[i].shape(),
+                       inputs[i].shape());
+    }
+  }
+}
+
+// A tensor that recorded ops can save, and that is in the caller's graph only if `is_recording`.
+Tensor saveable(const Tensor& x, bool is_recording) {
+  if (x.is_inference()) return x.clone();
+  return is_recording ? x : x.detach();
+}
+
+// Whether the caller can ask for a gradient through `output`, given the leaves that are only ours.
+bool leads_outside(const Tensor& output, std::uint64_t first, const std::vector<Tensor>& points) {
+  return std::ranges::any_of(Subgraph(output, first).sources, [&](const Node::Input& source) {
+    const auto is_source = [&](const Tensor& x) { return impl_of(x).node == source.node; };
+    const bool is_gone = source.node->is_leaf && source.node->leaf.expired();
+    return !is_gone && std::ranges::none_of(points, is_source);
+  });
+}
+
+// A number whose gradient with respect to each of `tensors` is its tangent, if its own is 1. Only
+// its place in the graph matters, so nothing is multiplied or summed.
+Tensor paired(const std::vector<Tensor>& tensors, const std::vector<Tensor>& tangents) {
+  Recorder op(tensors);
+  return op.finish(raw::filled({}, {}), [tangents](Backward& pass) {
+    for (std::size_t i = 0; i < tangents.size(); ++i) pass.set(i, tangents[i]);
+  });
+}
+
+Tensor push_forward(const TensorFunction& f, const std::vector<Tensor>& inputs,
+                    const std::vector<Tensor>& tangents) {
+  const bool is_recording = thread_mode == Mode::grad;
+  const ForcedMode recording(Mode::grad);
+  const std::uint64_t first = Node::next_number();
+  std::vector<Tensor> points;
+  std::vector<Tensor> directions;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    points.push_back(stand_in(saveable(inputs[i], is_recording)));
+    directions.push_back(saveable(tangents[i], is_recording));
+  }
+
+  const Tensor output = call_users(f, points);
+  if (is_integer(output.dtype())) {
+    fail<DTypeError>("the function gives {}, which has no derivative; return a floating tensor",
+                     output.dtype());
+  }
+  // With zeros, an iterative solve in the first pass has nothing to do.
+  Tensor v = raw::filled(output.shape(), options_of(output));
+  if (!output.requires_grad()) return v;
+
+  Pass pull_back(output, {.create_graph = true}, horizon_of(points));
+  pull_back.require_differentiable_rules();
+  const Tensor pairing = paired(pull_back.gradients_of(points, v.requires_grad_()), directions);
+  if (!pairing.requires_grad()) return v.detach();
+
+  const auto requires_grad = [](const Tensor& x) { return x.requires_grad(); };
+  const bool create_graph = is_recording && (std::ranges::any_of(directions, requires_grad) ||
+                                             leads_outside(output, first, points));
+  return grad(pairing, {v}, {.create_graph = create_graph})[0];
+}
+
+}  // namespace
+}  // namespace detail
+
+using namespace detail;
+
+Tensor jvp(const TensorFunction& f, const std::vector<Tensor>& inputs,
+           const std::vector<Tensor>& tangents) {
+  const OpScope scope("jvp");
+  check_tangents(inputs, tangents);
+  const Tensor result = push_forward(f, inputs, tangents);
+  return thread_mode == Mode::inference ? result.clone() : result;
+}
+
+}  // namespace spgrad
