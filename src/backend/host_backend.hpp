@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "src/backend/backend.hpp"
-#include "src/core/host_memory.hpp"
+#include "src/core/recycled_block.hpp"
 
 namespace spgrad::detail {
 
@@ -11,7 +11,7 @@ namespace spgrad::detail {
 class HostBackend : public Backend {
  public:
   std::byte* allocate(std::size_t bytes) const final {
-    return static_cast<std::byte*>(host_allocate(bytes));
+    return static_cast<std::byte*>(recycled_allocate(bytes));
   }
   void release(std::byte* data) const noexcept final { host_free(data); }
   void upload(std::byte* data, const std::byte* host, std::size_t bytes) const final {

@@ -1,6 +1,5 @@
 #include "src/core/host_memory.hpp"
 
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -12,6 +11,7 @@
 #include "src/core/control_group.hpp"
 #include "src/core/fail.hpp"
 #include "src/core/fork.hpp"
+#include "src/core/recycled_block.hpp"
 
 namespace spgrad {
 namespace {
@@ -28,14 +28,31 @@ std::size_t available_memory() {
 constinit std::atomic<std::size_t> chosen_limit = 0;
 constinit std::atomic<bool> is_limit_chosen = false;
 
-// Gathers from a large array miss the TLB on every access, and each new page costs a fault.
-void prefer_huge_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] std::size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr std::size_t huge_page = std::size_t{2} << 20;
-  const std::size_t skip = -reinterpret_cast<std::uintptr_t>(data) % huge_page;
-  if (bytes < skip + huge_page) return;  // no whole huge page lies inside
-  madvise(data + skip, (bytes - skip) / huge_page * huge_page, MADV_HUGEPAGE);
-#endif
+// Aligns by hand, keeping the distance in the byte before: the aligned allocators are several
+// times slower, and split blocks in a way that keeps freed ones from being reused. Only a large
+// block, which has a header, has a distance of more than a cache line.
+void* try_allocate(std::size_t bytes, bool may_recycle) {
+  using namespace detail;
+  static_assert(large_header_bytes == cache_line && large_padding == cache_line);
+  const bool is_large = bytes >= least_large_bytes;
+  auto* block = is_large
+                    ? acquire_large_block(bytes, may_recycle)
+                    : static_cast<std::byte*>(::operator new(bytes + cache_line, std::nothrow));
+  if (block == nullptr) return nullptr;
+  const std::size_t skip = (is_large ? large_header_bytes : 0) + cache_line -
+                           reinterpret_cast<std::uintptr_t>(block) % cache_line;
+  block[skip - 1] = static_cast<std::byte>(skip);
+  return block + skip;
+}
+
+void* allocate_or_fail(std::size_t bytes, bool may_recycle) {
+  if (void* data = try_allocate(bytes, may_recycle)) return data;
+  // Without what is kept, and without rounding the size up, there may be enough.
+  if (detail::release_recycled_blocks() > 0 || bytes >= detail::least_large_bytes) {
+    if (void* data = try_allocate(bytes, false)) return data;
+  }
+  detail::fail<MemoryError>("out of host memory for {} bytes; free some or use smaller operands",
+                            bytes);
 }
 
 }  // namespace
@@ -63,23 +80,16 @@ std::size_t checked_bytes(std::size_t count, std::size_t size) {
   return bytes;
 }
 
-// Aligns by hand, keeping the distance in the byte before: the aligned allocators are several
-// times slower, and split blocks in a way that keeps freed ones from being reused.
-void* host_allocate(std::size_t bytes) {
-  auto* block = static_cast<std::byte*>(::operator new(bytes + cache_line, std::nothrow));
-  if (block == nullptr) {
-    fail<MemoryError>("out of host memory for {} bytes; free some or use smaller operands", bytes);
-  }
-  const std::size_t skip = cache_line - reinterpret_cast<std::uintptr_t>(block) % cache_line;
-  block[skip - 1] = static_cast<std::byte>(skip);
-  prefer_huge_pages(block + skip, bytes);
-  return block + skip;
-}
+void* host_allocate(std::size_t bytes) { return allocate_or_fail(bytes, false); }
+
+void* recycled_allocate(std::size_t bytes) { return allocate_or_fail(bytes, true); }
 
 void host_free(void* data) noexcept {
   if (data == nullptr) return;
   auto* bytes = static_cast<std::byte*>(data);
-  ::operator delete(bytes - static_cast<std::size_t>(bytes[-1]));
+  const auto skip = static_cast<std::size_t>(bytes[-1]);
+  if (skip > cache_line) return release_large_block(bytes - skip);
+  ::operator delete(bytes - skip);
 }
 
 }  // namespace detail

@@ -93,7 +93,8 @@ void Scratch::take(std::size_t bytes) {
   if (block == nullptr || capacity(block) < bytes) {
     host_free(block);
     try {
-      block = host_allocate(header_bytes + bytes);
+      // A pool frees its blocks under a lock, which a recycled block can't be.
+      block = (slot != nullptr ? host_allocate : recycled_allocate)(header_bytes + bytes);
     } catch (...) {
       if (slot != nullptr) pool->pop();
       throw;

@@ -108,7 +108,8 @@ BOOST_AUTO_TEST_CASE(cached_patterns_have_a_budget_and_can_be_released) {
   BOOST_TEST(live_bytes() - before < 64 * megabyte);
 }
 
-BOOST_AUTO_TEST_CASE(only_a_loop_keeps_the_memory_of_its_factors) {
+BOOST_AUTO_TEST_CASE(only_a_loop_keeps_the_memory_of_its_factors,
+                     *boost::unit_test::enable_if<!is_under_asan>()) {
   const RestoreRuntime restore;
   set_allocation_limit(1024 * megabyte);
   const ThreadLimit alone(1);
@@ -148,6 +149,40 @@ BOOST_AUTO_TEST_CASE(recorded_solves_share_their_factors) {
   }
   release_scratch();
   BOOST_TEST(live_bytes() - before < megabyte / 4);
+}
+
+BOOST_AUTO_TEST_CASE(a_checkpoint_keeps_its_input_and_not_its_factors) {
+  constexpr Index n = 2500;
+  constexpr Index steps = 20;
+  const CsrTensor a = laplacian(50, 50, {DType::float64}, 1).to_csr().requires_grad_();
+  const TensorFunction step = [&](const Tensors& u) {
+    return solve(a.with_values(a.values() * (1 + mean(u[0] * u[0]))), u[0]);
+  };
+  const auto run = [&](bool checkpoints) {
+    release_scratch();
+    const std::int64_t before = live_bytes();
+    Tensor u = ones({n}, {DType::float64});
+    for (Index i = 0; i < steps; ++i) u = checkpoints ? checkpoint(step, {u}) : step({u});
+    const Tensor gradient = grad(sum(u), {a.values()}, {.retain_graph = true})[0];
+    release_scratch();
+    return std::pair(gradient, live_bytes() - before - 8 * a.nnz());
+  };
+  const auto [expected, plain_bytes] = run(false);
+  const auto [gradient, bytes] = run(true);
+  expect_near(gradient, expected, 1e-12);
+  BOOST_TEST(plain_bytes > steps * megabyte / 2);
+  BOOST_TEST(bytes < steps * 8 * n * 3 / 2);  // not even one more vector for each step
+}
+
+BOOST_AUTO_TEST_CASE(a_checkpoint_pays_only_for_the_slice_that_it_captures) {
+  expect_linear([](Index steps) {
+    const Tensor controls = ones({steps, 8}, float64()).requires_grad_();
+    Tensor u = zeros({8}, float64());
+    for (Index i = 0; i < steps; ++i) {
+      u = checkpoint([&, i](const Tensors& x) { return x[0] + controls.select(0, i); }, {u});
+    }
+    expect_equal(grad(sum(u), {controls})[0], controls.detach());
+  });
 }
 
 BOOST_AUTO_TEST_CASE(sparse_times_sparse_follows_its_terms) {

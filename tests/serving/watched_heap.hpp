@@ -6,6 +6,15 @@
 
 namespace spgrad::test {
 
+/// The library then keeps no large block for reuse.
+#if defined(__SANITIZE_ADDRESS__)
+inline constexpr bool is_under_asan = true;
+#elif defined(__has_feature)
+inline constexpr bool is_under_asan = __has_feature(address_sanitizer);
+#else
+inline constexpr bool is_under_asan = false;
+#endif
+
 /// The blocks that the process has from operator new, and has not given back.
 std::int64_t live_allocations();
 /// Their total size.
