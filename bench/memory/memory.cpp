@@ -13,6 +13,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "loops.hpp"
 #include "support/machine.hpp"
 #include "support/program.hpp"
 #include "support/random.hpp"
@@ -22,10 +23,20 @@ namespace spgrad::bench {
 namespace {
 
 constexpr const char* usage = R"(Usage: spgrad-bench-memory csr|coo [ENTRIES]
+       spgrad-bench-memory checkpointed|plain [STEPS]
+       spgrad-bench-memory temporaries [MEGABYTES]
 
-Prints the time and the peak resident memory of building a matrix, multiplying by it, taking both
-gradients and converting it. The matrix is square and float32, with ten entries in a row; coo has
-them in random order. ENTRIES is 1e7 by default. Every result is checked.
+With csr or coo, it prints the time and the peak resident memory of building a matrix, multiplying
+by it, taking both gradients and converting it. The matrix is square and float32, with ten entries
+in a row; coo has them in random order. ENTRIES is 1e7 by default.
+
+With checkpointed or plain, it prints the same for the gradient through STEPS implicit time steps,
+500 by default, each with a new matrix of 10,000 unknowns.
+
+With temporaries, it prints the time and the page faults of a chain of elementwise ops and of its
+gradient, on tensors from 0.25 MiB up to MEGABYTES, 256 by default.
+
+Every result is checked.
 )";
 
 constexpr std::int32_t row_length = 10;
@@ -108,7 +119,7 @@ bool product_is_right(Recipe recipe, const Tensor& x, const Tensor& y) {
   return true;
 }
 
-double dot(const Tensor& a, const Tensor& b) {
+double dot_in_double(const Tensor& a, const Tensor& b) {
   const auto u = a.data<float>();
   const auto v = b.data<float>();
   return std::inner_product(u.begin(), u.end(), v.begin(), 0.0, std::plus<>(),
@@ -118,7 +129,7 @@ double dot(const Tensor& a, const Tensor& b) {
 // y is linear in each input, so <input, its gradient> = <y, grad_y>. Rounding moves these sums by
 // thousandths, and a single wrong term moves one by about 1.
 bool gradient_is_right(const Tensor& input, const Tensor& y, const Tensor& grad_y) {
-  return std::abs(dot(input, input.grad().value()) - dot(y, grad_y)) < 0.05;
+  return std::abs(dot_in_double(input, input.grad().value()) - dot_in_double(y, grad_y)) < 0.05;
 }
 
 // Prints a line of the table for each stage.
@@ -199,23 +210,34 @@ void measure(Recipe recipe) {
   if (!right) throw WrongResult("a result is wrong");
 }
 
-Recipe recipe_for(const char* entries) {
+// The second argument, which is `what` in errors.
+double size_in(const Arguments& arguments, std::string_view what, double usual, double least,
+               double most) {
+  if (arguments.size() < 2) return usual;
   char* end = nullptr;
-  const double count = std::strtod(entries, &end);
-  const bool usable = *end == '\0' && count >= 100 && count <= 2e9;
+  const double size = std::strtod(arguments[1].c_str(), &end);
+  const bool usable = *end == '\0' && size >= least && size <= most;
   if (!usable) {
-    throw std::invalid_argument(
-        fmt::format("the entries must be a number from 100 to 2e9, not '{}'", entries));
+    throw std::invalid_argument(fmt::format("the {} must be a number from {:g} to {:g}, not '{}'",
+                                            what, least, most, arguments[1]));
   }
-  return {static_cast<std::int32_t>(count / row_length)};
+  return size;
 }
 
 void run(Arguments arguments) {
-  if (arguments.size() == 1) arguments.emplace_back("1e7");
-  const std::string layout = arguments.size() == 2 ? arguments[0] : "";
-  if (layout == "csr") return measure<CsrTensor>(recipe_for(arguments[1].c_str()));
-  if (layout == "coo") return measure<CooTensor>(recipe_for(arguments[1].c_str()));
-  throw std::invalid_argument("name csr or coo, and at most a number of entries; see --help");
+  const std::string name = arguments.size() == 1 || arguments.size() == 2 ? arguments[0] : "";
+  if (name == "csr" || name == "coo") {
+    const double entries = size_in(arguments, "entries", 1e7, 100, 2e9);
+    const Recipe recipe{static_cast<std::int32_t>(entries / row_length)};
+    return name == "csr" ? measure<CsrTensor>(recipe) : measure<CooTensor>(recipe);
+  }
+  if (name == "checkpointed" || name == "plain") {
+    const auto steps = static_cast<int>(size_in(arguments, "steps", 500, 1, 1e5));
+    return measure_time_steps(steps, name == "checkpointed");
+  }
+  if (name == "temporaries") return measure_temporaries(size_in(arguments, "size", 256, 1, 4096));
+  throw std::invalid_argument(
+      "name csr or coo, checkpointed or plain, or temporaries, and at most a size; see --help");
 }
 
 }  // namespace
