@@ -234,6 +234,8 @@ class Layer {
 
 }  // namespace
 
+const SparseParts& thawed(const FrozenMatrix& a) { return Frozen::of(a)->matrix(); }
+
 FrozenMatrix freeze(const SparseParts& a) {
   const OpScope scope("freeze");
   // Normal memory whatever the caller's mode, so that backward may read it later.

@@ -18,14 +18,19 @@ bool is_column_major(const Tensor& x) {
   return x.strides()[row] == 1 && x.strides()[row + 1] > 1 && x.shape()[row] > 1;
 }
 
-// Sets an input's gradient to A @ x. Where that is then summed over a batch, so are its terms in
-// float32 for a half type.
+// A @ x as the gradient of a tensor of this shape, computed in `dtype`. Where it is then summed
+// over a batch, so are its terms in float32 for a half type.
+Tensor product_for(const Shape& shape, DType dtype, const Pattern& pattern, const Tensor& values,
+                   const Tensor& x, SpmmOptions options) {
+  const Shape batch = check_broadcast(values_batch(values), batch_of(x.shape()));
+  options.dtype = batch == batch_of(shape) ? dtype : math_dtype(dtype);
+  return spmm(pattern, values, x, options);
+}
+
 void set_product(Backward& pass, std::size_t input, const Pattern& pattern, const Tensor& values,
                  const Tensor& x, SpmmOptions options) {
-  const Shape batch = check_broadcast(values_batch(values), batch_of(x.shape()));
-  const DType dtype = pass.grad().dtype();
-  options.dtype = batch == batch_of(input_shape(pass, input)) ? dtype : math_dtype(dtype);
-  set_reduced(pass, input, spmm(pattern, values, x, options));
+  const Shape& shape = input_shape(pass, input);
+  set_reduced(pass, input, product_for(shape, pass.grad().dtype(), pattern, values, x, options));
 }
 
 // Multiplies each column of x, or x itself if it is a vector.
@@ -85,27 +90,33 @@ Tensor values_gradient(const Pattern& pattern, bool transposed, const Tensor& g,
   return transposed ? sddmm_values(places, w, u) : sddmm_values(places, u, w);
 }
 
-// Sets both gradients of A @ x by one kernel, which may save a pass over g. That kernel is no
-// recorded op, and takes only the plain case. Returns whether this is one.
-bool set_both_gradients(Backward& pass, const Pattern& pattern, bool column_major) {
-  if (!pass.needs(0) || !pass.needs(1) || thread_mode == Mode::grad) return false;
-  const Tensor g = pass.grad();
-  const Tensor values = pass.input(0);
-  const Tensor x = pass.input(1);
+// Both gradients of A @ x by one kernel, which may save a pass over g. That kernel is no recorded
+// op, and takes only the plain case. Nothing if this isn't one.
+std::optional<ProductGradients> both_gradients(const Pattern& pattern, const Tensor& values,
+                                               const Tensor& x, const Tensor& g,
+                                               bool column_major) {
   const DType dtype = g.dtype();
   const bool is_plain =
       (dtype == DType::float32 || dtype == DType::float64) && values.dtype() == dtype &&
       x.dtype() == dtype && g.shape().size() == 2 && g.numel() > 0 && !column_major &&
       g.device() != Device::meta() && is_contiguous(view_of(values)) && pattern.is_canonical() &&
       pattern.nnz() > 0 && !is_hypersparse(std::max(pattern.rows(), pattern.cols()), pattern.nnz());
-  if (!is_plain) return false;
+  if (!is_plain) return std::nullopt;
   const Tensor of_values = raw::allocate(values.shape(), options_of(g));
   const Tensor of_x = raw::allocate(x.shape(), options_of(g));
   backend_of(g).spmm_backward(g.device(), {view_of(of_values), view_of(of_x)}, pattern.view(),
                               {pattern.transposed().view(), pattern.transpose_map()},
                               view_of(values), view_of(x), view_of(g));
-  pass.set(0, of_values);
-  pass.set(1, of_x);
+  return ProductGradients{of_values, of_x};
+}
+
+bool set_both_gradients(Backward& pass, const Pattern& pattern, bool column_major) {
+  if (!pass.needs(0) || !pass.needs(1) || thread_mode == Mode::grad) return false;
+  const auto both =
+      both_gradients(pattern, pass.input(0), pass.input(1), pass.grad(), column_major);
+  if (!both) return false;
+  pass.set(0, both->of_values.value());
+  pass.set(1, both->of_x.value());
   return true;
 }
 
@@ -219,6 +230,25 @@ Tensor spmm(const Pattern& pattern, const Tensor& values, const Tensor& x, SpmmO
                 values_gradient(*pattern, transposed, g, pass.input(1),
                                 subshape(shape, 0, shape.size() - 1)));
   });
+}
+
+ProductGradients spmm_gradients(const SparseParts& a, const Tensor& x, const Tensor& g,
+                                WantedGradients wanted) {
+  const Pattern& pattern = *a.pattern;
+  const SpmmOptions adjoint{.transposed = true, .column_major = is_column_major(x)};
+  if (wanted.of_values && wanted.of_x) {
+    if (auto both = both_gradients(pattern, a.values, x, g, adjoint.column_major)) return *both;
+  }
+  ProductGradients gradients;
+  if (wanted.of_x) {
+    const Tensor terms = product_for(x.shape(), g.dtype(), pattern, conj(a.values), g, adjoint);
+    gradients.of_x = sum_to(terms, x.shape()).to(x.dtype());
+  }
+  if (wanted.of_values) {
+    const Tensor terms = values_gradient(pattern, false, g, x, values_batch(a.values));
+    gradients.of_values = sum_to(terms, a.values.shape()).to(a.values.dtype());
+  }
+  return gradients;
 }
 
 Tensor sddmm_values(const Pattern& pattern, const Tensor& u, const Tensor& w) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <spgrad/binding_ops.hpp>
 
 #include "sparse/ops/parts.hpp"
 #include "src/backend/batch.hpp"
@@ -32,6 +33,14 @@ struct SpmmOptions {
 // A @ x, for x of two or more dimensions and any pattern.
 Tensor spmm(const Pattern& pattern, const Tensor& values, const Tensor& x,
             SpmmOptions options = {});
+
+// What spmm's rule gives for A @ x and the product's gradient g, for callers that have no graph.
+// It is not to be recorded. g may have a wider dtype, which the terms are then computed in.
+ProductGradients spmm_gradients(const SparseParts& a, const Tensor& x, const Tensor& g,
+                                WantedGradients wanted);
+
+// A frozen matrix as canonical CSR, whose values may have a wider dtype.
+const SparseParts& thawed(const FrozenMatrix& a);
 
 // For each entry (i, j), the dot product of u's row i and w's row j.
 Tensor sddmm_values(const Pattern& pattern, const Tensor& u, const Tensor& w);
