@@ -3,15 +3,14 @@
 
 #include <spgrad/spgrad.h>
 
-#include <spgrad/frozen.hpp>
-#include <spgrad/sparse.hpp>
+#include <spgrad/binding_ops.hpp>
 #include <variant>
 
 #include "bindings/c/arguments.hpp"
 #include "bindings/c/boundary.hpp"
 
 struct spgrad_matrix {  // NOLINT(readability-identifier-naming): C's spelling
-  std::variant<spgrad::AnySparse, spgrad::FrozenMatrix> held;
+  spgrad::detail::AnyMatrix held;
 };
 
 struct spgrad_tensor {  // NOLINT(readability-identifier-naming): C's spelling

@@ -88,6 +88,12 @@ spgrad_status spgrad_matrix_with_values(const spgrad_matrix* matrix, const spgra
   return create(__func__, out, [&] { return unfrozen(matrix).with_values(tensor_of(values)); });
 }
 
+spgrad_status spgrad_matrix_with_values_copy(const spgrad_matrix* matrix, const spgrad_view* values,
+                                             spgrad_matrix** out) {
+  return create(__func__, out,
+                [&] { return unfrozen(matrix).with_values(input(values, "values")).clone(); });
+}
+
 void spgrad_matrix_free(spgrad_matrix* matrix) { delete matrix; }
 
 spgrad_status spgrad_matrix_describe(const spgrad_matrix* matrix, spgrad_matrix_info* info) {

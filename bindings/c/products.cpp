@@ -1,8 +1,6 @@
-#include <deque>
 #include <optional>
-#include <spgrad/autograd.hpp>
+#include <spgrad/binding_ops.hpp>
 #include <spgrad/products.hpp>
-#include <vector>
 
 #include "bindings/c/handles.hpp"
 
@@ -13,9 +11,11 @@ using namespace spgrad::detail::capi;
 namespace {
 
 Activation to_activation(spgrad_activation activation) {
-  return look_up<Activation>(
-      {{SPGRAD_ACTIVATION_NONE, Activation::none}, {SPGRAD_ACTIVATION_RELU, Activation::relu}},
-      activation, "spgrad_activation");
+  return look_up<Activation>({{SPGRAD_ACTIVATION_NONE, Activation::none},
+                              {SPGRAD_ACTIVATION_RELU, Activation::relu},
+                              {SPGRAD_ACTIVATION_GELU, Activation::gelu},
+                              {SPGRAD_ACTIVATION_SILU, Activation::silu}},
+                             activation, "spgrad_activation");
 }
 
 std::optional<Tensor> optional_input(const spgrad_view* view, const char* name) {
@@ -23,41 +23,36 @@ std::optional<Tensor> optional_input(const spgrad_view* view, const char* name) 
   return input(view, name);
 }
 
-Tensor layer(const Tensor& x, const AnySparse& weight, const std::optional<Tensor>& bias,
-             Activation activation) {
-  const Tensor y = spgrad::linear(x, weight, bias);
-  return activation == Activation::relu ? relu(y) : y;
-}
-
-// A graph for one call, so that the gradients are those of the C++ ops' own rules.
-class Gradients {
+// Where the wanted gradients go. Each is checked against its operand before anything is computed.
+class GradientTargets {
  public:
-  // The operand to compute with. Its gradient goes to `target`, unless that is null.
-  Tensor track(const Tensor& operand, const spgrad_view* target, const char* name) {
-    if (target == nullptr) return operand;
-    targets_.emplace_back(target, name).check_fits(operand);
-    // A leaf of its own, as other threads may be using the operand.
-    return leaves_.emplace_back(operand.detach().requires_grad_());
-  }
-
-  AnySparse track(const AnySparse& matrix, const spgrad_view* grad_values) {
-    return matrix.with_values(track(matrix.values(), grad_values, "grad_values"));
-  }
-
-  void write(const Tensor& result, const spgrad_view* grad_out) const {
-    if (leaves_.empty()) fail<Error>("every gradient is null; ask for at least one");
-    std::vector<Tensor> gradients = grad(result, leaves_, input(grad_out, "grad_out"));
-    // One may be grad_out itself, which the caller may want overwritten by another.
-    for (Tensor& gradient : gradients) {
-      if (impl_of(gradient).storage->kind() != Storage::Kind::owned) gradient = gradient.clone();
+  GradientTargets(const spgrad_matrix* a, const Tensor& x, const std::optional<Tensor>& bias,
+                  const spgrad_view* grad_x, const spgrad_view* grad_values,
+                  const spgrad_view* grad_bias) {
+    required(a, "the matrix");
+    if (grad_x != nullptr) x_.emplace(grad_x, "grad_x").check_fits(x);
+    if (grad_values != nullptr) {
+      values_.emplace(grad_values, "grad_values").check_fits(unfrozen(a).values());
     }
-    for (std::size_t i = 0; i < gradients.size(); ++i) targets_[i].write(gradients[i]);
+    if (grad_bias != nullptr) {
+      if (!bias) fail<Error>("bias is null; pass it, or leave grad_bias null too");
+      bias_.emplace(grad_bias, "grad_bias").check_fits(bias.value());
+    }
+    if (!x_ && !values_ && !bias_) fail<Error>("every gradient is null; ask for at least one");
+  }
+
+  WantedGradients wanted() const {
+    return {.of_values = values_.has_value(), .of_x = x_.has_value(), .of_bias = bias_.has_value()};
+  }
+
+  void write(const ProductGradients& gradients) const {
+    if (x_) x_->write(gradients.of_x.value());
+    if (values_) values_->write(gradients.of_values.value());
+    if (bias_) bias_->write(gradients.of_bias.value());
   }
 
  private:
-  ForcedMode recording_{Mode::grad};
-  std::deque<Output> targets_;  // which can't move
-  std::vector<Tensor> leaves_;
+  std::optional<Output> x_, values_, bias_;
 };
 
 }  // namespace
@@ -80,8 +75,9 @@ spgrad_status spgrad_linear(const spgrad_view* x, const spgrad_matrix* weight,
     const FrozenMatrix* frozen = as_frozen(weight);
     if (frozen == nullptr) {
       const Output target(out, "out");
-      return target.write(
-          layer(input(x, "x"), unfrozen(weight), optional_input(bias, "bias"), last));
+      const Tensor y =
+          spgrad::linear(input(x, "x"), unfrozen(weight), optional_input(bias, "bias"));
+      return target.write(activate(y, last));
     }
     const ScopedTensor dense = scoped_input(x, "x");
     const ScopedTensor target = scoped_output(out, "out");
@@ -90,17 +86,21 @@ spgrad_status spgrad_linear(const spgrad_view* x, const spgrad_matrix* weight,
   });
 }
 
+spgrad_status spgrad_sddmm(const spgrad_matrix* pattern, const spgrad_view* u, const spgrad_view* v,
+                           const spgrad_view* out) {
+  return guarded(__func__, [&] {
+    const Output target(out, "out");
+    target.write(sddmm_at_entries(unfrozen(pattern), input(u, "u"), input(v, "v")));
+  });
+}
+
 spgrad_status spgrad_matmul_backward(const spgrad_matrix* a, const spgrad_view* x,
                                      const spgrad_view* grad_out, const spgrad_view* grad_x,
                                      const spgrad_view* grad_values) {
   return guarded(__func__, [&] {
-    Gradients gradients;
-    const Tensor dense = gradients.track(input(x, "x"), grad_x, "grad_x");
-    const FrozenMatrix* frozen = as_frozen(a);
-    gradients.write(frozen != nullptr && grad_values == nullptr
-                        ? spgrad::matmul(*frozen, dense)
-                        : spgrad::matmul(gradients.track(unfrozen(a), grad_values), dense),
-                    grad_out);
+    const Tensor dense = input(x, "x");
+    const GradientTargets targets(a, dense, {}, grad_x, grad_values, nullptr);
+    targets.write(matmul_gradients(a->held, dense, input(grad_out, "grad_out"), targets.wanted()));
   });
 }
 
@@ -110,17 +110,10 @@ spgrad_status spgrad_linear_backward(const spgrad_view* x, const spgrad_matrix* 
                                      const spgrad_view* grad_values, const spgrad_view* grad_bias) {
   return guarded(__func__, [&] {
     const Activation last = to_activation(activation);
-    Gradients gradients;
-    const Tensor dense = gradients.track(input(x, "x"), grad_x, "grad_x");
-    std::optional<Tensor> offset;
-    if (bias != nullptr || grad_bias != nullptr) {
-      offset = gradients.track(input(bias, "bias"), grad_bias, "grad_bias");
-    }
-    const FrozenMatrix* frozen = as_frozen(weight);
-    gradients.write(
-        frozen != nullptr && grad_values == nullptr
-            ? spgrad::linear(dense, *frozen, offset, last)
-            : layer(dense, gradients.track(unfrozen(weight), grad_values), offset, last),
-        grad_out);
+    const Tensor dense = input(x, "x");
+    const std::optional<Tensor> offset = optional_input(bias, "bias");
+    const GradientTargets targets(weight, dense, offset, grad_x, grad_values, grad_bias);
+    targets.write(linear_gradients(dense, weight->held, offset, last, input(grad_out, "grad_out"),
+                                   targets.wanted()));
   });
 }

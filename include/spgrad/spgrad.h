@@ -127,7 +127,9 @@ typedef struct {
 /** What spgrad_linear() applies after its bias. */
 typedef enum SPGRAD_ENUM_BASE {
   SPGRAD_ACTIVATION_NONE = 0, /**< Nothing. */
-  SPGRAD_ACTIVATION_RELU = 1  /**< max(y, 0). Not for complex dtypes. */
+  SPGRAD_ACTIVATION_RELU = 1, /**< max(y, 0). Not for complex dtypes. */
+  SPGRAD_ACTIVATION_GELU = 2, /**< y times the normal CDF of y. For real floating dtypes. */
+  SPGRAD_ACTIVATION_SILU = 3  /**< y times the sigmoid of y. For real floating dtypes. */
 } spgrad_activation;
 
 /** How to solve. Cholesky and LU are direct, and run on the host whatever the device. */
@@ -231,6 +233,9 @@ spgrad_status spgrad_matrix_to_device(const spgrad_matrix* matrix, int32_t devic
 /** A matrix that shares `values`, [batch..., nnz], and this one's pattern and cached plans. */
 spgrad_status spgrad_matrix_with_values(const spgrad_matrix* matrix, const spgrad_tensor* values,
                                         spgrad_matrix** out);
+/** The same with a copy of `values`, which gives the dtype and device. */
+spgrad_status spgrad_matrix_with_values_copy(const spgrad_matrix* matrix, const spgrad_view* values,
+                                             spgrad_matrix** out);
 /** Frees the handle; does nothing with NULL. */
 void spgrad_matrix_free(spgrad_matrix* matrix);
 
@@ -256,14 +261,21 @@ spgrad_status spgrad_linear(const spgrad_view* x, const spgrad_matrix* weight,
                             const spgrad_view* bias, spgrad_activation activation,
                             const spgrad_view* out);
 
+/** Writes u @ v at each entry of `pattern`, in their order, to `out`, [batch..., nnz]. `u` is
+ * [..., rows, k] and `v` is [..., k, cols]. The pattern's values are not read, and may have any
+ * dtype. If COO lists a position twice, each of the two entries gets its whole value. */
+spgrad_status spgrad_sddmm(const spgrad_matrix* pattern, const spgrad_view* u, const spgrad_view* v,
+                           const spgrad_view* out);
+
 /** Given `grad_out`, the gradient of a loss with respect to a @ x, writes its gradients with
  * respect to `x` and to a's values. Each has the shape of its operand, and either may be NULL to
- * skip it. Complex gradients follow PyTorch's convention. The product is computed again. */
+ * skip it. Complex gradients follow PyTorch's convention. The product is not computed. */
 spgrad_status spgrad_matmul_backward(const spgrad_matrix* a, const spgrad_view* x,
                                      const spgrad_view* grad_out, const spgrad_view* grad_x,
                                      const spgrad_view* grad_values);
 
-/** The same for spgrad_linear(). Up to two of the three results may be NULL. */
+/** The same for spgrad_linear(). Up to two of the three results may be NULL. With an activation,
+ * whose slope depends on the product, that is computed again. */
 spgrad_status spgrad_linear_backward(const spgrad_view* x, const spgrad_matrix* weight,
                                      const spgrad_view* bias, spgrad_activation activation,
                                      const spgrad_view* grad_out, const spgrad_view* grad_x,
@@ -344,9 +356,9 @@ spgrad_status spgrad_num_threads(int32_t* count);
 spgrad_status spgrad_set_allocation_limit(size_t bytes);
 /** That limit, in bytes. */
 spgrad_status spgrad_allocation_limit(size_t* bytes);
-/** Frees the working memory that threads keep between calls, and drops the cached patterns of
- * sparse sums and products. Writes about how much those held to `bytes`, unless that is NULL. It
- * may be called at any time. */
+/** Frees the working memory and large blocks that are kept between calls, and drops the cached
+ * patterns of sparse sums and products. Writes about how much those held to `bytes`, unless that is
+ * NULL. It may be called at any time. */
 spgrad_status spgrad_release_scratch(size_t* bytes);
 
 /** 1 if device 1, the first GPU, can be used; else 0. */

@@ -61,6 +61,8 @@ BOOST_AUTO_TEST_CASE(null_pointers) {
   FactorizationHandle factors;
   expect_ok(spgrad_matrix_values(a, values.out()));
   expect_ok(spgrad_factorize(a, nullptr, factors.out()));
+  const Arg square(source.to_dense());
+  const Arg entries = sevens({source.nnz()});
   spgrad_matrix* matrix = nullptr;
   spgrad_tensor* dense = nullptr;
   spgrad_factorization* factored = nullptr;
@@ -82,6 +84,7 @@ BOOST_AUTO_TEST_CASE(null_pointers) {
   expect_nulls_refused(spgrad_matrix_freeze, a, &matrix);
   expect_nulls_refused(spgrad_matrix_to_device, a, 0, &matrix);
   expect_nulls_refused(spgrad_matrix_with_values, a, values, &matrix);
+  expect_nulls_refused(spgrad_matrix_with_values_copy, a, entries, &matrix);
   expect_nulls_refused(spgrad_matrix_describe, a, &info);
   expect_nulls_refused(spgrad_matrix_values, a, &dense);
   expect_nulls_refused(spgrad_matrix_save, a, "unwritten.mtx");
@@ -91,6 +94,7 @@ BOOST_AUTO_TEST_CASE(null_pointers) {
     expect_nulls_refused(spgrad_matmul_backward, each, x, x, out, nullptr);
     expect_nulls_refused(spgrad_linear_backward, x, each, x, none, x, nullptr, nullptr, out);
   }
+  expect_nulls_refused(spgrad_sddmm, a, square, square, entries);
   expect_nulls_refused(spgrad_solve, a, x, nullptr, out, nullptr);
   expect_nulls_refused(spgrad_solve_triangular, a, x, 0, out);
   expect_nulls_refused(spgrad_factorize, a, nullptr, &factored);
@@ -168,7 +172,7 @@ BOOST_AUTO_TEST_CASE(unknown_enumerators_and_devices) {
   MatrixHandle matrix;
   TensorHandle dense;
   expect_status(spgrad_matrix_load("a.mtx", spgrad_dtype{99}, matrix.out()), invalid, "99");
-  expect_status(spgrad_linear(x, frozen, nullptr, spgrad_activation{2}, out), invalid,
+  expect_status(spgrad_linear(x, frozen, nullptr, spgrad_activation{4}, out), invalid,
                 "activation");
   auto options = sized<spgrad_solve_options>();
   options.method = spgrad_method{7};
@@ -317,10 +321,13 @@ BOOST_AUTO_TEST_CASE(a_warm_product_allocates_nothing) {
 BOOST_AUTO_TEST_CASE(each_allocation_may_fail) {
   const Arg other = sevens({2});
   const Arg square(source.to_dense());
+  const Arg entries = sevens({source.nnz()});
   const auto relu = SPGRAD_ACTIVATION_RELU;
   const std::vector<std::function<spgrad_status()>> calls{
       [&] { return spgrad_matrix_from_dense(square, MatrixHandle().out()); },
       [&] { return spgrad_matrix_freeze(a, MatrixHandle().out()); },
+      [&] { return spgrad_matrix_with_values_copy(a, entries, MatrixHandle().out()); },
+      [&] { return spgrad_sddmm(a, square, square, entries); },
       [&] { return spgrad_linear(x, a, x, relu, out); },
       [&] { return spgrad_matmul_backward(a, x, x, out, other); },
       [&] { return spgrad_linear_backward(x, frozen, x, relu, x, out, nullptr, other); },

@@ -91,6 +91,21 @@ BOOST_AUTO_TEST_CASE(values_are_shared_but_not_with_a_snapshot) {
   expect_values(dense_of(refrozen), {1, 0, 2, 0, 3, 0});
 }
 
+BOOST_AUTO_TEST_CASE(values_from_a_view_are_copied_and_the_pattern_is_shared) {
+  for (const spgrad_layout layout : {SPGRAD_CSR, SPGRAD_COO}) {
+    const Matrix a(example_csr(reals({1, 2, 3}).to(DType::float32)), layout);
+    Arg values(reals({4, 0, 5, 0, 6, 0}).slice(0, 0, 6, 2));
+    MatrixHandle changed;
+    expect_ok(spgrad_matrix_with_values_copy(a, values, changed.out()));
+    values.tensor.fill_(0);
+    expect_values(dense_of(changed), {4, 0, 5, 0, 6, 0});
+    BOOST_TEST(info_of(changed).layout == layout);
+    BOOST_TEST(info_of(changed).col_indices == info_of(a).col_indices);
+    expect_status(spgrad_matrix_with_values_copy(a, sevens({4}), MatrixHandle().out()),
+                  SPGRAD_SHAPE_ERROR, "for 3 entries");
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_frozen_matrix_hides_its_values) {
   const Matrix frozen(example_csr(reals({1, 2, 3})), SPGRAD_FROZEN);
   const Arg x(reals({1, 1, 1}));
@@ -103,6 +118,8 @@ BOOST_AUTO_TEST_CASE(a_frozen_matrix_hides_its_values) {
   };
   refused(spgrad_matrix_values(frozen, values.out()));
   refused(spgrad_matrix_to_device(frozen, 0, moved.out()));
+  refused(spgrad_matrix_with_values_copy(frozen, x, moved.out()));
+  refused(spgrad_sddmm(frozen, sevens({2, 1}), sevens({1, 3}), out));
   refused(spgrad_matrix_save(frozen, "unwritten.mtx"));
   refused(spgrad_solve(frozen, y, nullptr, out, nullptr));
   refused(spgrad_matmul_backward(frozen, x, y, nullptr, out));

@@ -1,4 +1,5 @@
 #include <boost/test/unit_test.hpp>
+#include <future>
 #include <limits>
 #include <memory>
 
@@ -71,6 +72,41 @@ BOOST_AUTO_TEST_CASE(the_output_may_be_an_input) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(gelu_and_silu) {
+  const CsrTensor source = example_csr(reals({1, -2, 3}));
+  const Arg x(reals({1, 0, 0}));
+  const Arg bias(reals({0, -1}));
+  const Arg whole(integers({1, 0, 0}));
+  for (const spgrad_layout layout : all_c_layouts) {
+    const Arg out = sevens({2});
+    expect_ok(spgrad_linear(x, Matrix(source, layout), bias, SPGRAD_ACTIVATION_GELU, out));
+    expect_close(out.tensor, reals({0.8413447460685429, -0.15865525393145707}));
+    expect_ok(spgrad_linear(x, Matrix(source, layout), bias, SPGRAD_ACTIVATION_SILU, out));
+    expect_close(out.tensor, reals({0.7310585786300049, -0.2689414213699951}));
+    expect_status(spgrad_linear(whole, Matrix(source.to(DType::int64), layout), nullptr,
+                                SPGRAD_ACTIVATION_GELU, sevens({2}, DType::int64)),
+                  SPGRAD_DTYPE_ERROR, "int64");
+  }
+}
+
+BOOST_AUTO_TEST_CASE(sddmm_gives_a_value_for_each_entry_in_its_order) {
+  const Arg u(reals({1, 10}, {2, 1}));
+  const Arg v(reals({1, 2, 3, 4, 5, 6}, {2, 1, 3}));
+  const Arg out = sevens({2, 3});
+  const Matrix sorted(example_csr(integers({0, 0, 0})));
+  expect_status(spgrad_sddmm(sorted, u, v, sevens({3})), SPGRAD_SHAPE_ERROR, "[2, 3]");
+  expect_status(spgrad_sddmm(sorted, u, sevens({1, 4}), out), SPGRAD_SHAPE_ERROR, "[1, 4]");
+  expect_untouched(out);
+  expect_ok(spgrad_sddmm(sorted, u, v, out));
+  expect_values(out.tensor, {1, 3, 20, 4, 6, 50});
+
+  MatrixHandle listed;
+  expect_ok(spgrad_matrix_coo(2, 3, Arg(integers({1, 0, 1})), Arg(integers({2, 1, 2})), sevens({3}),
+                              listed.out()));
+  expect_ok(spgrad_sddmm(listed, u, v, out));
+  expect_values(out.tensor, {30, 2, 30, 60, 5, 60});
+}
+
 BOOST_AUTO_TEST_CASE(a_remedy_for_a_dtype_needs_no_cpp) {
   const Arg real = sevens({3});
   const Arg complex = sevens({3}, DType::complex128);
@@ -118,6 +154,69 @@ BOOST_AUTO_TEST_CASE(of_a_complex_batch_match_the_cpp_api) {
                                    grad_values));
   expect_close(grad_x.tensor, expected[0]);
   expect_close(grad_values.tensor, expected[1]);
+}
+
+BOOST_AUTO_TEST_CASE(have_the_bits_of_the_cpp_ops) {
+  const std::array<Tensor (*)(const Tensor&), 4> activations{[](const Tensor& y) { return y; },
+                                                             relu, gelu, silu};
+  for (const DType dtype : {DType::bfloat16, DType::float32, DType::complex128}) {
+    for (const Shape& shape : {Shape{3}, Shape{3, 3}, Shape{3, 40}, Shape{2, 3, 3}}) {
+      for (const Shape& entries : {Shape{3}, Shape{2, 3}}) {
+        Random random(3);
+        const CsrTensor a = example_csr(random.tensor(entries, {dtype}).requires_grad_());
+        const Tensor bias = random.tensor({2}, {dtype}).requires_grad_();
+        const Arg grad_values = sevens(entries, dtype);
+        const Arg grad_bias = sevens({2}, dtype);
+        const auto compare = [&](const Tensor& y, const Tensors& inputs, const auto& call) {
+          const Arg g(random.tensor(y.shape(), {dtype}));
+          const Arg grad_x = sevens(inputs[0].shape(), dtype);
+          expect_ok(call(g, grad_x));
+          const Tensors actual{grad_x.tensor, grad_values.tensor, grad_bias.tensor};
+          const Tensors expected = grad(y, inputs, g.tensor);
+          for (std::size_t i = 0; i < inputs.size(); ++i) expect_equal(actual[i], expected[i]);
+        };
+        subcase(text(dtype, shape, entries), [&] {
+          const Tensor x = random.tensor(shape, {dtype}).requires_grad_();
+          compare(matmul(a, x), {x, a.values()}, [&](const Arg& g, const Arg& grad_x) {
+            return spgrad_matmul_backward(Matrix(a), Arg(x), g, grad_x, grad_values);
+          });
+          const Tensor rows =
+              shape.size() == 1 ? x : x.detach().transpose().clone().requires_grad_();
+          for (int last = 0; last < (is_complex(dtype) ? 1 : 4); ++last) {
+            compare(activations[last](linear(rows, a, bias)), {rows, a.values(), bias},
+                    [&](const Arg& g, const Arg& grad_x) {
+                      return spgrad_linear_backward(Arg(rows), Matrix(a), Arg(bias),
+                                                    static_cast<spgrad_activation>(last), g, grad_x,
+                                                    grad_values, grad_bias);
+                    });
+          }
+          compare(linear(rows, freeze(a)), {rows}, [&](const Arg& g, const Arg& grad_x) {
+            return spgrad_linear_backward(Arg(rows), Matrix(a, SPGRAD_FROZEN), nullptr,
+                                          SPGRAD_ACTIVATION_NONE, g, grad_x, nullptr, nullptr);
+          });
+        });
+      }
+    }
+  }
+}
+
+// The values' gradient needs no sparse × dense product, so a new thread must report none.
+BOOST_AUTO_TEST_CASE(do_not_compute_the_product) {
+  const Matrix a(example_csr(reals({1, 2, 3})));
+  const Arg x(reals({4, 5, 6}));
+  const Arg g(reals({1, 10}));
+  const Arg out = sevens({3});
+  const auto strategy_with = [&](spgrad_activation activation) {
+    auto strategy = std::async(std::launch::async, [&] {
+      spgrad_matmul_backward(a, x, g, nullptr, out);
+      spgrad_linear_backward(x, a, g, activation, g, nullptr, out, nullptr);
+      return last_product_strategy();
+    });
+    return strategy.get();
+  };
+  BOOST_TEST(strategy_with(SPGRAD_ACTIVATION_NONE).empty());
+  expect_values(out.tensor, {4, 6, 50});
+  BOOST_TEST(!strategy_with(SPGRAD_ACTIVATION_RELU).empty());
 }
 
 BOOST_AUTO_TEST_CASE(of_a_layer_stop_at_its_relu) {

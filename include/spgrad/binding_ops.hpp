@@ -1,0 +1,37 @@
+// What the bindings to other languages need beyond the C++ API, as they keep no graph between
+// calls. Call these under NoGrad. Like all of spgrad::detail, they are not for use outside.
+#pragma once
+
+#include <optional>
+#include <spgrad/frozen.hpp>
+#include <spgrad/sparse.hpp>
+#include <variant>
+
+namespace spgrad::detail {
+
+using AnyMatrix = std::variant<AnySparse, FrozenMatrix>;
+
+Tensor activate(const Tensor& y, Activation activation);
+
+// The values of `sddmm` for each of the pattern's own entries, in their order.
+Tensor sddmm_at_entries(const AnySparse& pattern, const Tensor& u, const Tensor& v);
+
+// A frozen matrix has no gradient for its values, nor a layer without a bias for that.
+struct WantedGradients {
+  bool of_values = false, of_x = false, of_bias = false;
+};
+
+// Each is in new memory.
+struct ProductGradients {
+  std::optional<Tensor> of_values{}, of_x{}, of_bias{};
+};
+
+// What `grad` gives for `matmul` and for `linear`, by the same kernels. The product itself is
+// computed only where an activation's slope depends on it.
+ProductGradients matmul_gradients(const AnyMatrix& a, const Tensor& x, const Tensor& grad_out,
+                                  WantedGradients wanted);
+ProductGradients linear_gradients(const Tensor& x, const AnyMatrix& weight,
+                                  const std::optional<Tensor>& bias, Activation activation,
+                                  const Tensor& grad_out, WantedGradients wanted);
+
+}  // namespace spgrad::detail
