@@ -2,9 +2,13 @@ target_sources(spgrad_objects PRIVATE
   engine/engine.cpp
   engine/gradcheck.cpp
   engine/gradient_sum.cpp
+  engine/jvp.cpp
   engine/leaves.cpp
   engine/modes.cpp
   engine/node.cpp
+  engine/pass.cpp
+  engine/read_log.cpp
+  engine/recomputation.cpp
   engine/recorder.cpp
   engine/window.cpp
   ops/arithmetic.cpp

@@ -4,6 +4,7 @@ target_sources(spgrad_objects PRIVATE
   pattern/product_pattern.cpp
   pattern/transposition.cpp
   ops/assembly.cpp
+  ops/binding_ops.cpp
   ops/constructors.cpp
   ops/entry_reductions.cpp
   ops/entrywise.cpp

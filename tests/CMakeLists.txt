@@ -32,9 +32,12 @@ add_library(spgrad_device_suites OBJECT
   api/long_sums_test.cpp
   api/op_table_test.cpp
   autograd/clipping_test.cpp
+  autograd/checkpoint_test.cpp
   autograd/comparisons_test.cpp
+  autograd/enable_grad_test.cpp
   autograd/engine_test.cpp
   autograd/functions_test.cpp
+  autograd/jvp_test.cpp
   autograd/norms_test.cpp
   autograd/optimizers_test.cpp
   autograd/resuming_test.cpp

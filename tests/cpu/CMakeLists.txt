@@ -4,6 +4,7 @@ spgrad_configure_target(spgrad_reference)
 target_link_libraries(spgrad_reference PRIVATE spgrad_objects)
 
 add_executable(spgrad_kernel_tests
+  ../core/block_shelf_test.cpp
   ../core/internals_test.cpp
   ../core/thread_pool_test.cpp
   ../sparse/transposition_test.cpp

@@ -5,7 +5,8 @@ if(NOT SPGRAD_SANITIZE)
 endif()
 
 # Apart, as it replaces operator new.
-add_executable(spgrad_allocation_tests allocation_test.cpp growth_test.cpp watched_heap.cpp)
+add_executable(spgrad_allocation_tests
+  allocation_test.cpp growth_test.cpp recycling_test.cpp watched_heap.cpp)
 
 foreach(target spgrad_serving_tests spgrad_allocation_tests)
   spgrad_configure_test_target(${target})

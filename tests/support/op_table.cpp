@@ -210,13 +210,23 @@ Rows dense_products() {
   };
 }
 
+Tensor twisted(const Tensors& x) { return x[0] * conj(x[0] + 1); }
+
+Rows transforms() {
+  return {
+    {"checkpoint", all, {{2, 3}}, RUN(checkpoint(twisted, x))},
+    {"checkpoint with a captured tensor", all, {{2, 3}}, RUN(checkpoint([w = x[0] * 2](const Tensors& in) { return twisted(in) * w; }, x))},
+    {"jvp", no_integers, {{2, 3}, {2, 3}}, RUN(jvp(twisted, {x[0]}, {x[1]}))},
+  };
+}
+
 // clang-format on
 
 Rows all_rows() {
   Rows table;
   for (const Rows& group :
        {views_and_copies(), arithmetic(), functions(), comparisons(), reductions_and_indexing(),
-        in_place_ops(), dense_products(), sparse_rows(), solver_rows()}) {
+        in_place_ops(), dense_products(), transforms(), sparse_rows(), solver_rows()}) {
     table.insert(table.end(), group.begin(), group.end());
   }
   return table;
