@@ -102,6 +102,7 @@ void Node::check_usable(Verified& verified) const {
 }
 
 void Node::spend() {
+  if (is_stand_in) return;
   spent = true;
   rule = nullptr;
   output.reset();

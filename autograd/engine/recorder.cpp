@@ -56,7 +56,9 @@ Tensor call_users(const TensorFunction& f, const std::vector<Tensor>& inputs) {
 Tensor stand_in(const Tensor& x) {
   Recorder op(x);
   if (!op.active()) return x.detach().requires_grad_();
-  return op.finish(x.detach(), [](Backward& pass) { pass.set(0, pass.grad()); });
+  Tensor alias = op.finish(x.detach(), [](Backward& pass) { pass.set(0, pass.grad()); });
+  impl_of(alias).node->is_stand_in = true;
+  return alias;
 }
 
 }  // namespace detail

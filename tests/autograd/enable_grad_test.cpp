@@ -91,6 +91,17 @@ BOOST_AUTO_TEST_CASE(such_a_rule_has_derivatives_of_its_own) {
   expect_values(jvp(fourth_power, {x}, {reals({10})}), {320});
 }
 
+BOOST_AUTO_TEST_CASE(gradients_that_share_only_an_input_can_be_differentiated_in_turn) {
+  const Tensors x{leaf({2}), leaf({5})};
+  const Tensor y = formula_with(x[0], x[1], [](Backward& pass) {
+    pass.set(0, pass.grad() * 2 * pass.input(0) * pass.input(1));
+    pass.set(1, pass.grad() * pass.input(0) * pass.input(0));
+  });
+  const Tensors slopes = grad(y, x, {.create_graph = true});
+  expect_values(grad(slopes[0], {x[0]})[0], {10});
+  expect_values(grad(slopes[1], {x[0]})[0], {4});
+}
+
 BOOST_AUTO_TEST_CASE(what_a_rule_records_stays_out_of_a_pass_that_wants_no_graph) {
   const Tensor x = leaf({2});
   formula_with(x, reals({5}), [](Backward& pass) {

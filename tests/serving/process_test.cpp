@@ -107,6 +107,11 @@ BOOST_AUTO_TEST_CASE(the_child_of_a_fork_works_while_another_thread_trains) {
   expect_forks_during(3000, step, step);
 }
 
+BOOST_AUTO_TEST_CASE(or_while_it_recycles_large_blocks) {
+  const auto allocate = [] { return empty({100'000}).numel() + empty({50'000}).numel() > 0; };
+  expect_forks_during(1000, allocate, allocate);
+}
+
 BOOST_AUTO_TEST_CASE(or_while_it_saves_and_loads) {
   const io_test::ScratchFolder scratch;
   const CsrTensor a = grid(3, DType::float32);
