@@ -141,8 +141,8 @@ std::byte* acquire_large_block(std::size_t bytes, bool may_recycle) noexcept {
   return reinterpret_cast<std::byte*>(block);
 }
 
-void release_large_block(std::byte* memory) noexcept {
-  auto* block = std::launder(reinterpret_cast<LargeBlock*>(memory));
+void release_large_block(std::byte* start) noexcept {
+  auto* block = std::launder(reinterpret_cast<LargeBlock*>(start));
   const std::size_t bytes = block->capacity;
   const BlockShelf::Time now = std::chrono::steady_clock::now();
   used_bytes -= bytes;

@@ -47,6 +47,6 @@ inline constexpr std::size_t large_padding = 64;
 // A block for `bytes`, or null if there is no memory.
 std::byte* acquire_large_block(std::size_t bytes, bool may_recycle) noexcept;
 // It takes a lock only if the block was acquired with `may_recycle`.
-void release_large_block(std::byte* block) noexcept;
+void release_large_block(std::byte* start) noexcept;
 
 }  // namespace spgrad::detail
