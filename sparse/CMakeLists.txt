@@ -2,9 +2,11 @@ target_sources(spgrad_objects PRIVATE
   pattern/pair_cache.cpp
   pattern/pattern.cpp
   pattern/product_pattern.cpp
+  pattern/subpattern.cpp
   pattern/transposition.cpp
   ops/assembly.cpp
   ops/binding_ops.cpp
+  ops/attention.cpp
   ops/constructors.cpp
   ops/entry_reductions.cpp
   ops/entrywise.cpp
@@ -15,4 +17,5 @@ target_sources(spgrad_objects PRIVATE
   ops/selection.cpp
   ops/sparse_dense.cpp
   ops/sparse_sparse.cpp
-  ops/sparse_tensor.cpp)
+  ops/sparse_tensor.cpp
+  ops/structured.cpp)

@@ -90,7 +90,8 @@ S sddmm(const S& pattern, const Tensor& u, const Tensor& v) {
 
 /// softmax(q kᵀ / √d) v, where each row's softmax is over the positions that `pattern` stores, for
 /// `q` [..., rows, d], `k` [..., columns, d] and `v` [..., columns, e] of a real floating dtype.
-/// The pattern's values are not read, and an empty row gives zeros.
+/// Batch dimensions, such as heads, broadcast. The pattern's values are not read, a repeated
+/// position counts once, and an empty row gives zeros.
 template <Sparse S>
 Tensor attention(const S& pattern, const Tensor& q, const Tensor& k, const Tensor& v) {
   return detail::attention(parts_of(pattern), q, k, v);

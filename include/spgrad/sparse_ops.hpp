@@ -44,8 +44,8 @@ SPGRAD_API SparseParts sparse_eye(SparseLayout layout, std::int64_t n, Options o
 SPGRAD_API SparseParts block_diag(const std::vector<SparseParts>& blocks);
 SPGRAD_API SparseParts submatrix(const SparseParts& a, const Indices& rows, const Indices& cols);
 SPGRAD_API SparseParts kron(const SparseParts& a, const SparseParts& b);
-SPGRAD_API SparseParts bmat(SparseLayout layout,
-                            const std::vector<std::vector<std::optional<SparseParts>>>& blocks);
+using BlockGrid = std::vector<std::vector<std::optional<SparseParts>>>;
+SPGRAD_API SparseParts bmat(const BlockGrid& blocks);
 SPGRAD_API SparseParts hermitian(const SparseParts& a, Triangle stored);
 }  // namespace detail
 
@@ -148,6 +148,7 @@ S index_select(const S& a, int dim, Indices indices) {
 }
 
 /// The given rows and columns, in the given order. An index may repeat, or count from the end.
+/// The time follows the indices and the entries in those rows, once `a` is sorted.
 template <Sparse S>
 S submatrix(const S& a, Indices rows, Indices cols) {
   return detail::from_parts<S>(detail::submatrix(parts_of(a), rows, cols));
@@ -214,24 +215,35 @@ S block_diag(std::initializer_list<S> blocks) {
   return block_diag(std::vector<S>(blocks));
 }
 
-/// The matrix that has these rows of blocks, where `std::nullopt` is a block of zeros.
-template <Sparse S = CsrTensor>
+/// The matrix that has these rows of blocks, where `std::nullopt` is a block of zeros. Each row and
+/// each column of blocks needs a matrix, to give its size. Batch dimensions broadcast.
+template <Sparse S = AnySparse>
 S bmat(const std::vector<std::vector<std::optional<S>>>& blocks) {
-  std::vector<std::vector<std::optional<detail::SparseParts>>> parts(blocks.size());
+  detail::BlockGrid parts(blocks.size());
   for (std::size_t row = 0; row < blocks.size(); ++row) {
     for (const std::optional<S>& block : blocks[row])
       parts[row].push_back(block ? std::optional(parts_of(*block)) : std::nullopt);
   }
-  return detail::from_parts<S>(detail::bmat(detail::layout_of<S>(), parts));
+  return detail::from_parts<S>(detail::bmat(parts));
+}
+/// The same for a braced list of CSR blocks, such as `{{a, b}, {c, std::nullopt}}`.
+inline CsrTensor bmat(const std::vector<std::vector<std::optional<CsrTensor>>>& blocks) {
+  return bmat<CsrTensor>(blocks);
+}
+/// The same for COO.
+inline CooTensor bmat(const std::vector<std::vector<std::optional<CooTensor>>>& blocks) {
+  return bmat<CooTensor>(blocks);
 }
 
-/// The Kronecker product: a block `a[i, j] * b` for each stored entry of `a`.
+/// The Kronecker product: a block `a[i, j] * b` for each stored entry of `a`. Batch dimensions
+/// broadcast. The result's pattern is cached, within a budget, while both operands' live.
 template <Sparse S>
 S kron(const S& a, const S& b) {
   return detail::from_parts<S>(detail::kron(parts_of(a), parts_of(b)));
 }
 
-/// The whole Hermitian matrix, from the triangle of `a` that is `stored`.
+/// The whole Hermitian matrix, from the triangle of `a` that is `stored`. As in LAPACK, the other
+/// triangle and the imaginary parts of the diagonal are ignored. The result's pattern is cached.
 template <Sparse S>
 S hermitian(const S& a, Triangle stored) {
   return detail::from_parts<S>(detail::hermitian(parts_of(a), stored));

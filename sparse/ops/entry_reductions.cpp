@@ -127,6 +127,12 @@ Tensor spmm_reduce(const SparseParts& a, const Tensor& x, Reduce reduce) {
   return extreme(*merged.pattern, merged.values, x, reduce == Reduce::min);
 }
 
+Tensor softmax_gradient(const Pattern& pattern, const Tensor& y, const Tensor& g) {
+  const IndexMap& row_of = pattern.row_map();
+  const std::size_t dim = entry_dim(g);
+  return y * (g - gather(scatter_add(g * y, dim, row_of), dim, row_of));
+}
+
 SparseParts softmax(const SparseParts& a) {
   const OpScope scope("softmax");
   check_real_floating(a.values.dtype());
@@ -140,12 +146,9 @@ SparseParts softmax(const SparseParts& a) {
   backend_of(x).softmax(lines_along(view_of(out), dim),
                         lines_along(view_of(raw::contiguous(x)), dim), &rows, false);
 
-  op.finish(out, [pattern = merged.pattern, dim](Backward& pass) {
+  op.finish(out, [pattern = merged.pattern](Backward& pass) {
     const DType wide = math_dtype(input_dtype(pass, 0));
-    const Tensor g = pass.grad().to(wide);
-    const Tensor y = pass.output().to(wide);
-    const IndexMap& row_of = pattern->row_map();
-    set_reduced(pass, 0, y * (g - gather(scatter_add(g * y, dim, row_of), dim, row_of)));
+    set_reduced(pass, 0, softmax_gradient(*pattern, pass.output().to(wide), pass.grad().to(wide)));
   });
   return make_parts(a.layout, *merged.pattern, out);
 }

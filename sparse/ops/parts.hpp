@@ -27,6 +27,10 @@ SparseParts merged_copy(const SparseParts& sparse, SparseLayout layout);
 // The canonical form of the transpose.
 SparseParts transposed(const SparseParts& sparse);
 
+// The gradient of a softmax over the pattern's rows, given its result `y` and the gradient `g` of
+// that. The batch of y broadcasts to g's.
+Tensor softmax_gradient(const Pattern& pattern, const Tensor& y, const Tensor& g);
+
 SparseParts slice(const SparseParts& a, int dim, std::int64_t begin, std::int64_t end,
                   std::int64_t step);
 

@@ -1,11 +1,13 @@
 // Ops that keep some of a matrix's entries. Each lists those on the host, then gathers the values.
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <numeric>
 #include <spgrad/sparse_ops.hpp>
 
 #include "autograd/ops/ops.hpp"
 #include "sparse/ops/parts.hpp"
+#include "sparse/pattern/subpattern.hpp"
 #include "src/core/strides.hpp"
 #include "src/tensor/checks.hpp"
 #include "src/tensor/index_list.hpp"
@@ -31,13 +33,6 @@ class Selection {
            rows_.begin();
   }
 
-  void reserve(std::int64_t count) {
-    checked_bytes(count, sizeof(std::int64_t));
-    entries_.reserve(count);
-    new_rows_.reserve(count);
-    new_cols_.reserve(count);
-  }
-
   // In canonical order.
   void keep(std::int64_t entry, std::int64_t new_row, std::int64_t new_col) {
     entries_.push_back(entry);
@@ -45,8 +40,8 @@ class Selection {
     new_cols_.push_back(static_cast<std::int32_t>(new_col));
   }
 
-  SparseParts finish(std::int64_t rows, std::int64_t cols, bool repeats = false) {
-    const auto map = IndexMap::from(entries_, source_.pattern->nnz(), !repeats);
+  SparseParts finish(std::int64_t rows, std::int64_t cols) {
+    const auto map = IndexMap::from(entries_, source_.pattern->nnz(), true);
     return make_parts(source_.layout,
                       *Pattern::listed(rows, cols, std::move(new_rows_), std::move(new_cols_)),
                       gather(source_.values, entry_dim(source_.values), *map));
@@ -68,21 +63,20 @@ class Selection {
   Pattern::Coordinates new_rows_, new_cols_;
 };
 
-SparseParts select_rows(const SparseParts& a, const IndexMap& rows) {
-  check_size({rows.size(), a.pattern->cols()});
-  Selection selection(a);
-  HostVector<std::pair<std::int64_t, std::int64_t>> ranges(rows.size());
-  std::int64_t count = 0;
-  for (std::int64_t r = 0; r < rows.size(); ++r) {
-    ranges[r] = {selection.row_start(rows[r]), selection.row_start(rows[r] + 1)};
-    count += ranges[r].second - ranges[r].first;
-  }
-  selection.reserve(count);
-  for (std::int64_t r = 0; r < rows.size(); ++r) {
-    for (std::int64_t e = ranges[r].first; e < ranges[r].second; ++e)
-      selection.keep(e, r, selection.col(e));
-  }
-  return selection.finish(rows.size(), a.pattern->cols(), true);
+// Null `cols` stands for all of them.
+SparseParts select_entries(const SparseParts& a, const IndexMap& rows, const IndexMap* cols) {
+  check_size({rows.size(), cols != nullptr ? cols->size() : a.pattern->cols()});
+  const SparseParts source = canonical(a);
+  const Subpattern part = subpattern(*source.pattern, rows, cols);
+  return make_parts(a.layout, *part.pattern,
+                    gather(source.values, entry_dim(source.values), *part.entries));
+}
+
+SparseParts select_columns(const SparseParts& a, const IndexMap& cols) {
+  const std::int64_t rows = a.pattern->rows();
+  if (is_hypersparse(rows, a.pattern->nnz()))  // where a list of all rows would be too long
+    return transposed(select_entries(transposed(a), cols, nullptr));
+  return select_entries(a, *IndexMap::of(rows, rows, true, std::identity()), &cols);
 }
 
 // An unsigned number that orders as the magnitude does, with NaN last. Integers stay exact.
@@ -147,7 +141,14 @@ SparseParts index_select(const SparseParts& a, int dim, const Indices& indices) 
   const auto map = IndexList(indices, "indices", d < row_dim ? a.values.device() : Device::cpu())
                        .positions(a.shape[d]);
   if (d < row_dim) return canonical(make_parts(a.layout, *a.pattern, gather(a.values, d, *map)));
-  return d == row_dim ? select_rows(a, *map) : transposed(select_rows(transposed(a), *map));
+  return d == row_dim ? select_entries(a, *map, nullptr) : select_columns(a, *map);
+}
+
+SparseParts submatrix(const SparseParts& a, const Indices& rows, const Indices& cols) {
+  const OpScope scope("submatrix");
+  const auto row_map = IndexList(rows, "rows").positions(a.pattern->rows());
+  const auto col_map = IndexList(cols, "cols").positions(a.pattern->cols());
+  return select_entries(a, *row_map, col_map.get());
 }
 
 SparseParts tril(const SparseParts& a, std::int64_t offset) {

@@ -11,7 +11,8 @@ namespace spgrad::detail {
 
 class Pattern;
 
-enum class Pairing { union_of, intersection, product };
+// The last two pair a pattern with itself, for the Hermitian matrix that has one of its triangles.
+enum class Pairing { union_of, intersection, product, kronecker, from_lower, from_upper };
 
 // Of c = a @ b.
 struct ProductPatterns {

@@ -1,4 +1,5 @@
 // The op table's rows for sparse tensors.
+#include <optional>
 #include <spgrad/spgrad.hpp>
 #include <string>
 
@@ -24,6 +25,12 @@ CooTensor other_coo(const Tensor& v) { return coo({0, 0, 1, 3, 3}, {0, 3, 1, 2, 
 CooTensor other_raw(const Tensor& v) { return coo({3, 0, 1, 0, 3}, {4, 0, 1, 0, 2}, v, {4, 5}); }
 
 Tensor blank(const Tensor& like) { return zeros({6}, {DType::int32, like.device()}); }
+
+// The same entries in a 5 × 5 matrix.
+CooTensor squared(const CooTensor& a) {
+  return coo(a.row_indices(), a.col_indices(), a.values(), {5, 5});
+}
+CsrTensor squared(const CsrTensor& a) { return squared(a.to_coo()).to_csr(); }
 
 template <class S>
 Tensor multiplied_into(const Tensor& out, const S& a, const Tensor& x) {
@@ -124,6 +131,8 @@ Rows conversions_and_products() {
     {"linear with a bias", all, {{2, 2, 5}, {6}, {4}}, RUN(linear(x[0], A(x[1]), x[2]))},
     {"sddmm", all, {{4, 3}, {3, 5}}, RUN(sddmm(A(blank(x[0])), x[0], x[1]).values())},
     {"sddmm of broadcast batches", all, {{2, 1, 4, 2}, {2, 2, 5}}, RUN(sddmm(A(blank(x[0])), x[0], x[1]).values())},
+    {"attention", real_floats, {{4, 3}, {5, 3}, {5, 2}}, RUN(attention(A(blank(x[0])), x[0], x[1], x[2]))},
+    {"attention of broadcast heads", real_floats, {{2, 4, 2}, {5, 2}, {2, 1, 5, 1}}, RUN(attention(A(blank(x[0])), x[0], x[1], x[2]))},
   };
 }
 
@@ -170,6 +179,8 @@ Rows algebra() {
     {"index_select of rows", all, {{6}}, RUN(index_select(A(x[0]), 0, {3, 1, 0, -1}).values())},
     {"index_select of columns", all, {{2, 6}}, RUN(index_select(A(x[0]), -1, {4, 0, 3, -1}).values())},
     {"index_select of items", all, {{2, 6}}, RUN(index_select(A(x[0]), 0, {1, 0, -1}).values())},
+    {"submatrix", all, {{6}}, RUN(submatrix(A(x[0]), {0, 3}, {0, 1, 4}).values())},
+    {"submatrix shuffled, with repeats", all, {{2, 6}}, RUN(submatrix(A(x[0]), {3, 1, 0, -1}, {4, 0, 2, -1}).values())},
     {"slice of rows", all, {{2, 6}}, RUN(A(x[0]).slice(-2, 1, 9).values())},
     {"slice of columns", all, {{6}}, RUN(A(x[0]).slice(1, 0, 5, 2).values())},
     {"slice of items", all, {{3, 6}}, RUN(A(x[0]).slice(0, 0, 3, 2).values())},
@@ -186,6 +197,12 @@ Rows algebra() {
     {"block_diag", all, {{6}, {5}}, RUN(block_diag({A(x[0]), B(x[1])}).to_dense())},
     {"block_diag of broadcast batches", all, {{2, 1, 6}, {2, 5}}, RUN(block_diag({A(x[0]), B(x[1])}).values())},
     {"block_diag of one block", all, {{6}}, RUN(block_diag({A(x[0])}).values())},
+    {"bmat", all, {{6}, {5}}, RUN(bmat({{A(x[0]), B(x[1])}, {B(x[1]), std::nullopt}}).values())},
+    {"bmat of broadcast batches", all, {{2, 1, 6}, {2, 5}}, RUN(bmat({{A(x[0]), B(x[1])}}).values())},
+    {"kron", all, {{6}, {5}}, RUN(kron(A(x[0]), B(x[1])).values())},
+    {"kron of broadcast batches", all, {{2, 1, 6}, {2, 5}}, RUN(kron(A(x[0]), B(x[1])).values())},
+    {"hermitian from the lower triangle", all, {{6}}, RUN(hermitian(squared(A(x[0])), Triangle::lower).values())},
+    {"hermitian from the upper triangle", all, {{2, 6}}, RUN(hermitian(squared(A(x[0])), Triangle::upper).values())},
   };
 }
 
