@@ -50,6 +50,8 @@ add_library(spgrad_device_suites OBJECT
   solvers/triangular_test.cpp
   sparse/algebra_cases_test.cpp
   sparse/algebra_test.cpp
+  sparse/attention_test.cpp
+  sparse/blocks_test.cpp
   sparse/products_test.cpp
   sparse/regrowth_test.cpp
   sparse/sparse_test.cpp

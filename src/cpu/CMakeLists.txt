@@ -3,6 +3,8 @@ set(kernels
   cpu_backend.cpp
   fused_vector_ops.cpp
   staged.cpp
+  attention/attention_dispatch.cpp
+  attention/fused_attention.cpp
   dense/elementwise.cpp
   dense/gemm.cpp
   dense/lines.cpp

@@ -49,6 +49,7 @@ class CpuBackend final : public HostBackend {
                        const Operand&) const override;
   void spmm_backward(Device, const SpmmGradients&, const CsrView&, const Transposition&,
                      const View&, const View&, const View&) const override;
+  bool attention(const Attention&) const override;
   std::unique_ptr<const FrozenOperator> frozen_operator(const MatrixView&) const override;
   bool freezes_half_types() const override { return true; }
   std::unique_ptr<KrylovOperator> krylov_operator(const MatrixView&) const override;

@@ -12,6 +12,7 @@ add_executable(spgrad_kernel_tests
   backward_test.cpp
   dense_kernels_test.cpp
   formats_test.cpp
+  fused_attention_test.cpp
   multifrontal_test.cpp
   strategies_test.cpp
   update_test.cpp)
