@@ -1,4 +1,4 @@
-# Tests of spgrad-bench-spgemm. See cmake/RunProgramTest.cmake.
+# Tests of the programs in this folder. See cmake/RunProgramTest.cmake.
 function(test_spgemm)
   set(banner "%%MatrixMarket matrix coordinate pattern general")
   file(WRITE ${scratch}/cycle.mtx "${banner}\n3 3 4\n1 1\n1 2\n2 3\n3 1\n")
@@ -6,4 +6,12 @@ function(test_spgemm)
   expect(0 "cycle +6 .*cold, 1 thr: geometric mean [0-9]" .)
   expect(0 "^Usage: .*Exit status" --help)
   expect_refusal("no square matrix" wide.mtx)
+endfunction()
+
+function(test_attention)
+  set(banner "%%MatrixMarket matrix coordinate pattern general")
+  file(WRITE ${scratch}/graph.mtx "${banner}\n3 4 4\n1 1\n1 2\n1 4\n3 1\n")
+  expect(0 "graph +8 .*graph +128 .*1 thread: geometric mean [0-9]" .)
+  expect(0 "^Usage: .*Exit status" --help)
+  expect_refusal("missing.mtx" missing.mtx)
 endfunction()
