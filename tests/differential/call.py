@@ -51,6 +51,7 @@ class Call:
         self.required: set[Rule] = set()
         self.allowed: set[Rule] = set()
         self.reply: Json = None
+        self.results: list[Json] = []  # their states, once the call has run
         self._interpreter = interpreter
         self._variables = variables
 
@@ -85,7 +86,8 @@ class Call:
             if self.required:
                 raise MismatchError(f"nothing was thrown for {_listed(self.required)}")
             self.tally.waived.update(self.allowed)
-            return [self.reply["variables"][name] for name in self.reply["results"]]
+            self.results = [self.reply["variables"][name] for name in self.reply["results"]]
+            return self.results
         for rules, counts in (
             (self.required, self.tally.required),
             (self.allowed, self.tally.allowed),
@@ -131,7 +133,7 @@ class Call:
         is_view: bool = False,
         tolerance: float = ONE_OP,
     ) -> Dense:
-        """An op with one result, which `reference` gives from the operands as dense tensors."""
+        """An op's first result, which `reference` gives from the operands as dense tensors."""
         inputs = [x.values for x in operands]
         may_record = self.is_grad_mode and Rule.DTYPE not in self.required
         nodes = [x.tracked_node if may_record else None for x in inputs]
@@ -150,7 +152,7 @@ class Call:
             if source != OUTPUT and inputs[source].memory.inference:
                 (self.require if certain_for else self.allow)(Rule.INFERENCE_SAVE)
 
-        (state,) = self.run()
+        state = self.run()[0]
         if is_view:
             result = Dense(reference(inputs[0].data), inputs[0].memory)
         else:

@@ -4,82 +4,13 @@
 #include <functional>
 #include <stdexcept>
 
+#include "argument.hpp"
+
 namespace spgrad::differential {
 namespace {
 
 using nlohmann::json;
 using Results = std::vector<Value>;
-using Integers = std::vector<std::int64_t>;
-
-// One argument, which converts to the type that a parameter asks for.
-class Argument {
- public:
-  Argument(const json& source, const Variables& variables)
-      : source_(source), variables_(variables) {}
-
-  template <class T>
-  T as() const {
-    return source_.get<T>();
-  }
-  bool is_null() const { return source_.is_null(); }
-  std::size_t size() const { return source_.size(); }
-  Argument operator[](std::size_t i) const { return {source_.at(i), variables_}; }
-
-  Value value() const {
-    return source_.is_string() ? variables_.at(as<std::string>()) : Value(scalar());
-  }
-  Tensor tensor() const { return std::get<Tensor>(value()); }
-  std::optional<Tensor> optional() const {
-    return is_null() ? std::nullopt : std::optional(tensor());
-  }
-  Shape shape() const { return as<Integers>(); }
-
-  // A complex number is [real, imaginary].
-  Scalar scalar() const {
-    if (source_.is_array()) return std::complex((*this)[0].as<double>(), (*this)[1].as<double>());
-    return as<double>();
-  }
-
-  template <class T>
-  std::vector<T> list() const {
-    std::vector<T> items;
-    for (std::size_t i = 0; i < size(); ++i) items.push_back(std::get<T>((*this)[i].value()));
-    return items;
-  }
-
-  std::vector<Tensor> index_tensors() const {
-    std::vector<Tensor> indices;
-    for (const Integers& index : as<std::vector<Integers>>()) {
-      indices.push_back(spgrad::tensor(index));
-    }
-    return indices;
-  }
-
-  template <class T>
-  T choice(const std::map<std::string, T>& choices) const {
-    return choices.at(as<std::string>());
-  }
-  DType dtype() const {
-    return choice<DType>(
-        {{"float64", DType::float64}, {"complex128", DType::complex128}, {"int64", DType::int64}});
-  }
-  Method method() const {
-    return choice<Method>({{"automatic", Method::automatic},
-                           {"cholesky", Method::cholesky},
-                           {"ldl", Method::ldl},
-                           {"lu", Method::lu},
-                           {"cg", Method::cg},
-                           {"bicgstab", Method::bicgstab},
-                           {"gmres", Method::gmres}});
-  }
-  Activation activation() const {
-    return choice<Activation>({{"none", Activation::none}, {"relu", Activation::relu}});
-  }
-
- private:
-  const json& source_;
-  const Variables& variables_;
-};
 
 template <class Function>
 Results results_of(Function function) {
@@ -151,6 +82,8 @@ Results if_any(const std::optional<Gradient>& gradient) {
   return gradient ? Results{*gradient} : Results{};
 }
 
+Results both_of(const Ranked& ranked) { return {ranked.values, ranked.indices}; }
+
 GradOptions grad_options(const Argument& retain_graph, const Argument& create_graph) {
   return {.retain_graph = retain_graph.as<bool>(), .create_graph = create_graph.as<bool>()};
 }
@@ -176,6 +109,11 @@ Table constructors() {
       CALL("tensor", make_tensor(p[0], p[1].shape(), p[2].dtype())),
       CALL("full", full(p[0].shape(), p[1].scalar(), {p[2].dtype()})),
       CALL("eye", eye(p[0].as<int>(), {p[1].dtype()})),
+      CALL("zeros_like", zeros_like(p[0].tensor())),
+      CALL("ones_like", ones_like(p[0].tensor())),
+      CALL("arange", arange(p[0].as<int>(), {p[1].dtype()})),
+      CALL("linspace",
+           linspace(p[0].as<double>(), p[1].as<double>(), p[2].as<int>(), {p[3].dtype()})),
       CALL("buffer", std::make_shared<std::vector<double>>(p[0].as<std::vector<double>>())),
       CALL("borrow", borrow_from(std::get<Buffer>(p[0].value()), p[1].as<int>(), p[2].shape(),
                                  p[3].as<bool>())),
@@ -191,6 +129,11 @@ Table constructors() {
       CALL("block_diag", std::holds_alternative<CsrTensor>(p[0][0].value())
                              ? Value(block_diag(p[0].list<CsrTensor>()))
                              : Value(block_diag(p[0].list<CooTensor>()))),
+      CALL("bmat", std::holds_alternative<CsrTensor>(p[0][0][0].value())
+                       ? Value(bmat(p[0].grid<CsrTensor>()))
+                       : Value(bmat(p[0].grid<CooTensor>()))),
+      ON_XY("kron", kron(x, y)),
+      ON_X("hermitian", hermitian(x, p[1].triangle())),
       ON_X("freeze", freeze(x)),
   };
 }
@@ -232,6 +175,9 @@ Table elementwise_ops() {
       ON_X("abs", abs(x)),
       ON_X("exp", exp(x)),
       ON_X("log", log(x)),
+      ON_X("log1p", log1p(x)),
+      ON_X("sin", sin(x)),
+      ON_X("cos", cos(x)),
       ON_X("sqrt", sqrt(x)),
       ON_X("pow", pow(x, p[1].scalar())),
       ON_X("tanh", tanh(x)),
@@ -239,7 +185,34 @@ Table elementwise_ops() {
       ON_X("relu", relu(x)),
       ON_X("leaky_relu", leaky_relu(x, p[1].as<double>())),
       ON_X("gelu", gelu(x)),
+      ON_X("silu", silu(x)),
+      ON_X("softplus", softplus(x)),
       ON_X("cube", cube(x)),
+  };
+}
+
+Table comparisons() {
+  return {
+      ON_XY("less", less(x, y)),
+      ON_XY("greater", greater(x, y)),
+      ON_XY("equal", equal(x, y)),
+      ON_XY("maximum", maximum(x, y)),
+      ON_XY("minimum", minimum(x, y)),
+      {"where",
+       [](const Argument& p) {
+         return dispatch(
+             [&](auto& x, auto& y) -> decltype(where(p[0].tensor(), x, y)) {
+               return where(p[0].tensor(), x, y);
+             },
+             p[1].value(), p[2].value());
+       }},
+      ON_X("clamp", clamp(x, p[1].optional_scalar(), p[2].optional_scalar())),
+      ON_X("max", max(x)),
+      ON_X("max_along", max(x, p[1].as<int>(), p[2].as<bool>())),
+      ON_X("min", min(x)),
+      ON_X("min_along", min(x, p[1].as<int>(), p[2].as<bool>())),
+      ON_X("argmax", argmax(x, p[1].as<int>())),
+      ON_X("topk", both_of(topk(x, p[1].as<int>(), p[2].as<int>()))),
   };
 }
 
@@ -250,12 +223,17 @@ Table reductions_and_parts() {
       ON_X("sparse_sum_along", sum(x, p[1].as<int>())),
       ON_X("mean", mean(x)),
       ON_X("mean_along", mean(x, p[1].as<int>(), p[2].as<bool>())),
+      ON_X("norm", norm(x)),
+      ON_X("norm_along", norm(x, p[1].as<int>(), p[2].as<bool>())),
+      ON_X("layer_norm", layer_norm(x, p[1].optional(), p[2].optional(), p[3].as<double>())),
       ON_X("softmax", softmax(x, p[1].as<int>())),
       ON_X("row_softmax", softmax(x)),
       ON_X("log_softmax", log_softmax(x, p[1].as<int>())),
       ON_X("cross_entropy", cross_entropy(x, p[1].tensor())),
-      ON_X("argmax", argmax(x, p[1].as<int>())),
+      ON_XY("binary_cross_entropy_with_logits", binary_cross_entropy_with_logits(x, y)),
       CALL("cat", cat(p[0].list<Tensor>(), p[1].as<int>())),
+      CALL("stack", stack(p[0].list<Tensor>(), p[1].as<int>())),
+      ON_X("submatrix", submatrix(x, p[1].as<Integers>(), p[2].as<Integers>())),
       ON_X("index_select", index_select(x, p[1].as<int>(), p[2].as<Integers>())),
       ON_X("index_put", index_put(x, p[1].index_tensors(), p[2].tensor(), p[3].as<bool>())),
       ON_X("tril", tril(x, p[1].as<int>())),
@@ -269,10 +247,12 @@ Table reductions_and_parts() {
 Table products_and_solvers() {
   return {
       ON_XY("matmul", matmul(x, y)),
+      ON_XY("dot", dot(x, y)),
       ON_XY("addmm", addmm(x, y, p[2].tensor(), {p[3].scalar(), p[4].scalar()})),
       ON_XY("linear", linear(x, y, p[2].optional())),
       ON_XY("layer", linear(x, y, p[2].optional(), p[3].activation())),
       ON_X("sddmm", sddmm(x, p[1].tensor(), p[2].tensor())),
+      ON_X("attention", attention(x, p[1].tensor(), p[2].tensor(), p[3].tensor())),
       ON_X("spmm_reduce", spmm_reduce(x, p[1].tensor(),
                                       p[2].choice<Reduce>({{"sum", Reduce::sum},
                                                            {"mean", Reduce::mean},
@@ -331,7 +311,7 @@ Table gradients() {
 Results call(const std::string& op, const json& arguments, const Variables& variables) {
   static const Table table = [] {
     Table all;
-    for (const auto part : {constructors, views_and_conversions, elementwise_ops,
+    for (const auto part : {constructors, views_and_conversions, elementwise_ops, comparisons,
                             reductions_and_parts, products_and_solvers, writes, gradients}) {
       all.merge(part());
     }

@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 import torch
 
 from ..author import Author
-from ..values import Dense, Operand, Sparse
+from ..values import Dense, Operand, Shape, Sparse
+
+MARGIN = 0.05  # from a pole or a branch cut, where derivatives magnify rounding
 
 X = TypeVar("X", bound=Operand)
 
@@ -22,6 +24,10 @@ def with_dim(g: Author, x: X) -> tuple[X, int]:
 def dimension(x: Operand, dim: int) -> int:
     """Counted from 0. PyTorch would let a scalar have dimensions 0 and -1."""
     return range(len(x.shape))[dim]
+
+
+def extent_at(shape: Shape, dim: int) -> int:
+    return shape[dim] if -len(shape) <= dim < len(shape) else 1
 
 
 def positions(indices: list[int], extent: int) -> list[int]:

@@ -33,6 +33,31 @@ def eye(call: Call, n: int, dtype: str) -> Dense:
     return call.compute(lambda: torch.eye(n, dtype=getattr(torch, dtype)), [])
 
 
+@operation("zeros_like", lambda g: [g.any_dense()], weight=0.3)
+def zeros_like(call: Call, x: Dense) -> Dense:
+    return call.compute(lambda: torch.zeros_like(x.data), [])
+
+
+@operation("ones_like", lambda g: [g.any_dense()], weight=0.3)
+def ones_like(call: Call, x: Dense) -> Dense:
+    return call.compute(lambda: torch.ones_like(x.data), [])
+
+
+@operation("arange", lambda g: (g.extent(), g.dtype), weight=0.3)
+def arange(call: Call, end: int, dtype: str) -> Dense:
+    return call.compute(lambda: torch.arange(end).to(getattr(torch, dtype)), [])
+
+
+def draw_linspace(g: Author) -> list[Any]:
+    return [g.number("float64"), g.number("float64"), g.extent(), g.dtype]
+
+
+@operation("linspace", draw_linspace, weight=0.3)
+def linspace(call: Call, first: float, last: float, count: int, dtype: str) -> Dense:
+    call.require(Rule.DTYPE, dtype == "int64")
+    return call.compute(lambda: torch.linspace(first, last, count, dtype=getattr(torch, dtype)), [])
+
+
 @operation("buffer", lambda _: (), weight=0)
 def buffer(call: Call, numbers: list[float]) -> Buffer:
     call.run()

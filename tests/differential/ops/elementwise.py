@@ -20,9 +20,7 @@ from ..call import (
 )
 from ..session import operation
 from ..values import ALL, FLOAT, INEXACT, REAL, Dense, Operand, Pattern, Sparse
-from .common import either, on_values
-
-MARGIN = 0.05  # from a pole or a branch cut, where derivatives magnify rounding
+from .common import MARGIN, either, on_values
 
 Side = Dense | Sparse | complex
 
@@ -153,11 +151,22 @@ def is_tiny_complex(x: torch.Tensor) -> bool:
 function("abs", torch.abs, ALL, READS_INPUT, is_tiny_complex)
 function("exp", torch.exp, INEXACT, READS_OUTPUT)
 function("log", torch.log, INEXACT, READS_INPUT, is_near_the_cut)
+function("sin", torch.sin, INEXACT, READS_INPUT)
+function("cos", torch.cos, INEXACT, READS_INPUT)
 function("sqrt", torch.sqrt, INEXACT, READS_OUTPUT, is_near_the_cut)
 function("tanh", torch.tanh, INEXACT, READS_OUTPUT)
 function("sigmoid", torch.sigmoid, INEXACT, READS_OUTPUT)
 function("relu", torch.relu, REAL, READS_OUTPUT)
 function("gelu", functional.gelu, FLOAT, READS_INPUT)
+function("silu", functional.silu, FLOAT, READS_INPUT)
+# By default PyTorch's is x itself from 20 on, which is off by 2e-9.
+function("softplus", lambda t: functional.softplus(t, threshold=40), FLOAT, READS_INPUT)
+
+
+@operation("log1p", lambda g: [g.any_dense() if g.flag() else draw_off_the_cut(g)], dtypes=INEXACT)
+def log1p(call: Call, x: Dense) -> Dense:
+    call.avoid(is_near_the_cut(x.data + 1))
+    return call.compute(torch.log1p, [x], READS_INPUT)
 
 
 def draw_power(g: Author) -> list[Any]:

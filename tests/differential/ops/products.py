@@ -1,15 +1,17 @@
 """Products of dense, sparse and frozen matrices."""
 
+import math
 import operator
 from typing import Any
 
 import torch
+import torch.nn.functional as functional
 
 from ..author import Author
 from ..call import OUTPUT, READS_THE_OTHER, Call, Reads
 from ..rules import Rule
 from ..session import operation
-from ..values import Dense, Frozen, Operand, Pattern, Shape, Sparse
+from ..values import ALL, FLOAT, REAL, Dense, Frozen, Operand, Pattern, Shape, Sparse
 from .common import either
 
 
@@ -51,6 +53,17 @@ def matmul(call: Call, a: Operand, b: Operand) -> Dense | Sparse:
     return result
 
 
+def draw_dot(g: Author) -> list[Any]:
+    x = g.existing(Dense, lambda x: len(x.shape) == 1) or g.dense(g.shape(1), g.dtype)
+    return [x, g.dense(x.shape, x.dtype)]
+
+
+@operation("dot", draw_dot)
+def dot(call: Call, x: Dense, y: Dense) -> Dense:
+    reads = READS_THE_OTHER.or_copies(0) if x.dtype == "complex128" else READS_THE_OTHER
+    return call.compute(torch.vdot, [x, y], reads)
+
+
 def draw_addmm(g: Author) -> list[Any]:
     a = either(g, 1)
     x = right_factor(g, a)
@@ -88,8 +101,11 @@ def linear(call: Call, x: Dense, weight: Operand, bias: Dense | None) -> Dense:
     return call.compute(affine, [x, weight, *filter(None, [bias])], READS_THE_OTHER)
 
 
+ACTIVATION_DTYPES = {"none": ALL, "relu": REAL, "gelu": FLOAT, "silu": FLOAT}
+
+
 def draw_layer(g: Author) -> list[Any]:
-    return [*draw_linear(g, g.any_frozen()), g.pick(["none", "relu"])]
+    return [*draw_linear(g, g.any_frozen()), g.pick(list(ACTIVATION_DTYPES))]
 
 
 def activated(call: Call, activation: str, *operands: torch.Tensor) -> torch.Tensor:
@@ -97,15 +113,17 @@ def activated(call: Call, activation: str, *operands: torch.Tensor) -> torch.Ten
     y = affine(*operands)
     if activation == "none":
         return y
+    if activation != "relu":
+        return functional.gelu(y) if activation == "gelu" else functional.silu(y)
     # Near the kink rounding would pick the gradient, unless the terms are all zero.
     terms = affine(*(operand.abs() for operand in operands))
     call.avoid(y.requires_grad and ((y.abs() < 1e-9) & (terms > 0)).any())
     return y.relu()
 
 
-@operation("layer", draw_layer, weight=2, known_as=["linear"])
+@operation("layer", draw_layer, weight=3, known_as=["linear"])
 def layer(call: Call, x: Dense, weight: Frozen, bias: Dense | None, activation: str) -> Dense:
-    call.require(Rule.DTYPE, activation == "relu" and x.dtype == "complex128")
+    call.require(Rule.DTYPE, x.dtype not in ACTIVATION_DTYPES[activation])
     operands: list[Operand] = [x, weight, *filter(None, [bias])]
     reads = Reads({i: [OUTPUT] for i in range(len(operands))} if activation == "relu" else {})
     return call.compute(lambda *dense: activated(call, activation, *dense), operands, reads)
@@ -129,6 +147,30 @@ def sddmm(call: Call, a: Sparse, u: Dense, v: Dense) -> Sparse:
         return product.expand(*torch.broadcast_shapes(a.shape[:-2], product.shape[:-2]), -1, -1)
 
     return call.compute_sparse(a.pattern.merged(), reference, [u, v], READS_THE_OTHER)
+
+
+def draw_attention(g: Author) -> list[Any]:
+    a = g.any_sparse()
+    (rows, cols), depth = a.shape[-2:], g.extent()
+    heads = g.batch_beside(a.shape[:-2])
+    sizes = (rows, depth), (cols, depth), (cols, g.extent())
+    return [a, *(g.dense((*g.narrowed(heads), *size), g.dtype) for size in sizes)]
+
+
+@operation("attention", draw_attention, weight=3, dtypes=None)
+def attention(call: Call, a: Sparse, q: Dense, k: Dense, v: Dense) -> Dense:
+    call.require(Rule.DTYPE, any(x.dtype not in FLOAT for x in (q, k, v)))
+    if min(len(x.shape) for x in (q, k, v)) < 2 or (q.shape[-2], k.shape[-2]) != a.shape[-2:]:
+        raise ValueError("the operands don't fit the pattern")
+    stored = a.pattern.mask()
+    absent = ~stored & stored.any(-1, keepdim=True)  # an empty row would give NaN
+
+    def reference(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+        scores = queries @ keys.mT / math.sqrt(max(q.shape[-1], 1))
+        y = (scores.masked_fill(absent, -torch.inf).softmax(-1) * stored) @ values
+        return y.expand(*torch.broadcast_shapes(a.shape[:-2], y.shape[:-2]), -1, -1)
+
+    return call.compute(reference, [q, k, v], Reads({0: [0, 1, 2], 1: [0, 1, 2], 2: [0, 1]}))
 
 
 def draw_spmm_reduce(g: Author) -> list[Any]:

@@ -12,8 +12,8 @@ from ..author import Author
 from ..call import Call, Reference
 from ..rules import Rule
 from ..session import operation
-from ..values import ALL, Dense, Pattern, Shape, Sparse
-from .common import dimension, either, on_values, positions, with_dim
+from ..values import ALL, Dense, Pattern, Sparse
+from .common import dimension, either, extent_at, on_values, positions, with_dim
 
 
 def view(call: Call, x: Dense, reference: Reference) -> Dense:
@@ -76,10 +76,6 @@ def draw_permute(g: Author) -> list[Any]:
 @operation("permute", draw_permute)
 def permute(call: Call, x: Dense, order: list[int]) -> Dense:
     return view(call, x, lambda t: t.permute(order))
-
-
-def extent_at(shape: Shape, dim: int) -> int:
-    return shape[dim] if -len(shape) <= dim < len(shape) else 1
 
 
 def draw_select(g: Author) -> list[Any]:
@@ -240,3 +236,15 @@ def cat(call: Call, parts: list[Dense], dim: int) -> Dense:
     if len({len(part.shape) for part in parts}) > 1:  # PyTorch skips any of shape [0]
         raise ValueError("the ranks differ")
     return call.compute(lambda *tensors: torch.cat(tensors, dim), parts)
+
+
+def draw_stack(g: Author) -> list[Any]:
+    x = g.any_dense()
+    others = [g.dense(x.shape, x.dtype) for _ in range(g.pick([0, 1, 1, 2]))]
+    return [[x, *others], g.index(len(x.shape) + 1)]
+
+
+@operation("stack", draw_stack)
+def stack(call: Call, parts: list[Dense], dim: int) -> Dense:
+    call.allow(Rule.SHAPE, len({part.shape for part in parts}) > 1)  # if `dim` is wrong too
+    return call.compute(lambda *tensors: torch.stack(tensors, dim), parts)

@@ -12,7 +12,7 @@ from ..rules import Rule, UnsuitableError
 from ..session import operation
 from ..values import Buffer, Dense, Factors, Frozen, Operand, Sparse
 from .common import draw_put, put
-from .products import activated, draw_layer, product_shape, right_factor
+from .products import ACTIVATION_DTYPES, activated, draw_layer, product_shape, right_factor
 
 
 def check_target(call: Call, x: Dense) -> None:
@@ -135,7 +135,7 @@ def draw_linear_out(g: Author) -> list[Any]:
 def linear_out(
     call: Call, out: Dense, x: Dense, weight: Frozen, bias: Dense | None, activation: str
 ) -> None:
-    call.require(Rule.DTYPE, activation == "relu" and x.dtype == "complex128")
+    call.require(Rule.DTYPE, x.dtype not in ACTIVATION_DTYPES[activation])
     operands: list[Operand] = [x, weight, *filter(None, [bias])]
     write(call, out, lambda _, *dense: activated(call, activation, *dense), *operands)
 
