@@ -174,6 +174,7 @@ BOOST_AUTO_TEST_CASE(where_nothing_is_recorded_it_is_a_plain_call) {
 BOOST_AUTO_TEST_CASE(backward_may_run_in_any_mode_and_on_any_thread) {
   const Tensor x = leaf({3});
   std::vector<std::future<void>> threads;
+  threads.reserve(all_modes.size());
   for (const Mode mode : all_modes) {
     threads.push_back(
         std::async(std::launch::async, [&x, mode, y = checkpoint(first_squared, {x})] {
