@@ -5,8 +5,8 @@ target_sources(spgrad_objects PRIVATE
   pattern/subpattern.cpp
   pattern/transposition.cpp
   ops/assembly.cpp
-  ops/binding_ops.cpp
   ops/attention.cpp
+  ops/binding_ops.cpp
   ops/constructors.cpp
   ops/entry_reductions.cpp
   ops/entrywise.cpp

@@ -31,8 +31,8 @@ add_library(spgrad_device_suites OBJECT
   api/known_faults_test.cpp
   api/long_sums_test.cpp
   api/op_table_test.cpp
-  autograd/clipping_test.cpp
   autograd/checkpoint_test.cpp
+  autograd/clipping_test.cpp
   autograd/comparisons_test.cpp
   autograd/enable_grad_test.cpp
   autograd/engine_test.cpp
