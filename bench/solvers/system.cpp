@@ -9,7 +9,7 @@
 namespace spgrad::bench {
 namespace {
 
-double norm(const Tensor& x) { return std::sqrt(real(sum(conj(x) * x)).item<double>()); }
+double length(const Tensor& x) { return norm(x).item<double>(); }
 
 Tensor adjoint_times(const CsrTensor& a, const Tensor& y) { return conj(matmul(conj(y), a)); }
 
@@ -32,11 +32,11 @@ System load_system(const Source& source) {
 
 bool is_hermitian(const CsrTensor& a) {
   const CsrTensor skew = a - a.with_values(conj(a.values())).transpose();
-  return norm(skew.values()) <= 1e-15 * norm(a.values());
+  return length(skew.values()) <= 1e-15 * length(a.values());
 }
 
 bool is_close(const Tensor& found, const Tensor& expected, double tolerance) {
-  return norm(found - expected) <= tolerance * norm(expected);
+  return length(found - expected) <= tolerance * length(expected);
 }
 
 bool solves(const System& system, const Tensor& x, double tolerance) {

@@ -72,6 +72,17 @@ Tensor cube(const Tensor& x) {
   });
 }
 
+Tensor checkpointed_product(const Tensor& x, const Tensor& y) {
+  return checkpoint([](const std::vector<Tensor>& in) { return in[0] * in[1] * (in[0] + in[1]); },
+                    {x, y});
+}
+
+// For a function that isn't holomorphic.
+Tensor cubic_along(const Tensor& x, const Tensor& tangent) {
+  return jvp([](const std::vector<Tensor>& in) { return in[0] * in[0] * conj(in[0]); }, {x},
+             {tangent});
+}
+
 template <class Optimizer>
 void take_steps(Optimizer optimizer, int count) {
   for (int i = 0; i < count; ++i) optimizer.step();
@@ -299,6 +310,8 @@ Table gradients() {
       CALL("backward", p[1].is_null()
                            ? p[0].tensor().backward(grad_options(p[2], p[3]))
                            : p[0].tensor().backward(p[1].tensor(), grad_options(p[2], p[3]))),
+      CALL("checkpoint", checkpointed_product(p[0].tensor(), p[1].tensor())),
+      CALL("jvp", cubic_along(p[0].tensor(), p[1].tensor())),
       CALL("grad",
            p[2].is_null()
                ? grad(p[0].tensor(), p[1].list<Tensor>(), grad_options(p[3], p[4]))

@@ -192,3 +192,23 @@ def leaky_relu(call: Call, x: Dense, slope: float) -> Dense:
 def cube(call: Call, x: Dense) -> Dense:
     """A `custom_op`, which saves its input and its output whatever the rule reads."""
     return call.compute(lambda t: t * t * t, [x], Reads({0: [0, OUTPUT]}))
+
+
+def draw_alike(g: Author) -> list[Dense]:
+    x = g.any_dense()
+    return [x, g.dense(x.shape, x.dtype)]
+
+
+@operation("checkpoint", draw_alike)
+def checkpoint(call: Call, x: Dense, y: Dense) -> Dense:
+    return call.compute(lambda s, t: s * t * (s + t), [x, y], Reads({0: [0, 1], 1: [0, 1]}))
+
+
+@operation("jvp", draw_alike, dtypes=INEXACT)
+def jvp(call: Call, x: Dense, tangent: Dense) -> Dense:
+    call.require(Rule.SHAPE, x.shape != tangent.shape)
+
+    def slope(s: torch.Tensor, t: torch.Tensor) -> torch.Tensor:
+        return 2 * s * t * s.conj() + s * s * t.conj()
+
+    return call.compute(slope, [x, tangent], Reads({0: [0, 1], 1: [0, 1]}, copied=(0, 1)))
