@@ -27,8 +27,37 @@ bool exponentiate_unshifted(const AttentionBlock<T>& block) {
   return true;
 }
 
-// Divides the terms in `scratch` by their rows' sums. Each row stores whole vectors, and the rows
-// after it write over the excess. So most rows of a graph need no loop, whose end is mispredicted.
+// The next two store whole vectors for each row, and the rows after it write over the excess. So
+// most rows of a graph need no loop, whose end would be mispredicted.
+
+// Puts the exponentials in `scratch` for any scores, by subtracting each row's maximum.
+template <class T>
+void exponentiate_shifted(const AttentionBlock<T>& block) {
+  const hn::ScalableTag<T> d;
+  constexpr std::int64_t lanes = hn::MaxLanes(hn::ScalableTag<T>());
+  const std::int64_t* const offsets = block.block.offsets;
+  const T* scores = block.weights;
+  T* const terms = block.scratch;
+  std::int64_t count = 0;
+  for (std::int64_t r = 0, rows = block.block.count; r < rows; ++r) {
+    const std::int64_t length = offsets[r + 1] - offsets[r];
+    const auto first = hn::LoadU(d, scores);
+    auto top = hn::IfThenElse(hn::FirstN(d, std::min(length, lanes)), first, hn::Neg(hn::Inf(d)));
+    for (std::int64_t e = length - lanes; e > 0; e -= lanes)
+      top = hn::Max(top, hn::LoadU(d, scores + e));
+    top = hn::MaxOfLanes(d, top);
+    hn::StoreU(hn::Sub(first, top), d, terms + count);
+    for (std::int64_t e = lanes; e < length; e += lanes)
+      hn::StoreU(hn::Sub(hn::LoadU(d, scores + e), top), d, terms + count + e);
+    scores += length;
+    count += length;
+  }
+  const auto scale = hn::Set(d, block.scale);
+  for (std::int64_t e = 0; e < count; e += lanes)
+    hn::Store(whole_exp(d, hn::Mul(hn::Load(d, terms + e), scale)), d, terms + e);
+}
+
+// Divides the terms in `scratch` by their rows' sums.
 template <class T>
 void normalise_rows(const AttentionBlock<T>& block) {
   const hn::ScalableTag<T> d;
@@ -56,9 +85,9 @@ void normalise_rows(const AttentionBlock<T>& block) {
   }
 }
 
-// One row, with any scores and of any length. It reads up to a vector past its end.
+// One row of any length; see Note [Long sums]. It reads up to a vector past its end.
 template <class T>
-void shifted_softmax(T* scores, T* terms, std::int64_t count, T scale) {
+void long_row_softmax(T* scores, T* terms, std::int64_t count, T scale) {
   const hn::ScalableTag<T> d;
   constexpr std::int64_t lanes = hn::MaxLanes(hn::ScalableTag<T>());
   const auto lowest = hn::Neg(hn::Inf(d));
@@ -89,9 +118,12 @@ void attention_weights(const AttentionBlock<T>& block) {
   const RowBlock& rows = block.block;
   if (rows.entries() == 0) return;
   score(block);
-  if (!block.has_long_rows && exponentiate_unshifted(block)) return normalise_rows(block);
+  if (!block.has_long_rows) {
+    if (!exponentiate_unshifted(block)) exponentiate_shifted(block);
+    return normalise_rows(block);
+  }
   for (std::int64_t r = 0; r < rows.count; ++r) {
-    shifted_softmax(block.weights + (rows.offsets[r] - rows.offsets[0]), block.scratch,
-                    rows.offsets[r + 1] - rows.offsets[r], block.scale);
+    long_row_softmax(block.weights + (rows.offsets[r] - rows.offsets[0]), block.scratch,
+                     rows.offsets[r + 1] - rows.offsets[r], block.scale);
   }
 }
