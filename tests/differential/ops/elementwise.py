@@ -18,6 +18,7 @@ from ..call import (
     Reads,
     Reference,
 )
+from ..rules import Rule
 from ..session import operation
 from ..values import ALL, FLOAT, INEXACT, REAL, Dense, Operand, Pattern, Sparse
 from .common import MARGIN, either, on_values
