@@ -18,8 +18,8 @@ namespace {
 constexpr const char* usage = R"(Usage: %s [MODEL.safetensors [HEADS]]
 
 Prunes the first layer of a BERT-style encoder to 90%% zeros, checks it against dense ops, and times
-it. HEADS is the model's number of attention heads (default: 12). Without a model, it writes random
-weights to random_encoder.safetensors and serves those.
+it. HEADS is the model's number of attention heads (default: 12). The default model is
+random_encoder.safetensors, which it fills with random weights if there is no such file.
 )";
 
 // A layer of the size of all-MiniLM-L6-v2's.
@@ -94,9 +94,13 @@ int main(int argc, char** argv) try {
   }
   const InferenceMode inference;
   EncoderSettings settings;
-  if (argc > 2) settings.heads = std::strtoll(argv[2], nullptr, 10);
+  if (argc > 2) {
+    char* rest = nullptr;
+    settings.heads = std::strtoll(argv[2], &rest, 10);
+    if (*rest != '\0') throw std::invalid_argument("HEADS takes a whole number");
+  }
   const std::filesystem::path checkpoint = argc > 1 ? argv[1] : "random_encoder.safetensors";
-  if (argc == 1) write_random_checkpoint(checkpoint, settings.prefix);
+  if (argc == 1 && !exists(checkpoint)) write_random_checkpoint(checkpoint, settings.prefix);
 
   const EncoderLayer layer(checkpoint, settings);
   for (const std::int64_t tokens : {1, 16, 128}) {

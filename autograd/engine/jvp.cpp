@@ -2,6 +2,7 @@
 // maps t to J t, whatever v was. With a complex number taken as two real ones, this holds for
 // functions that aren't holomorphic too. No op needs a second rule.
 #include <algorithm>
+#include <spgrad/factories.hpp>
 
 #include "autograd/engine/pass.hpp"
 #include "autograd/engine/recorder.hpp"
@@ -71,14 +72,19 @@ Tensor push_forward(const TensorFunction& f, const std::vector<Tensor>& inputs,
     fail<DTypeError>("the function gives {}, which has no derivative; return a floating tensor",
                      output.dtype());
   }
-  // With zeros, an iterative solve in the first pass has nothing to do.
-  Tensor v = raw::filled(output.shape(), options_of(output));
-  if (!output.requires_grad()) return v;
+  Tensor none = raw::filled(output.shape(), options_of(output));
+  if (!output.requires_grad()) return none;
 
   Pass pull_back(output, {.create_graph = true}, horizon_of(points));
   pull_back.require_differentiable_rules();
+  // With zeros, an iterative solve has nothing to do in this pass. But a user's rule that iterates
+  // would then record too few of its steps.
+  const auto is_users = [](const Step* step) { return step->node->has_user_rule; };
+  Tensor v = std::ranges::any_of(pull_back.steps(), is_users)
+                 ? randn(output.shape(), 0, options_of(output))
+                 : none.detach();
   const Tensor pairing = paired(pull_back.gradients_of(points, v.requires_grad_()), directions);
-  if (!pairing.requires_grad()) return v.detach();
+  if (!pairing.requires_grad()) return none;
 
   const auto requires_grad = [](const Tensor& x) { return x.requires_grad(); };
   const bool create_graph = is_recording && (std::ranges::any_of(directions, requires_grad) ||

@@ -4,6 +4,7 @@
 // the running pass. Keeping the nodes and dropping only what they saved, as PyTorch does, would
 // leave their rules alive, and those hold such things as a solver's factors.
 #include <algorithm>
+#include <map>
 #include <string_view>
 
 #include "autograd/engine/pass.hpp"
@@ -20,19 +21,46 @@ Tensor call_logged(const TensorFunction& f, const std::vector<Tensor>& inputs, R
   return call_users(f, inputs);
 }
 
-// No version shows that a captured number or seed has changed, but the result does. Only the CPU
-// promises the same bits each time.
-std::optional<std::size_t> hash_if_repeatable(const Tensor& output, const ReadLog& reads) {
+// No version shows that a captured number, seed or borrowed buffer has changed. So this is a hash
+// of the result and of what its ops saved, which may differ alone where a factor is 0. Parameters
+// are left out, as their versions are checked. Only the CPU promises the same bits each time.
+std::optional<std::size_t> hash_if_repeatable(const Tensor& output, const Subgraph& graph,
+                                              std::uint64_t first, const ReadLog& reads) {
   if (output.device() != Device::cpu() || !reads.is_all_on_cpu()) return std::nullopt;
-  const Tensor plain = raw::contiguous(output);
-  return std::hash<std::string_view>()({reinterpret_cast<const char*>(view_of(plain).data),
-                                        plain.numel() * element_size(plain.dtype())});
+  std::size_t hash = 0;
+  std::map<std::pair<const std::byte*, std::int64_t>, std::size_t> known;  // many are saved twice
+  const auto add = [&](const Tensor& tensor) {
+    if (tensor.device() != Device::cpu()) return;
+    const auto hash_elements = [&] {
+      const Tensor plain = raw::contiguous(tensor);
+      return std::hash<std::string_view>()({reinterpret_cast<const char*>(view_of(plain).data),
+                                            plain.numel() * element_size(plain.dtype())});
+    };
+    std::size_t unshared = 0;
+    std::size_t& own =
+        tensor.is_contiguous() ? known[{view_of(tensor).data, tensor.numel()}] : unshared;
+    if (own == 0) own = hash_elements();
+    hash = hash * 31 + own;
+  };
+  const auto is_versioned_source = [&](const Node::Input& edge) {
+    if (edge.node == nullptr || edge.node->number >= first) return false;
+    const auto leaf = edge.node->leaf.lock();
+    return leaf != nullptr && leaf->storage->kind() == Storage::Kind::owned;
+  };
+  add(output);
+  for (const Node* op : graph.ops) {
+    if (op->output) add(op->output->value);
+    for (const Node::Input& edge : op->inputs) {
+      if (edge.saved && !is_versioned_source(edge)) add(edge.saved->value);
+    }
+  }
+  return hash;
 }
 
 [[noreturn]] void refuse_second_run(const std::string& difference) {
   fail<AutogradError>(
-      "the function of checkpoint {} when it ran again; make it do the same each time, and capture "
-      "by value whatever changes later",
+      "the function of checkpoint {} when it ran again; make it do the same each time: capture "
+      "by value whatever changes later, and don't change what requires grad before backward",
       difference);
 }
 
@@ -45,7 +73,7 @@ struct Recomputation {
   // What the first run did.
   ReadLog reads;
   std::size_t op_count;
-  std::optional<std::size_t> output_hash;
+  std::optional<std::size_t> values_hash;
 
   void operator()(Backward& context) const {
     const Step& step = Access::step(context);
@@ -72,10 +100,10 @@ struct Recomputation {
                                     like_output.shape(), like_output.device(), output.dtype(),
                                     output.shape(), output.device()));
     }
-    if (!output.requires_grad() || !is_same_graph(Subgraph(output, first), first, node)) {
-      refuse_second_run("recorded another graph");
-    }
-    if (hash_if_repeatable(output, new_reads) != output_hash) {
+    if (!output.requires_grad()) refuse_second_run("recorded no graph");
+    const Subgraph graph(output, first);
+    if (!is_same_graph(graph, first, node)) refuse_second_run("recorded another graph");
+    if (hash_if_repeatable(output, graph, first, new_reads) != values_hash) {
       refuse_second_run("gave other values");
     }
     return output;
@@ -135,7 +163,7 @@ Tensor checkpoint(const TensorFunction& f, const std::vector<Tensor>& inputs) {
   for (const Node::Input& source : graph.sources) node->add_input(source);
   for (Node* op : graph.ops) op->is_replaced = true;
 
-  const std::optional<std::size_t> hash = hash_if_repeatable(output, reads);
+  const std::optional<std::size_t> hash = hash_if_repeatable(output, graph, first, reads);
   output = output.detach();  // which frees the graph
   reads.compact();
   node->rule = Recomputation{f, std::move(input_nodes), std::move(reads), graph.ops.size(), hash};

@@ -31,10 +31,13 @@ Tensor normal_density(const Tensor& x) {
   return exp(x * x * -0.5) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
 }
 
+// Further out, an activation's curvature is 0 in every dtype, and an overflow would make it NaN.
+Tensor within_curvature(const Tensor& x) { return clamp(x.to(math_dtype(x.dtype())), -800, 800); }
+
 Tensor gelu_slope(const Tensor& x) {
   return function(Op::gelu_slope, x, Reads::input, [](const Tensor& g, const Tensor& at) {
-    const Tensor wide = at.to(math_dtype(at.dtype()));
-    return g * (normal_density(wide) * (2 - wide * wide)).to(at.dtype());
+    const Tensor near = within_curvature(at);
+    return g * (normal_density(near) * (2 - near * near)).to(at.dtype());
   });
 }
 
@@ -43,8 +46,7 @@ Tensor sigmoid_slope(const Tensor& x) { return sigmoid(x) * sigmoid(-x); }
 
 Tensor silu_slope(const Tensor& x) {
   return function(Op::silu_slope, x, Reads::input, [](const Tensor& g, const Tensor& at) {
-    // Beyond these limits the curvature is 0 in every dtype, and infinity would make it NaN.
-    const Tensor near = clamp(at.to(math_dtype(at.dtype())), -800, 800);
+    const Tensor near = within_curvature(at);
     return g * (sigmoid_slope(near) * (2 - near * tanh(near / 2))).to(at.dtype());
   });
 }

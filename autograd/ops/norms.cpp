@@ -1,6 +1,7 @@
 // The Euclidean norm, and layer normalisation.
 #include <cmath>
 #include <spgrad/dense_ops.hpp>
+#include <spgrad/factories.hpp>
 #include <spgrad/functions.hpp>
 
 #include "autograd/engine/recorder.hpp"
@@ -29,8 +30,12 @@ Tensor norm_of_lines(const Tensor& x) {
   const Tensor out = raw::allocate(resized(x.shape(), last, 1), {dtype, x.device()});
   backend_of(x).norm(lines_along(view_of(out), last), lines);
   return op.finish(out, [](Backward& pass) {
-    const Tensor at = pass.input(0);
-    const Tensor length = pass.output();
+    // A norm that has overflowed, or is subnormal, would give a wrong direction.
+    const Tensor result = pass.output();
+    const Tensor scale = where(greater(result, 0x1p100), 0x1p-64,
+                               where(less(result, 0x1p-100), 0x1p64, ones_like(result)));
+    const Tensor at = pass.input(0) * scale.to(input_dtype(pass, 0));
+    const Tensor length = norm_of_lines(at);
     const Tensor direction = at / where(length, length, 1).to(at.dtype());
     pass.set(0, where(length, pass.grad(), 0).to(at.dtype()) * direction);
   });

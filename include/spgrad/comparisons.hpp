@@ -14,7 +14,7 @@ namespace spgrad {
 
 /// x < y.
 SPGRAD_API Tensor less(const Tensor& x, const Tensor& y);
-/// The same against a number, which is first rounded to x's dtype.
+/// The same against a number, which takes x's dtype.
 SPGRAD_API Tensor less(const Tensor& x, Scalar y);
 /// x > y.
 SPGRAD_API Tensor greater(const Tensor& x, const Tensor& y);
@@ -28,7 +28,7 @@ SPGRAD_API Tensor equal(const Tensor& x, Scalar y);
 // ---- Choices
 
 /// x where `mask` is not 0, else y. The mask may have any dtype. An infinity or a NaN that isn't
-/// chosen reaches neither the result nor its gradient.
+/// chosen doesn't reach the result, and its own gradient is 0.
 SPGRAD_API Tensor where(const Tensor& mask, const Tensor& x, const Tensor& y);
 /// The same with a number for y.
 SPGRAD_API Tensor where(const Tensor& mask, const Tensor& x, Scalar y);
@@ -59,6 +59,10 @@ SPGRAD_API Tensor max(const Tensor& x, int dim, bool keepdim = false);
 SPGRAD_API Tensor min(const Tensor& x);
 /// The smallest along `dim`, which is dropped unless `keepdim`.
 SPGRAD_API Tensor min(const Tensor& x, int dim, bool keepdim = false);
+/// For two tensors, use `maximum`.
+Tensor max(const Tensor& x, const Tensor& use_maximum) = delete;
+/// For two tensors, use `minimum`.
+Tensor min(const Tensor& x, const Tensor& use_minimum) = delete;
 /// The number would be taken for a dimension; use `maximum`.
 template <std::floating_point T>
 Tensor max(const Tensor& x, T use_maximum) = delete;

@@ -1,6 +1,7 @@
 // Differentiable ops on dense tensors. The operands of one op share a dtype and a device.
 #pragma once
 
+#include <concepts>
 #include <optional>
 #include <spgrad/indices.hpp>
 #include <spgrad/scalar.hpp>
@@ -65,6 +66,9 @@ SPGRAD_API Tensor mean(const Tensor& x, int dim, bool keepdim = false);
 SPGRAD_API Tensor norm(const Tensor& x);
 /// The same along `dim`, which is dropped unless `keepdim`.
 SPGRAD_API Tensor norm(const Tensor& x, int dim, bool keepdim = false);
+/// The number would be taken for a dimension, and not for the order of the norm.
+template <std::floating_point T>
+Tensor norm(const Tensor& x, T only_euclidean, bool keepdim = false) = delete;
 
 // ---- Products
 

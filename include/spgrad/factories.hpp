@@ -76,6 +76,9 @@ SPGRAD_API Tensor zeros_like(const Tensor& x);
 SPGRAD_API Tensor ones_like(const Tensor& x);
 /// 0, 1, ..., end - 1. The dtype must hold them all exactly; for indices, pass `{DType::int64}`.
 SPGRAD_API Tensor arange(std::int64_t end, Options options = {});
+/// The number would be truncated; use `linspace`.
+template <std::floating_point T>
+Tensor arange(T use_linspace, Options options = {}) = delete;
 /// `count` evenly spaced numbers that start at `first` and end at `last`. Not for integers.
 SPGRAD_API Tensor linspace(double first, double last, std::int64_t count, Options options = {});
 /// The n × n identity.

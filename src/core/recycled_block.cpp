@@ -1,6 +1,7 @@
 #include "src/core/recycled_block.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <bit>
@@ -62,13 +63,12 @@ bool is_under_asan() {
 #endif
 }
 
-// For the huge pages that lie wholly in the block's room.
-[[maybe_unused]] void advise_huge_pages(LargeBlock* block, int advice) {
-  constexpr std::size_t huge_page = std::size_t{2} << 20;
+// For the pages of this size that lie wholly in the block's room.
+[[maybe_unused]] void advise(LargeBlock* block, std::size_t page, int advice) {
   std::byte* room = reinterpret_cast<std::byte*>(block) + large_header_bytes + large_padding;
-  const std::size_t skip = -reinterpret_cast<std::uintptr_t>(room) % huge_page;
-  if (block->capacity < skip + huge_page) return;
-  madvise(room + skip, (block->capacity - skip) / huge_page * huge_page, advice);
+  const std::size_t skip = -reinterpret_cast<std::uintptr_t>(room) % page;
+  if (block->capacity < skip + page) return;
+  madvise(room + skip, (block->capacity - skip) / page * page, advice);
 }
 
 template <class Change>
@@ -107,7 +107,8 @@ LargeBlock* new_block(std::size_t capacity, bool is_to_be_kept) {
   auto* block = ::new (memory) LargeBlock{capacity, is_to_be_kept};
 #ifdef MADV_HUGEPAGE
   // Gathers from a large array miss the TLB on every access, and each new page costs a fault.
-  advise_huge_pages(block, MADV_HUGEPAGE);
+  constexpr std::size_t huge_page = std::size_t{2} << 20;
+  advise(block, huge_page, MADV_HUGEPAGE);
 #endif
   return block;
 }
@@ -152,7 +153,7 @@ void release_large_block(std::byte* start) noexcept {
 
 #ifdef MADV_FREE
   if (idle_bytes.load(std::memory_order_relaxed) + bytes > firmly_kept_bytes) {
-    advise_huge_pages(block, MADV_FREE);
+    advise(block, static_cast<std::size_t>(sysconf(_SC_PAGESIZE)), MADV_FREE);
   }
 #endif
   free_blocks(change_shelf([&] {

@@ -229,6 +229,23 @@ BOOST_AUTO_TEST_CASE(borrowed_inputs_are_copied_and_inference_tensors_refused) {
   expect_mentions(EXPECT_ERROR(AutogradError, "checkpoint", checkpoint(f, {served})), {"clone"});
 }
 
+BOOST_AUTO_TEST_CASE(a_change_that_a_zero_factor_hides_is_refused) {
+  const Tensor gate = tensor<double>({0}).requires_grad_();
+  double memory = 1;
+  const Tensor lent = borrow(&memory, {1});
+  Tensor rebound = tensor<double>({1});
+  std::uint64_t seed = 1;
+  const Tensor x = ones({64}, {DType::float64}).requires_grad_();
+  const Tensors results{
+      checkpoint([&](const Tensors& in) { return in[0] * lent; }, {gate}),
+      checkpoint([&](const Tensors& in) { return in[0] * rebound; }, {gate}),
+      checkpoint([&](const Tensors& in) { return gate * dropout(in[0], 0.5, seed); }, {x})};
+  memory = 100;
+  rebound = tensor<double>({100});
+  seed = 2;
+  for (const Tensor& y : results) expect_refused(y, "other values");
+}
+
 BOOST_AUTO_TEST_CASE(a_second_run_must_be_like_the_first) {
   const Tensor x = leaf({1, 2});
   const Tensor w = leaf({3, 3});

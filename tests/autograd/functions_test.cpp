@@ -214,10 +214,11 @@ BOOST_AUTO_TEST_CASE(gradients_are_finite_at_kinks_and_far_out) {
   expect_values(slopes(gelu, {-1e200, 0, 1e200}), {0, 0.5, 1});
   expect_values(slopes(silu, {-inf, -1e4, 0, 1e4, inf}), {0, 0, 0.5, 1, 1});
   expect_values(slopes(softplus, {-inf, 0, inf}), {0, 0.5, 1});
-  const auto slope_of_silu = [](const Tensor& x) {
-    return grad(sum(silu(x)), {x}, {.create_graph = true})[0];
+  const auto slope_of = [](const Function& function) {
+    return [=](const Tensor& x) { return grad(sum(function(x)), {x}, {.create_graph = true})[0]; };
   };
-  expect_values(slopes(slope_of_silu, {-inf, 0, inf}), {0, 0.5, 0});
+  expect_values(slopes(slope_of(silu), {-inf, 0, inf}), {0, 0.5, 0});
+  expect_values(slopes(slope_of(gelu), {-1e200, 1e200}), {0, 0});
   const Tensor origin = zeros({1}, {DType::complex128, test_device()}).requires_grad_();
   expect_values(grad(abs(origin), {origin})[0], {0});
 }

@@ -144,6 +144,24 @@ BOOST_AUTO_TEST_CASE(a_custom_rule_must_be_differentiable) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_rule_may_iterate_to_a_tolerance) {
+  // The gradient 2 g, as the fixed point of h = g + h / 2.
+  const auto rule = [](Backward& pass) {
+    Tensor h = pass.grad();
+    for (double change = 1; change > 1e-14;) {
+      const Tensor next = pass.grad() + h / 2;
+      change = norm(next - h).item<double>();
+      h = next;
+    }
+    pass.set(0, h);
+  };
+  const auto twice = [&](const Tensors& in) {
+    return custom_op(
+        "twice", in, [&] { return in[0] * 2; }, rule);
+  };
+  expect_close(jvp(twice, {reals({3, 4})}, {reals({1, -1})}), reals({2, -2}));
+}
+
 BOOST_AUTO_TEST_CASE(the_tangents_must_be_like_the_inputs) {
   const Tensor x = reals({1, 2});
   const auto along = [&](const Tensors& tangents) { return jvp(product_of_two, {x, x}, tangents); };

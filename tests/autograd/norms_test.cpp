@@ -28,6 +28,10 @@ BOOST_AUTO_TEST_CASE(a_norm_overflows_only_where_its_result_does) {
   for (const double scale : {0x1p-120, 0x1p-70, 0x1p70, 0x1p120}) check(DType::float32, scale);
   check(DType::float16, 1024);
   check(DType::complex64, 0x1p100);
+  for (const double size : {3e38, 1e-45}) {
+    const Tensor x = full({2}, size, {DType::float32, test_device()}).requires_grad_();
+    expect_close(grad(norm(x), {x})[0], reals({std::sqrt(0.5), std::sqrt(0.5)}));
+  }
   expect_values(norm(reals({1, -inf})), {inf});
   expect_values(norm(reals({inf, nan})), {nan});
   expect_values(norm(reals({3}).to(DType::complex128) + Complex(0, 4)), {5});

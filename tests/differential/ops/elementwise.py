@@ -200,7 +200,7 @@ def draw_alike(g: Author) -> list[Dense]:
     return [x, g.dense(x.shape, x.dtype)]
 
 
-@operation("checkpoint", draw_alike)
+@operation("checkpoint", draw_alike, known_as=["checkpoint", "add", "mul"])
 def checkpoint(call: Call, x: Dense, y: Dense) -> Dense:
     return call.compute(lambda s, t: s * t * (s + t), [x, y], Reads({0: [0, 1], 1: [0, 1]}))
 
