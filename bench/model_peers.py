@@ -53,7 +53,7 @@ HALF_CASES: list[tuple[str, Shapes]] = [
     *((op, [MATRIX]) for op in ("sum", "norm", "argmax", "transpose", "index_select")),
     ("add", [MATRIX, MATRIX]),
     ("add", [MATRIX, (256, 1)]),
-    ("where", [MATRIX, MATRIX]),
+    ("where", [MATRIX] * 3),
     ("layer_norm", [MATRIX, (384,), (384,)]),
     ("linear", [(12, 128, 32)] * 2),
 ]

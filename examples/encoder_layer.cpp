@@ -70,21 +70,40 @@ EncoderLayer::EncoderLayer(const Loader& load)
       narrow_(load.linear("output.dense")),
       output_norm_(load.norm("output.LayerNorm")) {}
 
-// Every token attends to every other, so this part is dense.
-Tensor EncoderLayer::attend(const Tensor& x) const {
-  const std::int64_t tokens = x.shape()[0];
-  const Tensor parts = linear(x, queries_keys_values_.weight, queries_keys_values_.bias)
-                           .reshape({tokens, 3, heads_, features() / heads_})
-                           .permute({1, 2, 0, 3});
-  const Tensor weights = softmax(matmul(parts.select(0, 0), parts.select(0, 1).transpose()));
-  return matmul(weights, parts.select(0, 2)).transpose(0, 1).reshape({tokens, features()});
+// A sparse product works on a row for each feature. Giving the result that layout spares this
+// product, and the next, a transposition.
+Tensor EncoderLayer::Linear::by_feature(const Tensor& x, Activation activation) const {
+  Tensor y = empty({weight.shape()[0], x.shape()[0]}, {x.dtype(), x.device()}).transpose();
+  linear_out(y, x, weight, bias, activation);
+  return y;
 }
 
 Tensor EncoderLayer::operator()(const Tensor& x) const {
+  const InferenceMode inference;
+  const std::int64_t tokens = x.shape()[0];
+  const Tensor parts = queries_keys_values_.by_feature(x, Activation::none)
+                           .reshape({tokens, 3, heads_, features() / heads_})
+                           .permute({1, 2, 0, 3});
+  const Tensor queries = parts.select(0, 0);
+  const Tensor keys = parts.select(0, 1).transpose();
+  const Tensor values = parts.select(0, 2);
+
+  // From here on the tokens are independent, so they go in blocks that stay in the cache.
+  constexpr std::int64_t block = 64;
+  std::vector<Tensor> results;
+  for (std::int64_t first = 0; first < tokens; first += block) {
+    // Every token attends to every other, so this part is dense.
+    const Tensor weights = softmax(matmul(queries.slice(1, first, first + block), keys));
+    const Tensor heads = matmul(weights, values).transpose(0, 1).reshape({-1, features()});
+    results.push_back(feed_forward(x.slice(0, first, first + block), heads));
+  }
+  return cat(results);
+}
+
+Tensor EncoderLayer::feed_forward(const Tensor& x, const Tensor& heads) const {
   constexpr double eps = 1e-12;  // as BERT was trained
-  const Tensor attended = linear(attend(x), attention_output_.weight, attention_output_.bias);
+  const Tensor attended = linear(heads, attention_output_.weight, attention_output_.bias);
   const Tensor h = layer_norm(x + attended, attention_norm_.weight, attention_norm_.bias, eps);
-  const Tensor wide = linear(h, widen_.weight, widen_.bias, Activation::gelu);
-  const Tensor fed = linear(wide, narrow_.weight, narrow_.bias);
+  const Tensor fed = linear(widen_.by_feature(h, Activation::gelu), narrow_.weight, narrow_.bias);
   return layer_norm(h + fed, output_norm_.weight, output_norm_.bias, eps);
 }

@@ -22,13 +22,15 @@ class EncoderLayer {
  public:
   EncoderLayer(const std::filesystem::path& checkpoint, const EncoderSettings& settings);
 
-  // From [tokens, features] to the same shape.
+  // From [tokens, features] to the same shape, for one token or more.
   spgrad::Tensor operator()(const spgrad::Tensor& x) const;
 
   std::int64_t features() const { return attention_output_.weight.shape()[0]; }
 
  private:
   struct Linear {
+    spgrad::Tensor by_feature(const spgrad::Tensor& x, spgrad::Activation activation) const;
+
     spgrad::FrozenMatrix weight;
     spgrad::Tensor bias;
   };
@@ -38,7 +40,7 @@ class EncoderLayer {
   class Loader;
 
   explicit EncoderLayer(const Loader& load);
-  spgrad::Tensor attend(const spgrad::Tensor& x) const;
+  spgrad::Tensor feed_forward(const spgrad::Tensor& x, const spgrad::Tensor& heads) const;
 
   std::int64_t heads_;
   Linear queries_keys_values_, attention_output_;

@@ -44,7 +44,7 @@ function(test_conductivity)
 endfunction()
 
 function(test_custom_op)
-  expect(0 "999\\.307, 0, 999\\.307.*first derivatives agree.*second derivatives agree")
+  expect(0 "999\\.307, +0, 999\\.307.*first derivatives agree.*second derivatives agree")
 endfunction()
 
 # On the generated graph, chance is 25%.

@@ -42,6 +42,7 @@ Tensor keep(Op which, const Tensor& x, const Tensor& mask, const Number& otherwi
 Tensor mask_for(const Tensor& x, const Tensor& mask) {
   check_same_device(mask, x);
   if (mask.dtype() == x.dtype()) return mask;
+  if (math_dtype(mask.dtype()) == x.dtype()) return raw::copy(mask, x.dtype());
   const Tensor zeros = raw::copy(raw::evaluate({Op::is_zero}, mask), x.dtype());
   return raw::evaluate({Op::is_zero}, zeros);
 }
@@ -110,6 +111,9 @@ Tensor where(const Tensor& mask, const Tensor& x, const Tensor& y) {
   const OpScope scope("where");
   check_alike(x, y);
   check_broadcast(mask.shape(), check_broadcast(x.shape(), y.shape()));
+  if (is_half(x.dtype())) {  // once is quicker than in each of the three passes below
+    return where(mask, x.to(DType::float32), y.to(DType::float32)).to(x.dtype());
+  }
   const Tensor picks = mask_for(x, mask);
   // Adding -0 changes no number, not even a zero's sign.
   const Number nothing{{-0.0, -0.0}};

@@ -44,7 +44,7 @@ const std::map<std::string, TensorFunction, std::less<>>& dense_ops() {
     {"sum", [](const Tensors& x) { return sum(x[0], 0); }},
     {"tanh", [](const Tensors& x) { return tanh(x[0]); }},
     {"transpose", [](const Tensors& x) { return x[0].transpose().contiguous(); }},
-    {"where", [](const Tensors& x) { return where(less(x[0], 0), x[0], x[1]); }},
+    {"where", [](const Tensors& x) { return where(x[0], x[1], x[2]); }},
   };
   return ops;
 }

@@ -88,11 +88,13 @@ void softmax(const LineRun<T>& lines, bool logarithm) {
     for (std::int64_t r = 0; r < count; ++r) tops[r] = hn::GetLane(maximum_of<1>(d, x[r], length));
     for (std::int64_t r = 0; r < count; ++r) {
       const auto top = hn::Set(d, tops[r]);
-      totals[r] = static_cast<T>(add_up(d, length, [&](std::int64_t j) HWY_ATTR {
-        const auto weight = bounded_exp(d, hn::Sub(hn::LoadU(d, x[r] + j), top));
-        hn::StoreU(weight, d, y[r] + j);
-        return weight;
-      }));
+      for_each_vector(d, length, [&](std::int64_t j) HWY_ATTR {
+        hn::StoreU(bounded_exp(d, hn::Sub(hn::LoadU(d, x[r] + j), top)), d, y[r] + j);
+      });
+    }
+    for (std::int64_t r = 0; r < count; ++r) {
+      const auto weight = [&](std::int64_t j) HWY_ATTR { return hn::LoadU(d, y[r] + j); };
+      totals[r] = static_cast<T>(add_up(d, length, weight));
     }
     for (std::int64_t r = 0; r < count; ++r) {
       if (logarithm) {
