@@ -28,15 +28,15 @@ using Work = std::function<Tensor()>;
 // clang-format off
 const std::map<std::string, TensorFunction, std::less<>>& dense_ops() {
   static const std::map<std::string, TensorFunction, std::less<>> ops = {
-    {"add", [](const Tensors& x) { return x[0] + x[1]; }},
+    {"add", [](const Tensors& x) { return x[0] + x.at(1); }},
     {"argmax", [](const Tensors& x) { return argmax(x[0]); }},
     {"dropout", [](const Tensors& x) { return dropout(x[0], 0.5, 1); }},
     {"gelu", [](const Tensors& x) { return gelu(x[0]); }},
     {"index_select", [](const Tensors& x) { return index_select(x[0], 1, {3, 1, 4, 1, 5}); }},
-    {"layer_norm", [](const Tensors& x) { return layer_norm(x[0], x[1], x[2]); }},
-    {"linear", [](const Tensors& x) { return linear(x[0], x[1]); }},
+    {"layer_norm", [](const Tensors& x) { return layer_norm(x[0], x.at(1), x.at(2)); }},
+    {"linear", [](const Tensors& x) { return linear(x[0], x.at(1)); }},
     {"log_softmax", [](const Tensors& x) { return log_softmax(x[0], 0); }},
-    {"matmul", [](const Tensors& x) { return matmul(x[0], x[1]); }},
+    {"matmul", [](const Tensors& x) { return matmul(x[0], x.at(1)); }},
     {"norm", [](const Tensors& x) { return norm(x[0]); }},
     {"relu", [](const Tensors& x) { return relu(x[0]); }},
     {"sin", [](const Tensors& x) { return sin(x[0]); }},
@@ -44,7 +44,7 @@ const std::map<std::string, TensorFunction, std::less<>>& dense_ops() {
     {"sum", [](const Tensors& x) { return sum(x[0], 0); }},
     {"tanh", [](const Tensors& x) { return tanh(x[0]); }},
     {"transpose", [](const Tensors& x) { return x[0].transpose().contiguous(); }},
-    {"where", [](const Tensors& x) { return where(x[0], x[1], x[2]); }},
+    {"where", [](const Tensors& x) { return where(x[0], x.at(1), x.at(2)); }},
   };
   return ops;
 }
@@ -61,7 +61,7 @@ Work adam_step(const Tensors& inputs) {
   Tensors parameters;
   for (std::int64_t i = 0; i < inputs[0].shape()[0]; ++i) {
     parameters.push_back(inputs[0].select(0, i).clone().requires_grad_());
-    sum(parameters.back() * inputs[1].select(0, i)).backward();
+    sum(parameters.back() * inputs.at(1).select(0, i)).backward();
   }
   return [adam = std::make_shared<Adam>(parameters), first = parameters.front()] {
     adam->step();
