@@ -109,7 +109,7 @@ BOOST_AUTO_TEST_CASE(cached_patterns_have_a_budget_and_can_be_released) {
 }
 
 BOOST_AUTO_TEST_CASE(only_a_loop_keeps_the_memory_of_its_factors,
-                     *boost::unit_test::enable_if<!is_under_asan>()) {
+                     *boost::unit_test::precondition(keeps_blocks)) {
   const RestoreRuntime restore;
   set_allocation_limit(1024 * megabyte);
   const ThreadLimit alone(1);

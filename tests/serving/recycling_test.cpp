@@ -69,7 +69,7 @@ BOOST_AUTO_TEST_CASE(under_asan_every_block_is_freed) {
   BOOST_TEST(held() == (is_under_asan ? 0 : 3));
 }
 
-BOOST_AUTO_TEST_SUITE(in_use, *boost::unit_test::enable_if<!is_under_asan>())
+BOOST_AUTO_TEST_SUITE(in_use, *boost::unit_test::precondition(keeps_blocks))
 
 BOOST_AUTO_TEST_CASE(a_warm_training_loop_allocates_nothing_large) {
   const Tensor w = ones({256}).requires_grad_();

@@ -15,6 +15,9 @@ inline constexpr bool is_under_asan = __has_feature(address_sanitizer);
 inline constexpr bool is_under_asan = false;
 #endif
 
+/// A test's precondition. Disabling the test wouldn't do, as naming its suite enables it again.
+inline bool keeps_blocks(unsigned long /*test*/) { return !is_under_asan; }
+
 /// The blocks that the process has from operator new, and has not given back.
 std::int64_t live_allocations();
 /// Their total size.
