@@ -30,7 +30,10 @@ SPGRAD_HOST_DEVICE void softmax_line(T* out, const T* x, std::int64_t length, bo
 template <class T>
 SPGRAD_HOST_DEVICE double scale_for_squares(const T* x, std::int64_t length) {
   double top = 0;
-  for (std::int64_t j = 0; j < length; ++j) top = std::fmax(top, std::fabs(convert<double>(x[j])));
+  for (std::int64_t j = 0; j < length; ++j) {
+    const double size = std::fabs(convert<double>(x[j]));
+    top = size > top ? size : top;  // GCC 12 for AArch64 crashes on a loop over fmax
+  }
   return top > 0x1p450 ? 0x1p-600 : top < 0x1p-450 ? 0x1p600 : 1;
 }
 
