@@ -35,6 +35,7 @@ target_sources(spgrad_objects PRIVATE
   iterative/krylov.cpp
   iterative/stopping_rule.cpp
   preconditioners/incomplete.cpp
+  preconditioners/multigrid/multigrid.cpp
   preconditioners/preconditioner.cpp)
 
 # Only its headers are used, so nothing that links spgrad needs it.

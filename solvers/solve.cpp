@@ -58,12 +58,15 @@ void check_options(const SolveOptions& options) {
   }
 }
 
-std::shared_ptr<const System> prepare(const Snapshot& matrices, const SolveOptions& options) {
+std::shared_ptr<const System> prepare(const Snapshot& matrices, const SolveOptions& options,
+                                      const System* earlier = nullptr) {
   const bool direct = is_direct(options.method);
   return std::make_shared<System>(
       matrices,
-      [&](const SquareMatrix& matrix) -> std::unique_ptr<const Solver> {
-        if (!direct) return iterative_solver(matrix, options);
+      [&](const SquareMatrix& matrix, std::int64_t item) -> std::unique_ptr<const Solver> {
+        if (!direct)
+          return iterative_solver(matrix, options,
+                                  earlier ? earlier->solvers()[item].get() : nullptr);
         return std::make_unique<DirectSolver>(matrix, options.method, options.tolerance);
       },
       System::Settings{.is_parallel = direct});
@@ -71,8 +74,9 @@ std::shared_ptr<const System> prepare(const Snapshot& matrices, const SolveOptio
 
 std::shared_ptr<const FactorizationImpl> keep_factors(const SparseParts& a,
                                                       const Snapshot& matrices,
-                                                      const SolveOptions& options) {
-  auto system = prepare(matrices, options);
+                                                      const SolveOptions& options,
+                                                      const System* earlier = nullptr) {
+  auto system = prepare(matrices, options, earlier);
   const auto is_cholesky = [](const auto& solver) {
     return static_cast<const DirectSolver&>(*solver).factorised().is_cholesky;
   };
@@ -80,12 +84,8 @@ std::shared_ptr<const FactorizationImpl> keep_factors(const SparseParts& a,
   if (method == Method::automatic) {
     method = std::ranges::all_of(system->solvers(), is_cholesky) ? Method::cholesky : Method::lu;
   }
-  return std::make_shared<FactorizationImpl>(FactorizationImpl{
-      a,
-      impl_of(a.values).storage->watch(),
-      std::move(system),
-      method,
-      {.method = options.method, .tolerance = options.tolerance, .report = options.report}});
+  return std::make_shared<FactorizationImpl>(
+      FactorizationImpl{a, impl_of(a.values).storage->watch(), std::move(system), method, options});
 }
 
 bool have_same_positions(const Pattern& a, const Pattern& b) {
@@ -120,11 +120,6 @@ Factorization factorize(const SparseParts& a, const SolveOptions& options) {
   const OpScope scope("factorize");
   check_system(a);
   check_options(options);
-  if (!is_direct(options.method)) {
-    fail<SolveError>(
-        "an iterative method has no factors; pass it to solve, or choose automatic, cholesky, "
-        "ldl or lu");
-  }
   return Factorization(keep_factors(a, Snapshot(a), options));
 }
 
@@ -177,7 +172,7 @@ Factorization Factorization::refactorize_parts(const SparseParts& a) const {
   }
   Snapshot matrices(a);
   matrices.canonical = known.share();
-  return Factorization(keep_factors(a, matrices, impl_->options));
+  return Factorization(keep_factors(a, matrices, impl_->options, impl_->system.get()));
 }
 
 Method Factorization::method() const { return impl_->method; }

@@ -66,6 +66,6 @@ class ColumnSolver : public Solver {
 
 // For cg, bicgstab and gmres.
 std::unique_ptr<const Solver> iterative_solver(const SquareMatrix& matrix,
-                                               const SolveOptions& options);
+                                               const SolveOptions& options, const Solver* earlier);
 
 }  // namespace spgrad::detail

@@ -96,7 +96,8 @@ System::System(Snapshot matrices, Prepare prepare, Settings settings)
   for_each(std::ssize(solvers_), [&](std::int64_t item) {
     solvers_[item] = prepare(
         {*matrices_.canonical, row_of(matrices_.values, item), row_of(matrices_.wide_values, item),
-         batch_.empty() ? "the matrix" : fmt::format("matrix {} of the batch", item)});
+         batch_.empty() ? "the matrix" : fmt::format("matrix {} of the batch", item)},
+        item);
   });
 }
 

@@ -30,7 +30,8 @@ struct Snapshot {
 // Those matrices, each with its solver if they have data.
 class System : public std::enable_shared_from_this<System> {
  public:
-  using Prepare = FunctionRef<std::unique_ptr<const Solver>(const SquareMatrix&)>;
+  using Prepare =
+      FunctionRef<std::unique_ptr<const Solver>(const SquareMatrix&, std::int64_t item)>;
 
   struct Settings {
     // Whether solvers may run side by side. An iterative one has its own use for the threads, and

@@ -31,21 +31,6 @@ void check_tangents(const std::vector<Tensor>& inputs, const std::vector<Tensor>
   }
 }
 
-// A tensor that recorded ops can save, and that is in the caller's graph only if `is_recording`.
-Tensor saveable(const Tensor& x, bool is_recording) {
-  if (x.is_inference()) return x.clone();
-  return is_recording ? x : x.detach();
-}
-
-// Whether the caller can ask for a gradient through `output`, given the leaves that are only ours.
-bool leads_outside(const Tensor& output, std::uint64_t first, const std::vector<Tensor>& points) {
-  return std::ranges::any_of(Subgraph(output, first).sources, [&](const Node::Input& source) {
-    const auto is_source = [&](const Tensor& x) { return impl_of(x).node == source.node; };
-    const bool is_gone = source.node->is_leaf && source.node->leaf.expired();
-    return !is_gone && std::ranges::none_of(points, is_source);
-  });
-}
-
 // A number whose gradient with respect to each of `tensors` is its tangent, if its own is 1. Only
 // its place in the graph matters, so nothing is multiplied or summed.
 Tensor paired(const std::vector<Tensor>& tensors, const std::vector<Tensor>& tangents) {

@@ -61,6 +61,19 @@ Tensor stand_in(const Tensor& x) {
   return alias;
 }
 
+Tensor saveable(const Tensor& x, bool is_recording) {
+  if (x.is_inference()) return x.clone();
+  return is_recording ? x : x.detach();
+}
+
+bool leads_outside(const Tensor& output, std::uint64_t first, const std::vector<Tensor>& points) {
+  return std::ranges::any_of(Subgraph(output, first).sources, [&](const Node::Input& source) {
+    const auto is_source = [&](const Tensor& x) { return impl_of(x).node == source.node; };
+    const bool is_gone = source.node->is_leaf && source.node->leaf.expired();
+    return !is_gone && std::ranges::none_of(points, is_source);
+  });
+}
+
 }  // namespace detail
 
 Tensor custom_op(std::string_view name, const std::vector<Tensor>& inputs,

@@ -75,6 +75,13 @@ Tensor call_users(const TensorFunction& f, const std::vector<Tensor>& inputs);
 // else a new leaf. Call it in grad mode.
 Tensor stand_in(const Tensor& x);
 
+// A tensor that recorded ops can save, and that is in the caller's graph only if `is_recording`.
+Tensor saveable(const Tensor& x, bool is_recording);
+
+// Whether the caller can ask for a gradient through `output`, which was recorded from the node
+// number `first` on, given the leaves that are only ours.
+bool leads_outside(const Tensor& output, std::uint64_t first, const std::vector<Tensor>& points);
+
 // The result of an op that has nothing to do: `x` itself, untracked where the mode says so.
 inline Tensor unchanged(const Tensor& x) {
   return thread_mode != Mode::grad && impl_of(x).requires_grad ? x.detach() : x;

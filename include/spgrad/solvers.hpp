@@ -7,11 +7,15 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <spgrad/error.hpp>
+#include <spgrad/indices.hpp>
 #include <spgrad/layout.hpp>
 #include <spgrad/sparse.hpp>
 #include <spgrad/tensor.hpp>
+#include <string>
 #include <utility>
 #include <variant>
+#include <vector>
 
 namespace spgrad {
 
@@ -23,14 +27,16 @@ enum class Method {
   cg,         ///< Conjugate gradients, for Hermitian positive definite matrices.
   bicgstab,   ///< Two products an iteration, and constant memory.
   gmres,      ///< One product an iteration, and `restart` vectors of memory.
-  ldl         ///< For Hermitian matrices, definite or not.
+  ldl,        ///< For Hermitian matrices, definite or not.
+  minres      ///< Like `cg`, for Hermitian matrices, definite or not.
 };
 
 /// The built-in preconditioners of the iterative methods.
 enum class Preconditioner {
   jacobi,      ///< Divides by the diagonal, where that isn't zero.
-  incomplete,  ///< Incomplete Cholesky for `cg`, else incomplete LU. Applied on the host.
-  none         ///< Iterates on the system as it is.
+  incomplete,  ///< Incomplete Cholesky for `cg` and `minres`, else incomplete LU. On the host.
+  none,        ///< Iterates on the system as it is.
+  amg          ///< Algebraic multigrid, for large problems of diffusion and elasticity.
 };
 
 /// Your own preconditioner. Each function maps a vector [n] to one of the same shape, dtype and
@@ -44,6 +50,16 @@ struct CustomPreconditioner {
 struct SolveStats {
   std::int64_t iterations = 0;  ///< For a direct method, the steps of iterative refinement.
   double residual = 0;          ///< The true ‖b − A x‖ / ‖b‖, or 0 where b is 0.
+};
+
+/// An iterative solve that ended without meeting its tolerance, and how far it got.
+struct SPGRAD_API ConvergenceError : SolveError {
+  /// From the message, and the two members.
+  ConvergenceError(const std::string& message, SolveStats figures, Tensor iterate)
+      : SolveError(message), stats(figures), best_iterate(std::move(iterate)) {}
+
+  SolveStats stats;     ///< The iterations that ran, and the true residual of `best_iterate`.
+  Tensor best_iterate;  ///< Shaped like the solution, and outside the graph. It can be a `guess`.
 };
 
 /// Written by each solve that succeeds. Solves on several threads may share one, and the last wins;
@@ -74,6 +90,27 @@ struct SolveOptions {
 
   /// Filled in if not null.
   std::shared_ptr<SolveReport> report = {};
+
+  /// Where an iterative method starts the adjoint solve, whose answer is the gradient of `b`.
+  std::optional<Tensor> adjoint_guess = {};
+  /// [n, k]: a basis of a Hermitian matrix's null space. The solve then applies the pseudo-inverse,
+  /// by any method, forward and backward.
+  std::optional<Tensor> null_space = {};
+  /// [n, k], for `amg`: vectors that the matrix nearly annuls, such as the rigid motions of an
+  /// elastic body. The default is `null_space`, or else constants.
+  std::optional<Tensor> near_null_space = {};
+  /// Called after each iteration, forward and backward, with the recurrence's own residual.
+  /// Returning false ends the solve with a ConvergenceError. It is kept for backward.
+  std::function<bool(const SolveStats&)> monitor = {};
+};
+
+/// A square matrix that is known only by its action.
+struct LinearOperator {
+  std::int64_t size;               ///< n, the number of rows and of columns.
+  std::vector<Tensor> parameters;  ///< They get the gradients.
+  /// A x, for an x of shape [n, k] with any k. Write it with differentiable ops, from which
+  /// autograd derives Aᴴ. It is kept for backward, so capture by value.
+  std::function<Tensor(const Tensor& x, const std::vector<Tensor>& parameters)> apply;
 };
 
 /// Which system `solve_triangular` solves.
@@ -88,13 +125,16 @@ class Factorization;
 namespace detail {
 struct FactorizationImpl;
 SPGRAD_API Tensor solve(const SparseParts& a, const Tensor& b, const SolveOptions& options);
+SPGRAD_API Tensor solve_constrained(const SparseParts& a, const Tensor& b, const Indices& fixed,
+                                    const Tensor& values, const SolveOptions& options);
 SPGRAD_API Tensor solve_triangular(const SparseParts& a, const Tensor& b,
                                    TriangularOptions options);
 SPGRAD_API Tensor logdet(const SparseParts& a);
 SPGRAD_API Factorization factorize(const SparseParts& a, const SolveOptions& options);
 }  // namespace detail
 
-/// The factors of a matrix, for many solves. A shared handle, which any thread may use.
+/// The factors of a matrix, or its preconditioner for an iterative method, kept for many solves.
+/// It is a shared handle, which any thread may use.
 /// Once an in-place op has written to the matrix's values, using it is an AutogradError, in every
 /// mode. Of borrowed values it keeps a snapshot, so their owner may go on to change them.
 class SPGRAD_API Factorization {
@@ -122,7 +162,8 @@ class SPGRAD_API Factorization {
   Method method() const;
 
   /// The factors of new values at the same positions, by the same method and options. The ordering
-  /// and the analysis are reused, even if `a` was assembled afresh. These factors don't change.
+  /// and the analysis, or multigrid's aggregates, are reused, even if `a` was assembled afresh.
+  /// These factors don't change.
   template <Sparse S>
   Factorization refactorize(const S& a) const {
     return refactorize_parts(parts_of(a));
@@ -145,13 +186,26 @@ Tensor solve(const S& a, const Tensor& b, SolveOptions options = {}) {
   return detail::solve(parts_of(a), b, options);
 }
 
-/// Factorises `a` by `automatic`, `cholesky`, `ldl` or `lu`.
+/// The same for a matrix that is known only by its action, by an iterative method. `automatic`
+/// means `gmres`, and `jacobi` means no preconditioner, as there is no diagonal to read.
+SPGRAD_API Tensor solve(const LinearOperator& a, const Tensor& b, SolveOptions options = {});
+
+/// Solves with Dirichlet conditions: `x[fixed] = values`, and the other rows of `a @ x = b` hold.
+/// `fixed` lists m different unknowns. `values` is [m], or broadcasts to [batch..., m, k]. The
+/// vectors in `options` have all n rows. The partition is cached on the pattern.
+template <Sparse S>
+Tensor solve_constrained(const S& a, const Tensor& b, Indices fixed, const Tensor& values,
+                         SolveOptions options = {}) {
+  return detail::solve_constrained(parts_of(a), b, fixed, values, options);
+}
+
+/// Factorises `a` by a direct method, or sets up the preconditioner of an iterative one.
 template <Sparse S>
 Factorization factorize(const S& a, Method method = Method::automatic) {
   return detail::factorize(parts_of(a), {.method = method});
 }
 
-/// The same, with a tolerance or a report for its solves.
+/// The same, with options for its solves.
 template <Sparse S>
 Factorization factorize(const S& a, const SolveOptions& options) {
   return detail::factorize(parts_of(a), options);

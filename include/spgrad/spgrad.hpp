@@ -8,6 +8,7 @@
 #include <spgrad/dense_ops.hpp>
 #include <spgrad/device.hpp>
 #include <spgrad/dtype.hpp>
+#include <spgrad/eigenpairs.hpp>
 #include <spgrad/error.hpp>
 #include <spgrad/factories.hpp>
 #include <spgrad/frozen.hpp>
@@ -15,9 +16,11 @@
 #include <spgrad/indices.hpp>
 #include <spgrad/io.hpp>
 #include <spgrad/layout.hpp>
+#include <spgrad/least_squares.hpp>
 #include <spgrad/modes.hpp>
 #include <spgrad/optimizers.hpp>
 #include <spgrad/products.hpp>
+#include <spgrad/roots.hpp>
 #include <spgrad/runtime.hpp>
 #include <spgrad/scalar.hpp>
 #include <spgrad/shape.hpp>

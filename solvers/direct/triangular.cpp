@@ -97,7 +97,9 @@ Tensor solve_triangular(const SparseParts& a, const Tensor& b, TriangularOptions
   check_system(a, b);
   const auto system = std::make_shared<System>(
       Snapshot(a),
-      [&](const SquareMatrix& matrix) { return std::make_unique<Substitution>(matrix, options); },
+      [&](const SquareMatrix& matrix, std::int64_t /*item*/) {
+        return std::make_unique<Substitution>(matrix, options);
+      },
       System::Settings{.entries_read = [options](const Pattern& pattern) {
         return entries_read(pattern, options);
       }});

@@ -21,7 +21,8 @@ using Progress = StoppingRule::Progress;
 
 class IterativeSolver final : public ColumnSolver {
  public:
-  IterativeSolver(const SquareMatrix& a, const SolveOptions& options)
+  IterativeSolver(const SquareMatrix& a, const SolveOptions& options,
+                  const IterativeSolver* earlier)
       : ColumnSolver(a, false),
         method_(options.method),
         tolerance_(options.tolerance),
@@ -32,7 +33,13 @@ class IterativeSolver final : public ColumnSolver {
     if (method_ == Method::cg) {
       if (const auto obstacle = a.why_not_positive_definite(a.dtype())) refuse_cg(*obstacle);
     }
-    preconditioner_ = prepare_preconditioner(a, options);
+    PreconditionerSetup setup{.is_hermitian = method_ == Method::cg,
+                              .earlier = earlier ? earlier->preconditioner_.get() : nullptr};
+    if (options.near_null_space) {
+      setup.near_null_space =
+          raw::copy(raw::on_device(*options.near_null_space, Device::cpu()), wide_dtype(a.dtype()));
+    }
+    preconditioner_ = prepare_preconditioner(a, options.preconditioner, setup);
   }
 
  private:
@@ -78,7 +85,7 @@ class IterativeSolver final : public ColumnSolver {
         });
     return std::make_unique<Krylov>(
         backend_of(values).krylov_operator({values.device(), pattern.view(), view_of(in_dtype)}),
-        preconditioner_(adjoint, dtype), matrix().size(), options_of(in_dtype));
+        preconditioner_->inverse(adjoint, dtype), matrix().size(), options_of(in_dtype));
   }
 
   // Runs one cycle, and keeps its step if that helps.
@@ -186,7 +193,7 @@ class IterativeSolver final : public ColumnSolver {
   Method method_;
   std::optional<double> tolerance_;
   std::int64_t max_iterations_, restart_;
-  PreparedPreconditioner preconditioner_;
+  PreconditionerPtr preconditioner_;
   Lazy<Tensor> adjoint_values_;
   std::array<Lazy<Tensor>, 2> widened_values_;  // of A and Aᴴ, if single precision stalls
 };
@@ -194,8 +201,9 @@ class IterativeSolver final : public ColumnSolver {
 }  // namespace
 
 std::unique_ptr<const Solver> iterative_solver(const SquareMatrix& matrix,
-                                               const SolveOptions& options) {
-  return std::make_unique<IterativeSolver>(matrix, options);
+                                               const SolveOptions& options, const Solver* earlier) {
+  return std::make_unique<IterativeSolver>(matrix, options,
+                                           static_cast<const IterativeSolver*>(earlier));
 }
 
 }  // namespace spgrad::detail

@@ -118,7 +118,7 @@ const View& Krylov::precondition(const Tensor& spare, const Tensor& r) const {
   if (inverse_.diagonal) {
     vectors_->hadamard(view_of(spare), view_of(*inverse_.diagonal), view_of(r));
   } else if (inverse_.apply) {
-    inverse_.apply(spare, r);
+    inverse_.apply(spare.unsqueeze(1), r.unsqueeze(1));
   } else {
     return view_of(r);
   }

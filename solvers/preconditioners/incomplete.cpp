@@ -1,6 +1,7 @@
 // Eigen's incomplete factorisations, as preconditioners.
 #include "solvers/preconditioners/preconditioner.hpp"
 #include "solvers/private_eigen.hpp"
+#include "src/tensor/raw.hpp"
 
 namespace spgrad::detail {
 namespace {
@@ -64,14 +65,39 @@ class IncompleteLu final : public Factors {
   std::array<Lazy<Ilut>, 2> solvers_;
 };
 
+class IncompletePreconditioner final : public PreparedPreconditioner {
+ public:
+  explicit IncompletePreconditioner(std::unique_ptr<const Factors> factors)
+      : factors_(std::move(factors)) {}
+
+  ApproximateInverse inverse(bool adjoint, DType dtype) const override {
+    return {.apply = [this, adjoint, dtype](const Tensor& out, const Tensor& r) {
+      for (std::int64_t j = 0; j < r.shape()[1]; ++j) {
+        const Tensor host =
+            raw::copy(raw::on_device(r.select(1, j), Device::cpu()), wide_dtype(dtype));
+        factors_->solve(column_of(host), adjoint);
+        backend_of(out).copy(view_of(out.select(1, j)), view_of(raw::on_device(host, r.device())));
+      }
+    }};
+  }
+
+ private:
+  std::unique_ptr<const Factors> factors_;
+};
+
 }  // namespace
 
-std::unique_ptr<const Factors> incomplete_cholesky(const SquareMatrix& matrix) {
-  return make_factors<Factors, IncompleteCholesky>(matrix);
-}
-
-std::unique_ptr<const Factors> incomplete_lu(const SquareMatrix& matrix) {
-  return make_factors<Factors, IncompleteLu>(matrix);
+PreconditionerPtr incomplete_preconditioner(const SquareMatrix& a,
+                                            const PreconditionerSetup& setup) {
+  auto factors = setup.is_hermitian ? make_factors<Factors, IncompleteCholesky>(a)
+                                    : make_factors<Factors, IncompleteLu>(a);
+  if (!factors) {
+    fail<SolveError>(
+        "the incomplete factorisation of {} broke down, so it may be singular or indefinite; "
+        "use another preconditioner",
+        a.name);
+  }
+  return std::make_unique<IncompletePreconditioner>(std::move(factors));
 }
 
 }  // namespace spgrad::detail
