@@ -1,8 +1,12 @@
 target_sources(spgrad_objects PRIVATE
+  constrained.cpp
+  null_space.cpp
   residual.cpp
+  right_hand_sides.cpp
   shared_systems.cpp
   singularity.cpp
   solve.cpp
+  solve_options.cpp
   solver.cpp
   square_matrix.cpp
   system.cpp
@@ -12,6 +16,7 @@ target_sources(spgrad_objects PRIVATE
   direct/factorise.cpp
   direct/logdet.cpp
   direct/matching.cpp
+  direct/pinned_factors.cpp
   direct/refinement.cpp
   direct/scaling.cpp
   direct/triangular.cpp
@@ -31,9 +36,16 @@ target_sources(spgrad_objects PRIVATE
   direct/symbolic/minimum_degree.cpp
   direct/symbolic/stages.cpp
   direct/symbolic/supervariables.cpp
-  iterative/iterative.cpp
+  iterative/cycle.cpp
+  iterative/gmres.cpp
+  iterative/iteration.cpp
+  iterative/iterative_solver.cpp
   iterative/krylov.cpp
+  iterative/stagnation.cpp
   iterative/stopping_rule.cpp
+  iterative/stored_operator.cpp
+  matrix_free/operator_solve.cpp
+  matrix_free/users_operator.cpp
   preconditioners/incomplete.cpp
   preconditioners/multigrid/multigrid.cpp
   preconditioners/preconditioner.cpp)

@@ -29,15 +29,33 @@ void subtract_product(W* r, double* sizes, const CsrView& a, const W* values, co
   }
 }
 
+HostVector<double> magnitudes_of(ConstColumn b, std::int64_t rows) {
+  HostVector<double> sizes(rows);
+  const bool has_pairs = std::ssize(b) > rows;
+  for (std::int64_t i = 0; i < rows; ++i)
+    sizes[i] = has_pairs ? std::abs(b[2 * i]) + std::abs(b[2 * i + 1]) : std::abs(b[i]);
+  return sizes;
+}
+
 }  // namespace
 
+Residual::Residual(HostVector<double> differences, HostVector<double> magnitudes, double b_norm)
+    : elements(std::move(differences)),
+      sizes(std::move(magnitudes)),
+      relative(norm(elements) / b_norm),
+      cancellation(norm(sizes) / b_norm) {}
+
+Residual Residual::of_zero(ConstColumn b, std::int64_t rows) {
+  return {{b.begin(), b.end()}, magnitudes_of(b, rows), norm(b)};
+}
+
 Residual::Residual(const Equations& equations, ConstColumn x)
-    : elements(equations.b.begin(), equations.b.end()), sizes(equations.matrix.size()) {
+    : elements(equations.b.begin(), equations.b.end()),
+      sizes(magnitudes_of(equations.b, equations.matrix.size())) {
   equations.matrix.visit([&]<class W>(const W* values) {
-    W* r = detail::elements<W>(Column(elements));
-    for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] = magnitude(r[i]);
-    subtract_product(r, sizes.data(), equations.matrix.pattern.view(), values,
-                     detail::elements<W>(x), equations.adjoint);
+    subtract_product(detail::elements<W>(Column(elements)), sizes.data(),
+                     equations.matrix.pattern.view(), values, detail::elements<W>(x),
+                     equations.adjoint);
   });
   const double b_norm = norm(equations.b);
   relative = norm(elements) / b_norm;

@@ -14,6 +14,9 @@ struct Equations {
 // How well x solves them, in double precision.
 struct Residual {
   Residual(const Equations& equations, ConstColumn x);
+  Residual(HostVector<double> differences, HostVector<double> magnitudes, double b_norm);
+  // For an x of zeros, and any matrix with that many rows.
+  static Residual of_zero(ConstColumn b, std::int64_t rows);
 
   // The least change in A and b, relative to each element, that would make x exact (Oettli and
   // Prager).

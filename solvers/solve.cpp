@@ -2,7 +2,9 @@
 #include <algorithm>
 
 #include "solvers/direct/direct.hpp"
+#include "solvers/iterative/iterative_solver.hpp"
 #include "solvers/shared_systems.hpp"
+#include "solvers/solve_options.hpp"
 #include "src/tensor/checks.hpp"
 
 namespace spgrad {
@@ -14,19 +16,30 @@ struct FactorizationImpl {
   std::shared_ptr<const System> system;
   Method method;  // as the user is told
   SolveOptions options;
+  std::uint64_t null_space_version;
 
   // The system has its own copy of the values, so a write that can't be seen does no harm.
   void check_current() const {
-    const std::uint64_t now = impl_of(matrix.values).storage->current_version();
-    if (now == version) return;
+    check_version(matrix.values, version, "the matrix");
+    if (options.null_space && options.null_space->requires_grad())
+      check_version(*options.null_space, null_space_version, "null_space");
+  }
+
+  static void check_version(const Tensor& tensor, std::uint64_t then, const char* role) {
+    const std::uint64_t now = impl_of(tensor).storage->current_version();
+    if (now == then) return;
     fail<AutogradError>(
-        "the matrix was changed in place after it was factorised (version {}, now {}); factorize "
-        "it again",
-        version, now);
+        "{} was changed in place after it was factorised (version {}, now {}); factorize it again",
+        role, then, now);
   }
 
   void check_cholesky() const {
     check_current();
+    if (has_null_space(options)) {
+      fail<SolveError>(
+          "these are the factors of a singular matrix, which can only solve; factorize a positive "
+          "definite one, without null_space");
+    }
     if (method == Method::cholesky) return;
     fail<SolveError>(
         "these factors aren't Cholesky's; factorize a positive definite matrix by that");
@@ -35,57 +48,42 @@ struct FactorizationImpl {
 
 namespace {
 
-bool is_direct(Method method) {
-  return method == Method::automatic || method == Method::cholesky || method == Method::ldl ||
-         method == Method::lu;
-}
-
-void check_options(const SolveOptions& options) {
-  const Method m = options.method;
-  if (!is_direct(m) && m != Method::cg && m != Method::bicgstab && m != Method::gmres) {
-    fail<SolveError>("there is no method {}; choose one of Method's", static_cast<int>(m));
-  }
-  if (options.tolerance && !(*options.tolerance > 0)) {
-    fail<SolveError>("the tolerance is {}; make it positive", *options.tolerance);
-  }
-  if (options.max_iterations.value_or(0) < 0) {
-    fail<SolveError>("max_iterations is {}; make it 0 or more", *options.max_iterations);
-  }
-  if (options.restart < 1) fail<SolveError>("restart is {}; make it 1 or more", options.restart);
-  const auto* custom = std::get_if<CustomPreconditioner>(&options.preconditioner);
-  if (custom != nullptr && !custom->apply) {
-    fail<SolveError>("the custom preconditioner is empty; give it a function to apply");
-  }
+// With a null space, a direct method has an iteration around it.
+bool only_factorises(const SolveOptions& options) {
+  return is_direct(options.method) && !has_null_space(options);
 }
 
 std::shared_ptr<const System> prepare(const Snapshot& matrices, const SolveOptions& options,
                                       const System* earlier = nullptr) {
-  const bool direct = is_direct(options.method);
-  return std::make_shared<System>(
-      matrices,
-      [&](const SquareMatrix& matrix, std::int64_t item) -> std::unique_ptr<const Solver> {
-        if (!direct)
-          return iterative_solver(matrix, options,
-                                  earlier ? earlier->solvers()[item].get() : nullptr);
-        return std::make_unique<DirectSolver>(matrix, options.method, options.tolerance);
-      },
-      System::Settings{.is_parallel = direct});
+  const bool direct = only_factorises(options);
+  const auto null_space = NullSpace::of(options);
+  const auto solver_for = [&](const SquareMatrix& matrix,
+                              std::int64_t item) -> std::unique_ptr<const Solver> {
+    if (direct) return std::make_unique<DirectSolver>(matrix, options.method, options.tolerance);
+    const Solver* last = nullptr;
+    if (earlier != nullptr && !earlier->solvers().empty())
+      last = earlier->solvers()[item % earlier->solvers().size()].get();
+    const bool is_alike = last != nullptr && last->matrix().dtype() == matrix.dtype() &&
+                          last->matrix().values.device() == matrix.values.device();
+    return iterative_solver(matrix, options, null_space, is_alike ? last : nullptr);
+  };
+  return std::make_shared<System>(matrices, solver_for, System::Settings{.is_parallel = direct});
 }
 
 std::shared_ptr<const FactorizationImpl> keep_factors(const SparseParts& a,
                                                       const Snapshot& matrices,
-                                                      const SolveOptions& options,
+                                                      SolveOptions options,
                                                       const System* earlier = nullptr) {
   auto system = prepare(matrices, options, earlier);
-  const auto is_cholesky = [](const auto& solver) {
-    return static_cast<const DirectSolver&>(*solver).factorised().is_cholesky;
-  };
   Method method = options.method;
   if (method == Method::automatic) {
+    const auto is_cholesky = [](const auto& solver) { return solver->is_cholesky(); };
     method = std::ranges::all_of(system->solvers(), is_cholesky) ? Method::cholesky : Method::lu;
   }
-  return std::make_shared<FactorizationImpl>(
-      FactorizationImpl{a, impl_of(a.values).storage->watch(), std::move(system), method, options});
+  const auto version = [](const Tensor& x) { return impl_of(x).storage->watch(); };
+  const std::uint64_t null_space_version = options.null_space ? version(*options.null_space) : 0;
+  return std::make_shared<FactorizationImpl>(FactorizationImpl{
+      a, version(a.values), std::move(system), method, std::move(options), null_space_version});
 }
 
 bool have_same_positions(const Pattern& a, const Pattern& b) {
@@ -98,16 +96,17 @@ bool have_same_positions(const Pattern& a, const Pattern& b) {
 Tensor solve(const SparseParts& a, const Tensor& b, const SolveOptions& options) {
   const OpScope scope("solve");
   const Shape shape = check_system(a, b);
-  check_options(options);
-  const std::optional<Tensor> guess = is_direct(options.method) ? std::nullopt : options.guess;
-  if (guess) {
-    check_alike(*guess, b);
-    check_broadcasts_to(guess->shape(), shape);
-  }
+  check_options(options, a.pattern->rows(), b);
+  return solve_checked(a, b, options, check_steering(options, b, shape));
+}
+
+Tensor solve_checked(const SparseParts& a, const Tensor& b, const SolveOptions& options,
+                     const Steering& steering) {
   const Snapshot matrices(a);
   const auto make = [&] { return prepare(matrices, options); };
-  const auto system = is_direct(options.method) ? shared_system(matrices, options, make) : make();
-  return system->solve(a.values, b, {}, options.report, guess);
+  const auto system = only_factorises(options) ? shared_system(matrices, options, make) : make();
+  return with_null_space_gradient(
+      options, b, [&](const Tensor& side) { return system->solve(a.values, side, {}, steering); });
 }
 
 Tensor logdet(const SparseParts& a) {
@@ -119,7 +118,7 @@ Tensor logdet(const SparseParts& a) {
 Factorization factorize(const SparseParts& a, const SolveOptions& options) {
   const OpScope scope("factorize");
   check_system(a);
-  check_options(options);
+  check_options(options, a.pattern->rows(), a.values);
   return Factorization(keep_factors(a, Snapshot(a), options));
 }
 
@@ -131,9 +130,12 @@ Tensor Factorization::solve(const Tensor& b) const { return solve(b, impl_->opti
 
 Tensor Factorization::solve(const Tensor& b, const std::shared_ptr<SolveReport>& report) const {
   const OpScope scope("solve");
-  check_system(impl_->matrix, b);
+  Steering steering = check_steering(impl_->options, b, check_system(impl_->matrix, b));
+  steering.report = report;
   impl_->check_current();
-  return impl_->system->solve(impl_->matrix.values, b, {}, report);
+  return with_null_space_gradient(impl_->options, b, [&](const Tensor& side) {
+    return impl_->system->solve(impl_->matrix.values, side, {}, steering);
+  });
 }
 
 Tensor Factorization::logdet() const {
@@ -170,6 +172,7 @@ Factorization Factorization::refactorize_parts(const SparseParts& a) const {
         "make it by with_values, or call factorize",
         given.rows(), given.nnz(), known.rows(), known.nnz());
   }
+  check_options(impl_->options, given.rows(), a.values);
   Snapshot matrices(a);
   matrices.canonical = known.share();
   return Factorization(keep_factors(a, matrices, impl_->options, impl_->system.get()));

@@ -1,56 +1,42 @@
 #include "solvers/solver.hpp"
 
-#include <numeric>
-
 #include "src/core/fail.hpp"
 #include "src/core/format.hpp"
-#include "src/core/parallel.hpp"
 
 namespace spgrad::detail {
 
-void Solver::refuse_overflow(Task task) const {
-  fail<SolveError>("{} with {} overflows {}; scale the matrix up or the right-hand side down",
-                   task.name(), matrix_.name, matrix_.dtype());
+void Failure::note(const std::string& why) {
+  if (!message) message = error_message("{}", fmt::make_format_args(why));
 }
 
-SolveStats ColumnSolver::solve(const RightHandSides& sides, Task task) const {
-  const std::int64_t parts = is_complex(matrix().dtype()) ? 2 : 1;
-  const std::int64_t length = matrix().size() * parts;
-  // Calls body(place in the block, place in the columns) for each real number.
-  const auto for_each_part = [&](const auto& body) {
-    for (std::int64_t i = 0; i < length; ++i) {
-      const std::int64_t row = (parts == 1 ? i : i / 2 * 2) * sides.stride + (i & (parts - 1));
-      for (std::int64_t j = 0; j < sides.width; ++j) body(row + j * parts, j * length + i);
-    }
-  };
-  // A single column is used where it lies.
-  const bool is_in_place = sides.stride == 1;
-  HostVector<double> x_copy(is_in_place ? 0 : sides.width * length);
-  HostVector<double> b_copy(x_copy.size());
-  if (!is_in_place) {
-    for_each_part([&](std::int64_t from, std::int64_t to) {
-      b_copy[to] = sides.b[from];
-      if (sides.has_guess) x_copy[to] = sides.x[from];
-    });
-  }
+void refuse_overflow(Task task, const std::string& matrix, DType dtype) {
+  fail<SolveError>("{} with {} overflows {}; scale the matrix up or the right-hand side down",
+                   task.name(), matrix, dtype);
+}
 
-  std::vector<SolveStats> stats(sides.width);
-  const double cost = is_parallel_ ? 4 * static_cast<double>(matrix().pattern.nnz()) : 0;
-  parallel_for(sides.width, cost, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t j = begin; j < end; ++j) {
-      const Column x(is_in_place ? sides.x : &x_copy[j * length], length);
-      const ConstColumn b(is_in_place ? sides.b : &b_copy[j * length], length);
-      const bool is_zero = std::ranges::all_of(b, [](double part) { return part == 0; });
-      if (is_zero || !sides.has_guess) std::ranges::fill(x, 0.0);
-      if (is_zero) continue;
-      stats[j] = solve_column(x, b, task);
-      matrix().round(x);
-      if (find_not_finite(x)) refuse_overflow(task);
-    }
+// Calls body(place in the block, place in the columns) for each real number.
+template <class Body>
+void Columns::for_each_part(const Body& body) const {
+  for (std::int64_t i = 0; i < length_; ++i) {
+    const std::int64_t row = (parts_ == 1 ? i : i / 2 * 2) * sides_.stride + (i & (parts_ - 1));
+    for (std::int64_t j = 0; j < sides_.width; ++j) body(row + j * parts_, j * length_ + i);
+  }
+}
+
+Columns::Columns(const RightHandSides& sides, std::int64_t rows, DType dtype)
+    : sides_(sides), parts_(is_complex(dtype) ? 2 : 1), length_(rows * parts_) {
+  if (is_in_place()) return;
+  x_.resize(sides.width * length_);
+  b_.resize(x_.size());
+  for_each_part([&](std::int64_t from, std::int64_t to) {
+    b_[to] = sides.b[from];
+    if (sides.has_guess) x_[to] = sides.x[from];
   });
-  if (!is_in_place)
-    for_each_part([&](std::int64_t to, std::int64_t from) { sides.x[to] = x_copy[from]; });
-  return std::accumulate(stats.begin(), stats.end(), SolveStats{}, worse);
+}
+
+void Columns::write_back() const {
+  if (is_in_place()) return;
+  for_each_part([&](std::int64_t to, std::int64_t from) { sides_.x[to] = x_[from]; });
 }
 
 }  // namespace spgrad::detail

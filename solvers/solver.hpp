@@ -17,15 +17,49 @@ struct Task {
   const char* name() const { return backward ? "the adjoint solve" : "the solve"; }
 };
 
+// Why an iterative method has not converged. It goes on with the other columns, so that the caller
+// gets a best iterate for each.
+struct Failure {
+  std::optional<std::string> message;  // of the error, for the first column
+  bool ends_all = false;               // so the other columns are only measured
+
+  void note(const std::string& why);
+};
+
 // Neighbouring columns of two row-major matrices, in the solver's wide dtype. A single column is
 // contiguous, and which columns come together doesn't depend on the threads.
 struct RightHandSides {
-  double* x;
-  const double* b;             // finite
-  std::int64_t stride, width;  // in elements
-  bool has_guess;              // in x; it may be ignored
-  bool wants_residual;         // in the SolveStats
+  double* x = nullptr;
+  const double* b = nullptr;           // finite
+  std::int64_t stride = 0, width = 0;  // in elements
+  bool has_guess = false;              // in x; it may be ignored
+  bool wants_residual = false;         // in the SolveStats
+  Failure* failure = nullptr;          // for an iterative method
 };
+
+// Those columns, each contiguous.
+class Columns {
+ public:
+  Columns(const RightHandSides& sides, std::int64_t rows, DType dtype);
+
+  Column x(std::int64_t j) { return {is_in_place() ? sides_.x : &x_[j * length_], size()}; }
+  ConstColumn b(std::int64_t j) const {
+    return {is_in_place() ? sides_.b : &b_[j * length_], size()};
+  }
+  void write_back() const;
+
+ private:
+  bool is_in_place() const { return sides_.stride == 1; }
+  std::size_t size() const { return static_cast<std::size_t>(length_); }
+  template <class Body>
+  void for_each_part(const Body& body) const;
+
+  RightHandSides sides_;
+  std::int64_t parts_, length_;
+  HostVector<double> x_, b_;
+};
+
+[[noreturn]] void refuse_overflow(Task task, const std::string& matrix, DType dtype);
 
 inline SolveStats worse(const SolveStats& a, const SolveStats& b) {
   return {std::max(a.iterations, b.iterations), std::max(a.residual, b.residual)};
@@ -39,33 +73,17 @@ class Solver : public Interface {
   // Leaves x finite, and rounded to the caller's precision.
   virtual SolveStats solve(const RightHandSides& sides, Task task) const = 0;
 
+  virtual bool is_cholesky() const { return false; }
+
   const SquareMatrix& matrix() const { return matrix_; }
 
  protected:
-  [[noreturn]] void refuse_overflow(Task task) const;
+  [[noreturn]] void refuse_overflow(Task task) const {
+    detail::refuse_overflow(task, matrix_.name, matrix_.dtype());
+  }
 
  private:
   SquareMatrix matrix_;
 };
-
-// One that takes a column at a time.
-class ColumnSolver : public Solver {
- public:
-  // `is_parallel` lets columns run side by side.
-  ColumnSolver(SquareMatrix matrix, bool is_parallel)
-      : Solver(std::move(matrix)), is_parallel_(is_parallel) {}
-
-  SolveStats solve(const RightHandSides& sides, Task task) const final;
-
- private:
-  // x comes in as a guess, and b is not zero.
-  virtual SolveStats solve_column(Column x, ConstColumn b, Task task) const = 0;
-
-  bool is_parallel_;
-};
-
-// For cg, bicgstab and gmres.
-std::unique_ptr<const Solver> iterative_solver(const SquareMatrix& matrix,
-                                               const SolveOptions& options, const Solver* earlier);
 
 }  // namespace spgrad::detail

@@ -99,6 +99,11 @@ std::optional<std::int64_t> find_not_finite(ConstColumn column) {
   return found - column.begin();
 }
 
+void round_to(DType dtype, Column x) {
+  if (real_dtype(dtype) != DType::float32) return;
+  for (double& part : x) part = static_cast<float>(part);
+}
+
 HostVector<double> SquareMatrix::new_column() const {
   return HostVector<double>(size() * (is_complex(dtype()) ? 2 : 1));
 }
@@ -164,6 +169,12 @@ std::optional<std::string> SquareMatrix::why_not_positive_definite(DType precisi
   return check_mirrors(scales, precision).why_not_hermitian;
 }
 
+std::optional<std::string> SquareMatrix::why_not_hermitian() const {
+  HostVector<double> scales = row_sizes(false);
+  for (double& scale : scales) scale = scale > 0 ? 1 / std::sqrt(scale) : HUGE_VAL;
+  return check_mirrors(scales, dtype()).why_not_hermitian;
+}
+
 HostVector<double> SquareMatrix::row_sizes(bool adjoint) const {
   HostVector<double> sizes(size(), 0.0);
   const CsrView a = pattern.view();
@@ -176,11 +187,6 @@ HostVector<double> SquareMatrix::row_sizes(bool adjoint) const {
     }
   });
   return sizes;
-}
-
-void SquareMatrix::round(Column x) const {
-  if (real_dtype(dtype()) != DType::float32) return;
-  for (double& part : x) part = static_cast<float>(part);
 }
 
 }  // namespace spgrad::detail

@@ -50,6 +50,8 @@ double norm(ConstColumn column);
 double weighted_norm(ConstColumn x, ConstColumn weights);
 // The place of the first NaN or infinity.
 std::optional<std::int64_t> find_not_finite(ConstColumn column);
+// Rounds x to the precision of a dtype.
+void round_to(DType dtype, Column x);
 
 struct MirrorCheck {
   std::optional<std::string> why_not_hermitian;
@@ -88,11 +90,11 @@ struct SquareMatrix {
   MirrorCheck check_mirrors(ConstColumn scales, DType precision) const;
   // Both of those.
   std::optional<std::string> why_not_positive_definite(DType precision) const;
+  // The second alone, in the matrix's precision and on the scales of its rows.
+  std::optional<std::string> why_not_hermitian() const;
 
   // The largest magnitude in each row of A, or of Aᴴ.
   HostVector<double> row_sizes(bool adjoint) const;
-  // Rounds x to the caller's precision.
-  void round(Column x) const;
 };
 
 }  // namespace spgrad::detail

@@ -4,13 +4,14 @@
 #include <memory>
 #include <vector>
 
-#include "solvers/solver.hpp"
+#include "solvers/right_hand_sides.hpp"
 #include "sparse/ops/parts.hpp"
 #include "src/core/function_ref.hpp"
 
 namespace spgrad::detail {
 
-// Every user's error that needs no data. The second returns the solution's shape.
+// Every user's error that needs no data. The last returns the solution's shape.
+void check_solver_dtype(DType dtype);
 void check_system(const SparseParts& a);
 Shape check_system(const SparseParts& a, const Tensor& b);
 
@@ -41,13 +42,11 @@ class System : public std::enable_shared_from_this<System> {
     std::function<std::shared_ptr<const IndexMap>(const Pattern&)> entries_read{};
   };
 
-  using Report = std::shared_ptr<SolveReport>;
-
   System(Snapshot matrices, Prepare prepare, Settings settings);
 
   // A⁻¹ b or A⁻ᴴ b, differentiable in `b` and in `values`, which stands for the matrices.
-  Tensor solve(const Tensor& values, const Tensor& b, Task task = {}, const Report& report = {},
-               const std::optional<Tensor>& guess = {}) const;
+  Tensor solve(const Tensor& values, const Tensor& b, Task task = {},
+               const Steering& steering = {}) const;
 
   const Snapshot& matrices() const { return matrices_; }
   const Pattern& pattern() const { return *matrices_.pattern; }
@@ -56,10 +55,9 @@ class System : public std::enable_shared_from_this<System> {
   void for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body) const;
 
  private:
-  Tensor solve_matrices(const Tensor& values, const Tensor& b, Task task, const Report& report,
-                        const std::optional<Tensor>& guess) const;
-  Tensor run(const Tensor& b, Task task, const Report& report,
-             const std::optional<Tensor>& guess) const;
+  Tensor solve_matrices(const Tensor& values, const Tensor& b, Task task,
+                        const Steering& steering) const;
+  Tensor run(const Tensor& b, Task task, const Steering& steering) const;
   Tensor matrix_gradient(const Tensor& u, const Tensor& w) const;
 
   Snapshot matrices_;
@@ -67,6 +65,10 @@ class System : public std::enable_shared_from_this<System> {
   Settings settings_;
   std::vector<std::unique_ptr<const Solver>> solvers_;
 };
+
+// The public `solve`, after its checks.
+Tensor solve_checked(const SparseParts& a, const Tensor& b, const SolveOptions& options,
+                     const Steering& steering);
 
 // For a system of DirectSolvers with Cholesky factors.
 Tensor logdet(const System& system, const Tensor& values);

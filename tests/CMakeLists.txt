@@ -42,11 +42,15 @@ add_library(spgrad_device_suites OBJECT
   autograd/optimizers_test.cpp
   autograd/resuming_test.cpp
   io/devices_test.cpp
+  solvers/constrained_test.cpp
   solvers/factorization_test.cpp
   solvers/failures_test.cpp
   solvers/iterative_test.cpp
+  solvers/matrix_free_test.cpp
+  solvers/null_space_test.cpp
   solvers/reuse_test.cpp
   solvers/solve_test.cpp
+  solvers/steering_test.cpp
   solvers/triangular_test.cpp
   sparse/algebra_cases_test.cpp
   sparse/algebra_test.cpp

@@ -19,11 +19,13 @@ constexpr Meanings<Method> methods = {{SPGRAD_METHOD_AUTOMATIC, Method::automati
                                       {SPGRAD_METHOD_CG, Method::cg},
                                       {SPGRAD_METHOD_BICGSTAB, Method::bicgstab},
                                       {SPGRAD_METHOD_GMRES, Method::gmres},
-                                      {SPGRAD_METHOD_LDL, Method::ldl}};
+                                      {SPGRAD_METHOD_LDL, Method::ldl},
+                                      {SPGRAD_METHOD_MINRES, Method::minres}};
 constexpr Meanings<Preconditioner> preconditioners = {
     {SPGRAD_PRECONDITIONER_JACOBI, Preconditioner::jacobi},
     {SPGRAD_PRECONDITIONER_INCOMPLETE, Preconditioner::incomplete},
-    {SPGRAD_PRECONDITIONER_NONE, Preconditioner::none}};
+    {SPGRAD_PRECONDITIONER_NONE, Preconditioner::none},
+    {SPGRAD_PRECONDITIONER_AMG, Preconditioner::amg}};
 
 SolveOptions to_options(const spgrad_solve_options* pointer) {
   const spgrad_solve_options given = read_options(pointer, "options");

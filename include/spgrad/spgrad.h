@@ -140,14 +140,16 @@ typedef enum SPGRAD_ENUM_BASE {
   SPGRAD_METHOD_CG = 3,        /**< Conjugate gradients, for the same matrices as Cholesky. */
   SPGRAD_METHOD_BICGSTAB = 4,  /**< Two products an iteration, and constant memory. */
   SPGRAD_METHOD_GMRES = 5,     /**< One product an iteration, and `restart` vectors of memory. */
-  SPGRAD_METHOD_LDL = 6        /**< Direct, for Hermitian matrices, definite or not. */
+  SPGRAD_METHOD_LDL = 6,       /**< Direct, for Hermitian matrices, definite or not. */
+  SPGRAD_METHOD_MINRES = 7     /**< Iterative, for the same matrices as LDL. */
 } spgrad_method;
 
 /** The preconditioner of an iterative method. */
 typedef enum SPGRAD_ENUM_BASE {
   SPGRAD_PRECONDITIONER_JACOBI = 0,     /**< Divides by the diagonal, where that isn't zero. */
-  SPGRAD_PRECONDITIONER_INCOMPLETE = 1, /**< Incomplete Cholesky for CG, else incomplete LU. */
-  SPGRAD_PRECONDITIONER_NONE = 2        /**< Iterates on the system as it is. */
+  SPGRAD_PRECONDITIONER_INCOMPLETE = 1, /**< Cholesky for CG and MINRES, else LU. */
+  SPGRAD_PRECONDITIONER_NONE = 2,       /**< Iterates on the system as it is. */
+  SPGRAD_PRECONDITIONER_AMG = 3         /**< Algebraic multigrid. */
 } spgrad_preconditioner;
 
 /** How a solve works. Direct methods use only `method` and `tolerance`. */
@@ -292,7 +294,7 @@ spgrad_status spgrad_solve(const spgrad_matrix* a, const spgrad_view* b,
 spgrad_status spgrad_solve_triangular(const spgrad_matrix* a, const spgrad_view* b, uint32_t flags,
                                       const spgrad_view* out);
 
-/** Factorises a snapshot of `a` by a direct method. `options` may be NULL. */
+/** Factorises a snapshot of `a`, or sets up its preconditioner. `options` may be NULL. */
 spgrad_status spgrad_factorize(const spgrad_matrix* a, const spgrad_solve_options* options,
                                spgrad_factorization** out);
 /** Writes the x with a @ x = b, from the factors of `a`. */

@@ -45,7 +45,7 @@ bool round_block(const SquareMatrix& a, const Block<W>& x) {
   const std::size_t parts = (is_contiguous ? a.size() : 1) * x.width * parts_in<W>;
   for (std::int64_t row = 0; row < (is_contiguous ? 1 : a.size()); ++row) {
     const Column run(reinterpret_cast<double*>(x[row]), parts);
-    a.round(run);
+    round_to(a.dtype(), run);
     if (find_not_finite(run)) return false;
   }
   return true;

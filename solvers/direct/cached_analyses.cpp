@@ -2,22 +2,11 @@
 
 #include <algorithm>
 
+#include "solvers/kept_plan.hpp"
 #include "src/core/fork.hpp"
 
 namespace spgrad::detail {
 namespace {
-
-template <class T>
-struct Kept final : Plan {
-  explicit Kept(T kept) : value(std::move(kept)) {}
-  T value;
-};
-
-template <class Make>
-const auto& kept_in(const Lazy<Plan>& place, const Make& make) {
-  using Held = Kept<decltype(make())>;
-  return static_cast<const Held&>(place.get([&] { return std::make_shared<Held>(make()); })).value;
-}
 
 struct MatchedStructure {
   IndexVector row_sources;

@@ -14,6 +14,7 @@ class DirectSolver final : public Solver {
   DirectSolver(const SquareMatrix& matrix, Method method, std::optional<double> tolerance);
 
   SolveStats solve(const RightHandSides& sides, Task task) const override;
+  bool is_cholesky() const override { return factorised_.is_cholesky; }
 
   // A SolveError if the matrix seems singular. Without a tolerance the constructor has checked
   // that.

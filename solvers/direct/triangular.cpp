@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "solvers/system.hpp"
+#include "src/core/parallel.hpp"
 #include "src/tensor/checks.hpp"
 
 namespace spgrad::detail {
@@ -21,19 +22,29 @@ std::shared_ptr<const IndexMap> entries_read(const Pattern& pattern, TriangularO
   return IndexMap::from(read, pattern.nnz(), true);
 }
 
-class Substitution final : public ColumnSolver {
+class Substitution final : public Solver {
  public:
-  Substitution(const SquareMatrix& a, TriangularOptions options)
-      : ColumnSolver(a, true), options_(options) {
+  Substitution(const SquareMatrix& a, TriangularOptions options) : Solver(a), options_(options) {
     a.visit([&](const auto* values) { check(values); });
   }
 
+  SolveStats solve(const RightHandSides& sides, Task task) const override {
+    Columns columns(sides, matrix().size(), matrix().dtype());
+    const double cost = 4 * static_cast<double>(matrix().pattern.nnz());
+    parallel_for(sides.width, cost, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t j = begin; j < end; ++j) solve_column(columns.x(j), columns.b(j), task);
+    });
+    columns.write_back();
+    return {};
+  }
+
  private:
-  SolveStats solve_column(Column x, ConstColumn b, Task task) const override {
+  void solve_column(Column x, ConstColumn b, Task task) const {
     std::ranges::copy(b, x.begin());
     matrix().visit(
         [&]<class W>(const W* values) { substitute(elements<W>(x), values, task.adjoint); });
-    return {};
+    round_to(matrix().dtype(), x);
+    if (find_not_finite(x)) refuse_overflow(task);
   }
 
   // Rows are sorted, so the entries that are read are a run at one end, with the pivot innermost.

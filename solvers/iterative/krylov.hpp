@@ -2,60 +2,49 @@
 // it and judging its answer are the caller's business.
 #pragma once
 
+#include <cmath>
 #include <memory>
-#include <vector>
 
+#include "solvers/iterative/cycle.hpp"
 #include "solvers/preconditioners/preconditioner.hpp"
 #include "src/backend/operators.hpp"
-#include "src/tensor/tensor_impl.hpp"
 
 namespace spgrad::detail {
 
-// An operator and its preconditioner, and the vectors that solving with them takes.
+// An operator and its preconditioner, for blocks up to a shape.
 class Krylov {
  public:
-  struct Goal {
-    double reduction;  // of the residual's norm
-    std::int64_t max_iterations;
-    std::int64_t patience = INT64_MAX;  // for CG and BiCGSTAB: iterations without a real gain
-  };
-
-  enum class Ending {
-    converged,   // by the recurrence's own residual
-    unfinished,  // out of iterations, or of patience
-    broke_down,  // on a division by zero, which another start may avoid
-    diverged,    // the residual grew until rounding swamped what had been gained, or stayed up
-    indefinite,
-    indefinite_preconditioner
-  };
-  struct Cycle {
-    Ending ending;
-    std::int64_t iterations;
-  };
-
-  Krylov(std::unique_ptr<KrylovOperator> a, ApproximateInverse inverse, std::int64_t size,
+  Krylov(std::unique_ptr<KrylovOperator> a, ApproximateInverse inverse, const Shape& widest,
          Options options);
 
   Options options() const { return options_of(spare_); }
 
-  // Each turns `x` from 0 into an approximation of A⁻¹ r, and overwrites `r`, whose norm is 1. One
-  // that doesn't converge leaves about the best iterate that it passed.
-  Cycle cg(const Tensor& x, const Tensor& r, Goal goal);
+  // Each leaves an approximation of A⁻¹ r as the cycle's result, and overwrites `r`, whose columns
+  // have a norm of 1.
+  void cg(Cycle& cycle, Tensor r);
+  void minres(Cycle& cycle, Tensor r);
   // `seed` chooses the shadow residual; 0 gives the usual one, `r`.
-  Cycle bicgstab(const Tensor& x, const Tensor& r, Goal goal, std::uint64_t seed);
-  Cycle gmres(const Tensor& x, const Tensor& r, Goal goal);
+  void bicgstab(Cycle& cycle, Tensor r, std::uint64_t seed);
+  void gmres(Cycle& cycle, const Tensor& r);
 
  private:
-  // Made on first use, and kept for the next cycle.
-  Tensor work(std::size_t index);
-  // M⁻¹ r: in `spare`, or `r` itself.
-  const View& precondition(const Tensor& spare, const Tensor& r) const;
+  using Coefficient = VectorOps::Coefficient;
+  using Coefficients = VectorOps::Coefficients;
+  using Reals = VectorOps::Reals;
+
+  // M⁻¹ r: `spare`, or `r` itself.
+  const Tensor& precondition(const Tensor& spare, const Tensor& r) const;
+  // y += factors x.
+  void add(const Tensor& y, const Coefficients& factors, const Tensor& x) const;
+  // The spare of a block that may have become narrower.
+  static void refit(Tensor& spare, const Cycle& cycle);
 
   std::unique_ptr<KrylovOperator> a_;
   ApproximateInverse inverse_;
-  Tensor spare_, scalar_;
+  Tensor spare_, scalars_;
   std::unique_ptr<VectorOps> vectors_;
-  std::vector<Tensor> work_;
 };
+
+inline bool is_usable(VectorOps::Coefficient divisor) { return std::isnormal(std::abs(divisor)); }
 
 }  // namespace spgrad::detail

@@ -22,31 +22,55 @@ constexpr double like_rows = 4;
 
 }  // namespace
 
-StoppingRule::StoppingRule(const Equations& equations, std::optional<double> tolerance)
-    : equations_(equations), tolerance_(tolerance) {
-  HostVector<double> sizes = equations.matrix.row_sizes(equations.adjoint);
+StoppingRule::Setting::Setting(const SystemOperator& matrix, const NullSpace* removed,
+                               bool is_adjoint, std::optional<double> limit)
+    : a(matrix), null_space(removed), adjoint(is_adjoint), tolerance(limit) {
+  const HostVector<double>& sizes = a.row_sizes(adjoint);
   const auto [least, most] = std::ranges::minmax(sizes);
   if (most <= like_rows * least) return;
-  for (double& size : sizes) size = std::isnormal(size) ? 1 / size : 0;
-  weights_ = std::move(sizes);
-  weighted_b_ = weighted_norm(equations.b, weights_);
+  weights = sizes;
+  for (double& size : weights) size = std::isnormal(size) ? 1 / size : 0;
+}
+
+StoppingRule::StoppingRule(const Setting& setting, ConstColumn b)
+    : setting_(setting), given_b_(b), b_norm_(norm(b)) {
+  if (setting.null_space != nullptr) {
+    projected_b_.assign(b.begin(), b.end());
+    // The second pass removes the rounding errors of the first, which may be most of what is left.
+    for (int pass = 0; pass < 2; ++pass) setting.null_space->remove_from(projected_b_);
+    const double left = norm(projected_b_);
+    b_norm_ = left <= 4 * epsilon_of(DType::float64) * b_norm_ ? 0 : left;
+  }
+  if (!setting.weights.empty()) weighted_b_ = weighted_norm(this->b(), setting.weights);
+}
+
+Residual StoppingRule::residual_of(ConstColumn x) const {
+  if (std::ranges::all_of(x, [](double part) { return part == 0; }))
+    return Residual::of_zero(b(), setting_.a.size);
+  Residual residual = setting_.a.residual(x, b(), setting_.adjoint);
+  if (setting_.null_space != nullptr) {
+    setting_.null_space->remove_from(residual.elements);
+    residual.relative = norm(residual.elements) / b_norm_;
+  }
+  return residual;
 }
 
 StoppingRule::Progress StoppingRule::measure(ConstColumn x) const {
-  Progress now{{equations_, x}};
+  Progress now{residual_of(x)};
   now.scaled = now.residual.relative;
-  if (!weights_.empty()) {
+  if (!setting_.weights.empty()) {
     now.residual.drop_noise();
-    const double weighted = weighted_norm(now.residual.elements, weights_);
+    const double weighted = weighted_norm(now.residual.elements, setting_.weights);
     now.scaled = weighted == 0 ? 0 : weighted / weighted_b_;
+    if (setting_.null_space != nullptr) setting_.null_space->remove_from(now.residual.elements);
   }
   now.remaining = norm(now.residual.elements);
 
   now.rounded = now.residual.relative;
-  if (is_single() && now.rounded <= tolerance_.value_or(single_fallback)) {
+  if (is_single() && now.rounded <= setting_.tolerance.value_or(single_fallback)) {
     HostVector<double> rounded(x.begin(), x.end());
-    equations_.matrix.round(rounded);
-    now.rounded = Residual(equations_, rounded).relative;
+    round_to(DType::float32, rounded);
+    now.rounded = residual_of(rounded).relative;
   }
   return now;
 }
@@ -59,12 +83,12 @@ std::array<StoppingRule::Test, 4> StoppingRule::tests(const Progress& now) const
   Limits limits = is_single() ? single_limits : double_limits;
   const double noise = epsilon_of(DType::float64) * now.residual.cancellation;
   limits.residual = std::max(limits.residual, std::min(noise, largest_noise));
-  if (tolerance_) limits = {*tolerance_, *tolerance_, HUGE_VAL};
+  if (setting_.tolerance) limits = {*setting_.tolerance, *setting_.tolerance, HUGE_VAL};
   return {{{"the relative residual", now.residual.relative, limits.residual},
            {"the relative residual, with the rows scaled to one size,",
-            weights_.empty() ? 0 : now.scaled, limits.scaled},
+            setting_.weights.empty() ? 0 : now.scaled, limits.scaled},
            {"the estimated relative error", error_per_residual_ * now.scaled, limits.error},
-           {"the relative residual of the rounded solution", tolerance_ ? now.rounded : 0,
+           {"the relative residual of the rounded solution", setting_.tolerance ? now.rounded : 0,
             limits.residual}}};
 }
 
@@ -79,12 +103,12 @@ double StoppingRule::excess(const Progress& now) const {
 
 bool StoppingRule::is_blocked_by_rounding(const Progress& now) const {
   constexpr double negligible = 0.01;
-  return tolerance_ && now.rounded > *tolerance_ &&
-         std::max(now.residual.relative, now.scaled) < negligible * *tolerance_;
+  return setting_.tolerance && now.rounded > *setting_.tolerance &&
+         std::max(now.residual.relative, now.scaled) < negligible * *setting_.tolerance;
 }
 
 bool StoppingRule::settles_for(const Progress& now) const {
-  if (tolerance_) return now.rounded <= *tolerance_;
+  if (setting_.tolerance) return now.rounded <= *setting_.tolerance;
   // No more than rounding the answer would leave anyway.
   const double rounding = epsilon_of(DType::float32) * now.residual.cancellation;
   const double limit = std::clamp(rounding, single_limits.residual, single_fallback);

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "solvers/residual.hpp"
+#include "solvers/null_space.hpp"
 
 namespace spgrad::detail {
 
@@ -27,7 +27,25 @@ class StoppingRule {
     }
   };
 
-  StoppingRule(const Equations& equations, std::optional<double> tolerance);
+  // What the columns of one solve share.
+  struct Setting {
+    Setting(const SystemOperator& matrix, const NullSpace* removed, bool is_adjoint,
+            std::optional<double> limit);
+
+    const SystemOperator& a;
+    const NullSpace* null_space;
+    bool adjoint;
+    std::optional<double> tolerance;
+    HostVector<double> weights;  // empty if the rows are too alike for scaling to matter
+  };
+
+  StoppingRule(const Setting& setting, ConstColumn b);
+
+  // The right-hand side, without its part in the null space.
+  ConstColumn b() const { return projected_b_.empty() ? given_b_ : projected_b_; }
+  double b_norm() const { return b_norm_; }
+  // Whether that is zero, in which case nothing else may be asked.
+  bool is_trivial() const { return b_norm_ == 0; }
 
   Progress measure(ConstColumn x) const;
   // A restarted method that creeps has a small residual long before it has a small error. The error
@@ -49,11 +67,13 @@ class StoppingRule {
     double figure, limit;
   };
   std::array<Test, 4> tests(const Progress& now) const;
-  bool is_single() const { return real_dtype(equations_.matrix.dtype()) == DType::float32; }
+  Residual residual_of(ConstColumn x) const;
+  bool is_single() const { return real_dtype(setting_.a.options.dtype) == DType::float32; }
 
-  Equations equations_;
-  std::optional<double> tolerance_;
-  HostVector<double> weights_;  // empty if the rows are too alike for scaling to matter
+  const Setting& setting_;
+  ConstColumn given_b_;
+  HostVector<double> projected_b_;
+  double b_norm_;
   double weighted_b_ = 0;
   double error_per_residual_ = 0;
 };

@@ -70,9 +70,9 @@ class Pattern : public std::enable_shared_from_this<Pattern> {
 
   const PairCache& pairs() const { return pairs_; }
 
-  // What the direct solvers keep with it.
+  // What the solvers keep with it.
   struct Analyses {
-    Lazy<Plan> fronts, stages, matched_stages, symmetry, live_systems;
+    Lazy<Plan> fronts, stages, matched_stages, symmetry, live_systems, with_diagonal, partitions;
   };
   const Analyses& analyses() const { return analyses_; }
 

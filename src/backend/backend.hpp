@@ -117,8 +117,8 @@ class Backend {
   // Whether that takes half values as they are, rather than as float32.
   virtual bool freezes_half_types() const { return false; }
   virtual std::unique_ptr<KrylovOperator> krylov_operator(const MatrixView& a) const;
-  // For vectors like `spare`. It may overwrite that, and the one element of `scalar`.
-  virtual std::unique_ptr<VectorOps> vector_ops(const View& spare, const View& scalar) const;
+  // For blocks no wider than `spare`. It may overwrite that, and `scalars`, which is two such rows.
+  virtual std::unique_ptr<VectorOps> vector_ops(const View& spare, const View& scalars) const;
 
  protected:
   // Back ends are never destroyed, so a tensor with static storage can outlive anything.

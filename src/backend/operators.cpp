@@ -26,8 +26,8 @@ void FrozenOperator::apply(const Matrices& out, const Matrices& x, const Epilogu
 }
 
 void CsrOperator::apply(const View& out, const View& x) {
-  const auto column = [](const View& v) { return lines_along(v, 0).as_matrices(); };
-  backend_for(a_.device).spmm(column(out), a_.pattern, a_.values_for(1), column(x));
+  const auto block = [](const View& v) { return lines_along(v, 0).as_matrices(); };
+  backend_for(a_.device).spmm(block(out), a_.pattern, a_.values_for(1), block(x));
 }
 
 void Backend::spmm_transposed(Device device, const Operand& out, const Transposition& transposed,

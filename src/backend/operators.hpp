@@ -48,13 +48,13 @@ class FrozenOperator : public Interface {
   MatrixView a_;
 };
 
-// All that a Krylov method knows of its matrix. One serves one solve, on contiguous vectors.
+// All that a Krylov method knows of its matrix. One serves one solve, on contiguous blocks [n, k].
 class KrylovOperator : public Interface {
  public:
   // out = A x.
   virtual void apply(const View& out, const View& x) = 0;
-  // The same, and returns the real part of xᴴ out.
-  virtual double apply_and_dot(const View& out, const View& x, VectorOps& vectors) {
+  // The same, and returns the real part of xᴴ out for each column.
+  virtual VectorOps::Reals apply_and_dot(const View& out, const View& x, VectorOps& vectors) {
     apply(out, x);
     return vectors.real_dot(x, out);
   }

@@ -283,7 +283,7 @@ BOOST_AUTO_TEST_CASE(bad_options) {
     expect_mentions(failure(a, b, {.method = method, .max_iterations = -1}), {"max_iterations"});
     expect_mentions(failure(a, b, {.method = method, .preconditioner = CustomPreconditioner{}}),
                     {"preconditioner"});
-    expect_mentions(EXPECT_ERROR(SolveError, "factorize", factorize(a, method)), {"cholesky"});
+    EXPECT_ERROR(SolveError, "factorize", factorize(a, {.method = method, .max_iterations = -1}));
   });
   expect_mentions(failure(a, b, {.method = Method::gmres, .restart = 0}), {"restart"});
   expect_mentions(failure(a, b, {.method = static_cast<Method>(9)}), {"method"});

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <exception>
 #include <iomanip>
+#include <spgrad/solvers.hpp>
 
 namespace spgrad::test {
 namespace {
@@ -117,7 +118,9 @@ std::string expect_error(const std::type_info& type, const std::string& op, Call
     call();
   } catch (const std::exception& error) {
     std::string message = error.what();
-    expect(typeid(error) == type && message.starts_with(op + ": "),
+    const bool is_refinement =
+        typeid(error) == typeid(ConvergenceError) && type == typeid(SolveError);
+    expect((typeid(error) == type || is_refinement) && message.starts_with(op + ": "),
            text(wanted, ", got ", boost::core::demangle(typeid(error).name()), ": ", message),
            where);
     return message;

@@ -75,6 +75,7 @@ void expect_indices(std::span<const std::int64_t> actual, const std::vector<std:
 // ---- Errors
 
 /// `call` throws exactly `type`, with a message that opens with "op: ". Returns the message.
+/// A ConvergenceError counts as a SolveError.
 std::string expect_error(const std::type_info& type, const std::string& op, Call call,
                          Where where = Where());
 /// `message` contains each of `fragments`.

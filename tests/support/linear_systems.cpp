@@ -6,6 +6,7 @@
 #include <complex>
 #include <cstddef>
 #include <span>
+#include <stdexcept>
 #include <utility>
 
 namespace spgrad::test {
@@ -86,7 +87,8 @@ void expect_solves_as(const S& matrix, const Tensor& given, const SolveOptions& 
 }  // namespace
 
 void for_methods(const Methods& methods, const std::function<void(Method)>& body) {
-  constexpr std::array names{"automatic", "cholesky", "lu", "cg", "bicgstab", "gmres", "ldl"};
+  constexpr std::array names{"automatic", "cholesky", "lu",  "cg",
+                             "bicgstab",  "gmres",    "ldl", "minres"};
   for (const Method method : methods) {
     subcase(names.at(static_cast<std::size_t>(method)), [&] { body(method); });
   }
@@ -118,8 +120,8 @@ CooTensor positive_definite(Random& random, Index n, Options options, const Shap
 }
 
 CooTensor matrix_for(Method method, Random& random, Index n, Options options, const Shape& batch) {
-  const bool needs_symmetry =
-      method == Method::cholesky || method == Method::ldl || method == Method::cg;
+  const bool needs_symmetry = method == Method::cholesky || method == Method::ldl ||
+                              method == Method::cg || method == Method::minres;
   return needs_symmetry ? positive_definite(random, n, options, batch)
                         : dominant(random, n, options, batch);
 }
@@ -214,6 +216,15 @@ void expect_near(const Tensor& actual, const Tensor& expected, double relative, 
     expect(false, text("element ", i, " is ", found[i], ", off by ", error, " of ", scale), where);
     return;
   }
+}
+
+ConvergenceError convergence_error(Call call) {
+  try {
+    call();
+  } catch (const ConvergenceError& error) {
+    return error;
+  }
+  throw std::logic_error("the solve converged");
 }
 
 double accuracy(DType dtype, Method method) {

@@ -14,9 +14,10 @@ namespace spgrad::test {
 using Methods = std::vector<Method>;
 
 inline const Methods direct_methods{Method::automatic, Method::cholesky, Method::ldl, Method::lu};
-inline const Methods iterative_methods{Method::cg, Method::bicgstab, Method::gmres};
-inline const Methods all_methods{Method::automatic, Method::cholesky, Method::ldl,  Method::lu,
-                                 Method::cg,        Method::bicgstab, Method::gmres};
+inline const Methods iterative_methods{Method::cg, Method::minres, Method::bicgstab, Method::gmres};
+inline const Methods all_methods{Method::automatic, Method::cholesky, Method::ldl,
+                                 Method::lu,        Method::cg,       Method::minres,
+                                 Method::bicgstab,  Method::gmres};
 /// Those that take any non-singular matrix.
 inline const Methods general_methods{Method::automatic, Method::lu, Method::bicgstab,
                                      Method::gmres};
@@ -74,6 +75,8 @@ Solved solve_densely(const Tensor& dense, const Tensor& b, const Tensor& upstrea
 /// The shapes are equal, and no element is off by more than `relative` times the largest expected.
 void expect_near(const Tensor& actual, const Tensor& expected, double relative,
                  Where where = Where());
+/// What the call throws. If it throws none, the test fails.
+ConvergenceError convergence_error(Call call);
 /// The error to allow `method` on a well-conditioned matrix.
 double accuracy(DType dtype, Method method = Method::lu);
 

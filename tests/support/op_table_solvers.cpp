@@ -53,6 +53,13 @@ Tensor solved_twice(const S& a, const Tensor& b) {
   return factored.solve(factored.solve(b) * 8);
 }
 
+template <Sparse S>
+LinearOperator as_operator(const S& a) {
+  return {4, {a.values()}, [a](const Tensor& x, const std::vector<Tensor>& parameters) {
+            return matmul(a.with_values(parameters[0]), x);
+          }};
+}
+
 using enum Method;
 
 // One row a line.
@@ -69,9 +76,12 @@ Rows in_any_layout() {
     {"solve by cholesky", single_or_double, {{9}, {4, 2}}, RUN(solve(hermitian(A(x[0])), x[1], {.method = cholesky}))},
     {"solve by ldl", single_or_double, {{9}, {4, 2}}, RUN(solve(-hermitian(A(x[0])), x[1], {.method = ldl}))},
     {"solve by cg", single_or_double, {{9}, {4}}, RUN(solve(hermitian(A(x[0])), x[1], {.method = cg}))},
+    {"solve by minres", single_or_double, {{9}, {4, 2}}, RUN(solve(-hermitian(A(x[0])), x[1], {.method = minres}))},
     {"solve by bicgstab", single_or_double, {{9}, {4}}, RUN(solve(A(x[0]), x[1], {.method = bicgstab}))},
     {"solve by gmres", single_or_double, {{9}, {4}}, RUN(solve(A(x[0]), x[1], {.method = gmres}))},
     {"solve with one factorisation, twice", single_or_double, {{9}, {4}}, RUN(solved_twice(A(x[0]), x[1]))},
+    {"solve with a LinearOperator", single_or_double, {{9}}, RUN(solve(as_operator(A(x[0])), x[0].slice(0, 0, 4)))},
+    {"solve_constrained", single_or_double, {{9}, {4}, {2}}, RUN(solve_constrained(A(x[0]), x[1], {3, 1}, x[2]))},
 
     {"solve_triangular", single_or_double, {{9}, {4}}, RUN(solve_triangular(A(x[0]), x[1]))},
     {"solve_triangular with every option", single_or_double, {{9}, {4, 2}}, RUN(solve_triangular(A(x[0]), x[1], {true, true, true}))},
@@ -90,6 +100,7 @@ Rows in_one_layout() {
     {"solve of a batch by gmres", single_or_double, {{9}, {2, 4, 1}}, RUN(solve(square_csr(x[0]), x[1], {.method = gmres}))},
     {"solve with Cholesky factors", single_or_double, {{9}, {4, 2}}, RUN(factors(hermitian(square_csr(x[0])), cholesky).solve(x[1]))},
     {"solve with batched LU factors", single_or_double, {{2, 9}, {4, 1}}, RUN(factors(square_csr(x[0]), lu).solve(x[1]))},
+    {"solve_constrained of a batch by gmres", single_or_double, {{2, 9}, {4, 2}, {1, 2}}, RUN(solve_constrained(square_csr(x[0]), x[1], {2}, x[2], {.method = gmres}))},
     {"solve after refactorize", single_or_double, {{9}, {4}}, RUN(refactorised(square_csr(x[0])).solve(x[1]))},
     {"sample", single_or_double, {{2, 4, 3}}, RUN(fixed_factors(x[0]).sample(x[0]))},
     {"factorize for logdet", single_or_double, {{9}}, RUN(factorize(hermitian(square_csr(x[0]))).logdet()), new_memory, real_dtype},

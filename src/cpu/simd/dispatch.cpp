@@ -3,6 +3,7 @@
 #include <cstring>
 #include <utility>
 
+#include "src/cpu/simd/krylov_kernels.hpp"
 #include "src/cpu/simd/micro_kernels.hpp"
 #include "src/cpu/simd/targets.hpp"
 
@@ -35,14 +36,11 @@ namespace spgrad::detail::cpu::HWY_NAMESPACE {
 
 #if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
 template <class T>
-constexpr MicroKernels<T> table = {hn::MaxLanes(hn::ScalableTag<T>()),
-                                   gemm<T>,
-                                   copy<T>,
-                                   function<T>,
-                                   drop<T>,
-                                   dot<T>,
-                                   update_residual<T>,
-                                   update_direction<T>};
+constexpr MicroKernels<T> table = {
+    hn::MaxLanes(hn::ScalableTag<T>()), gemm<T>, copy<T>, function<T>, drop<T>, dot<T>};
+template <class T>
+constexpr KrylovKernels<T> krylov_table = {axpby<T>, periodic_dot<T>, update_residual<T>,
+                                           update_direction<T>};
 
 template <class Half>
 void copy_bits(Strided2d<Half> out, Strided2d<const Half> x, std::int64_t rows, std::int64_t cols) {
@@ -65,12 +63,16 @@ constexpr HalfKernels<Half> conversions = half_table<Half>();
 #else
 template <class T>
 constexpr MicroKernels<T> table = portable::kernels<T>();
+template <class T>
+constexpr KrylovKernels<T> krylov_table = portable::krylov_kernels<T>;
 template <class Half>
 constexpr HalfKernels<Half> conversions = portable::half_kernels<Half>;
 #endif
 
 const MicroKernels<float>* float_kernels() { return &table<float>; }
 const MicroKernels<double>* double_kernels() { return &table<double>; }
+const KrylovKernels<float>* float_krylov() { return &krylov_table<float>; }
+const KrylovKernels<double>* double_krylov() { return &krylov_table<double>; }
 const HalfKernels<Float16>* float16_kernels() { return &conversions<Float16>; }
 const HalfKernels<BFloat16>* bfloat16_kernels() { return &conversions<BFloat16>; }
 
@@ -81,6 +83,8 @@ namespace spgrad::detail::cpu {
 
 HWY_EXPORT(float_kernels);
 HWY_EXPORT(double_kernels);
+HWY_EXPORT(float_krylov);
+HWY_EXPORT(double_krylov);
 HWY_EXPORT(float16_kernels);
 HWY_EXPORT(bfloat16_kernels);
 
@@ -90,6 +94,14 @@ const MicroKernels<float>& vector_kernels(float /*tag*/) {
 
 const MicroKernels<double>& vector_kernels(double /*tag*/) {
   return *HWY_DYNAMIC_DISPATCH(double_kernels)();
+}
+
+const KrylovKernels<float>& krylov_kernels(float /*tag*/) {
+  return *HWY_DYNAMIC_DISPATCH(float_krylov)();
+}
+
+const KrylovKernels<double>& krylov_kernels(double /*tag*/) {
+  return *HWY_DYNAMIC_DISPATCH(double_krylov)();
 }
 
 const HalfKernels<Float16>& vector_kernels(Float16 /*tag*/) {

@@ -84,3 +84,18 @@ template <class T>
 void gemm(const DenseProduct<T>& product) {
   gemm_columns<hn::MaxLanes(hn::ScalableTag<T>()), vector_registers / 8>(product, 0);
 }
+
+template <class T>
+T dot(const T* x, const T* y, std::int64_t count) {
+  const hn::ScalableTag<T> d;
+  constexpr std::int64_t lanes = hn::MaxLanes(d);
+  auto even = hn::Zero(d);
+  auto odd = hn::Zero(d);
+  std::int64_t i = 0;
+  for (; i + 2 * lanes <= count; i += 2 * lanes) {
+    even = hn::MulAdd(hn::LoadU(d, x + i), hn::LoadU(d, y + i), even);
+    odd = hn::MulAdd(hn::LoadU(d, x + i + lanes), hn::LoadU(d, y + i + lanes), odd);
+  }
+  return hn::GetLane(hn::SumOfLanes(d, hn::Add(even, odd))) +
+         portable::dot(x + i, y + i, count - i);
+}

@@ -64,13 +64,7 @@ struct MicroKernels {
   VectorFunction<T> (*function)(Op op);
   // x[0] is at `place` in its tensor.
   void (*drop)(T* out, const T* x, std::int64_t count, std::int64_t place, Dropout dropout);
-
-  // For real types, over `count` elements; src/backend/vector_ops.hpp says what each does.
-  T (*dot)(const T* x, const T* y, std::int64_t count) = nullptr;
-  std::array<T, 2> (*update_residual)(T* r, T alpha, const T* q, const T* weights,
-                                      std::int64_t count) = nullptr;
-  void (*update_direction)(T* x, T* p, T alpha, T beta, const T* weights, const T* z,
-                           std::int64_t count) = nullptr;
+  T (*dot)(const T* x, const T* y, std::int64_t count);
 };
 
 template <class Half>
@@ -143,26 +137,6 @@ T dot(const T* x, const T* y, std::int64_t count) {
   return total;
 }
 
-template <class T>
-std::array<T, 2> update_residual(T* r, T alpha, const T* q, const T* weights, std::int64_t count) {
-  std::array<T, 2> squares{};
-  for (std::int64_t i = 0; i < count; ++i) {
-    r[i] = r[i] - alpha * q[i];
-    squares[0] = squares[0] + r[i] * r[i];
-    squares[1] = squares[1] + r[i] * (weights != nullptr ? weights[i] * r[i] : r[i]);
-  }
-  return squares;
-}
-
-template <class T>
-void update_direction(T* x, T* p, T alpha, T beta, const T* weights, const T* z,
-                      std::int64_t count) {
-  for (std::int64_t i = 0; i < count; ++i) {
-    x[i] = x[i] + alpha * p[i];
-    p[i] = (weights != nullptr ? weights[i] * z[i] : z[i]) + beta * p[i];
-  }
-}
-
 template <class To, class From>
 void convert_rows(Rows<To> out, Rows<const From> x, std::int64_t rows, std::int64_t cols) {
   for (std::int64_t r = 0; r < rows; ++r) {
@@ -176,14 +150,7 @@ constexpr HalfKernels<Half> half_kernels = {convert_rows<float, Half>, convert_r
 
 template <class T>
 constexpr MicroKernels<T> kernels() {
-  return {lanes,
-          gemm<T>,
-          copy<T>,
-          function<T>,
-          drop<T>,
-          dot<T>,
-          update_residual<T>,
-          update_direction<T>};
+  return {lanes, gemm<T>, copy<T>, function<T>, drop<T>, dot<T>};
 }
 
 }  // namespace portable

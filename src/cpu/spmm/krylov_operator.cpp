@@ -2,6 +2,7 @@
 #include <numeric>
 #include <optional>
 
+#include "src/core/strides.hpp"
 #include "src/cpu/cpu_kernels.hpp"
 #include "src/cpu/spmm/row_slices.hpp"
 #include "src/cpu/spmm/strategy.hpp"
@@ -24,22 +25,23 @@ class SlicedKrylov final : public CsrOperator {
   using CsrOperator::CsrOperator;
 
   void apply(const View& out, const View& x) override {
-    count_product();
-    if (!slices_) return CsrOperator::apply(out, x);
+    const bool is_vector = element_count(x.shape) == a_.pattern.cols;
+    if (is_vector) count_product();
+    if (!is_vector || !slices_) return CsrOperator::apply(out, x);
     slices_->spmv(elements_of<T>(x), [&](const auto& part) {
       std::copy_n(part.totals, part.rows, elements_of<T>(out) + part.first_row);
     });
   }
 
-  double apply_and_dot(const View& out, const View& x, VectorOps& vectors) override {
-    if (!slices_) return CsrOperator::apply_and_dot(out, x, vectors);
+  VectorOps::Reals apply_and_dot(const View& out, const View& x, VectorOps& vectors) override {
+    if (x.shape[1] > 1 || !slices_) return CsrOperator::apply_and_dot(out, x, vectors);
     count_product();
     const auto dot = micro_kernels<T>().dot;
     slices_->spmv(elements_of<T>(x), [&](const auto& part) {
       std::copy_n(part.totals, part.rows, elements_of<T>(out) + part.first_row);
       dots_[part.group] = dot(elements_of<T>(x) + part.first_row, part.totals, part.rows);
     });
-    return std::accumulate(dots_.begin(), dots_.end(), 0.0);
+    return {std::accumulate(dots_.begin(), dots_.end(), 0.0)};
   }
 
  private:
