@@ -75,7 +75,8 @@ double Residual::backward_error() const {
 void Residual::drop_noise() {
   const int shift = elements.size() > sizes.size() ? 1 : 0;
   for (std::size_t i = 0; i < elements.size(); ++i) {
-    if (std::abs(elements[i]) < 4 * epsilon_of(DType::float64) * sizes[i >> shift]) elements[i] = 0;
+    if (std::abs(elements[i]) < noise_roundings * epsilon_of(DType::float64) * sizes[i >> shift])
+      elements[i] = 0;
   }
 }
 

@@ -11,6 +11,9 @@ struct Equations {
   bool adjoint;
 };
 
+// An element of a residual is noise if it is below this many roundings of its terms.
+inline constexpr double noise_roundings = 4;
+
 // How well x solves them, in double precision.
 struct Residual {
   Residual(const Equations& equations, ConstColumn x);

@@ -31,9 +31,14 @@ suite stands for all six, at two sizes each. Matrices that don't suit a mode are
   reuse   100 right-hand sides over one, with the factors at hand. For a positive definite matrix,
           also logdet's gradient and Hessian-vector product over a factorisation.
           Default: poisson2d:100 poisson3d:20
+  blocks  Eight right-hand sides of an iterative method together, against one by one.
+          Default: poisson2d:200 poisson3d:40 elasticity3d:19 convection3d:38
+  constraints
+          A step of solve_constrained, against one of solve on the free unknowns alone.
+          Default: poisson2d:300 poisson3d:20 elasticity3d:12
   memory  The time and peak resident memory of one solve with both gradients. METHOD is automatic,
-          cholesky, ldl, lu, cg, bicgstab, gmres or pardiso. With compare, a table of automatic's memory
-          over PARDISO's.
+          cholesky, ldl, lu, cg, minres, bicgstab, gmres or pardiso. With compare, a table of
+          automatic's memory over PARDISO's.
           Default: poisson2d:1000
 
   --threads N     Use N threads. Default: one and then all; for memory, all
@@ -50,6 +55,7 @@ void run_memory(const Arguments& words, const Options& options) {
                                               {"ldl", Method::ldl},
                                               {"lu", Method::lu},
                                               {"cg", Method::cg},
+                                              {"minres", Method::minres},
                                               {"bicgstab", Method::bicgstab},
                                               {"gmres", Method::gmres}};
   const std::string method = words.empty() ? "" : words[0];
@@ -67,7 +73,7 @@ void run_memory(const Arguments& words, const Options& options) {
 void run(Arguments words) {
   const Options options = take_options(words);
   if (options.threads) set_num_threads(*options.threads);
-  const std::set<std::string> modes{"direct", "cg", "reuse", "memory"};
+  const std::set<std::string> modes{"direct", "cg", "reuse", "memory", "blocks", "constraints"};
   std::string mode;
   if (!words.empty() && modes.contains(words[0])) {
     mode = words[0];
@@ -79,6 +85,12 @@ void run(Arguments words) {
     return list_sources(words.empty() ? defaults : words);
   };
   if (mode == "reuse") return measure_reuse(given_or({"poisson2d:100", "poisson3d:20"}), options);
+  if (mode == "blocks")
+    return measure_blocks(
+        given_or({"poisson2d:200", "poisson3d:40", "elasticity3d:19", "convection3d:38"}), options);
+  if (mode == "constraints")
+    return measure_constraints(given_or({"poisson2d:300", "poisson3d:20", "elasticity3d:12"}),
+                               options);
   if (mode != "cg") {
     compare_direct(given_or({"poisson2d:100", "poisson2d:300", "poisson3d:20"}), options);
   }

@@ -12,6 +12,8 @@ namespace spgrad::bench {
 void compare_direct(const std::vector<Source>& sources, const Options& options);
 void compare_cg(const std::vector<Source>& sources, const Options& options);
 void measure_reuse(const std::vector<Source>& sources, const Options& options);
+void measure_blocks(const std::vector<Source>& sources, const Options& options);
+void measure_constraints(const std::vector<Source>& sources, const Options& options);
 
 // These fork, or read the whole process's peak, so nothing else should have run.
 void measure_memory(const Source& source, Method method);

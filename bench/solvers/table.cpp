@@ -28,4 +28,33 @@ void print_rows(const std::vector<Source>& sources,
   fmt::print("\n");
 }
 
+void print_pairs(const std::vector<Source>& sources, const Options& options, Better better,
+                 const std::function<std::string(const Source&, const TimePair&)>& row) {
+  const std::vector<int> threads = options.thread_counts();
+  fmt::print("{:<24}{:>9}", "matrix", "unknowns");
+  for (const int count : threads) fmt::print("{:>19}", fmt::format("{} thr", count));
+  fmt::print("\n");
+
+  std::vector<std::vector<Ratio>> ratios(threads.size());
+  print_rows(sources, [&](const Source& source) {
+    return row(source, [&](std::int64_t unknowns, const Timed& baseline, const Timed& tested) {
+      std::vector<Runner> runners;
+      for (const int count : threads)
+        runners.insert(runners.end(), {{count, baseline}, {count, tested}});
+      const std::vector<double> seconds = median_seconds(runners, options.direct_rounds());
+      std::string text = fmt::format("{:>9}", unknowns);
+      for (std::size_t i = 0; i < threads.size(); ++i) {
+        const double cost = seconds[2 * i + 1] / seconds[2 * i];
+        ratios[i].push_back({source.name, better == Better::lower ? cost : 1 / cost});
+        text +=
+            fmt::format("{:>11.2f} ({:5.2f})", 1e3 * seconds[2 * i + 1], ratios[i].back().value);
+      }
+      return text;
+    });
+  });
+  for (std::size_t i = 0; i < threads.size(); ++i) {
+    print_summary(fmt::format("{} thr", threads[i]), ratios[i], better);
+  }
+}
+
 }  // namespace spgrad::bench

@@ -66,6 +66,14 @@ logdet gradient, 1 thread: geometric.*Hessian product, 1 thread: geometric"
   expect_no_match("${output}" "PARDISO|logdet gradient, ")
 endfunction()
 
+function(test_solver_pairs)
+  write_matrices()
+  foreach(mode blocks constraints)
+    expect(0 "hermitian +2 .*poisson2d:12 +144 .*1 thr: geometric mean [0-9]"
+      ${mode} ${quickly} . poisson2d:12)
+  endforeach()
+endfunction()
+
 function(test_solver_pardiso)
   run(0 direct ${quickly} poisson2d:2)
   if(NOT out MATCHES "PARDISO")

@@ -117,6 +117,7 @@ class Iteration::Block {
   }
 
   bool has_ended(Course& course) {
+    if (course.rule.turn_to_noise(course.now)) course.now = course.rule.measure(course.x);
     course.excess = course.rule.excess(course.now);
     if (course.excess > 1) {
       const bool can_go_on = !course.is_stalled && course.iterations < method_.max_iterations_ &&
@@ -302,8 +303,7 @@ class Iteration::Block {
       remedy = "raise max_iterations";
     } else if (course.ending == Ending::stagnated) {
       outcome = fmt::format(
-          "did not converge, and has stagnated, as {} iterations removed only {:.2g}% of its "
-          "residual",
+          "did not converge, and has stagnated, as {} iterations lowered its residual by {:.2g}%",
           course.stagnation.stretch(), 100 * course.stagnation.gain());
       remedy = is_gmres ? "raise restart or max_iterations" : "check that it has a solution";
     }
@@ -337,7 +337,10 @@ std::int64_t Iteration::widest_block() const {
   const auto column_bytes = static_cast<double>(vectors) * static_cast<double>(parts_.a->size) *
                             static_cast<double>(element_size(parts_.a->options.dtype));
   const auto fitting = static_cast<std::int64_t>(block_bytes / column_bytes);
-  return std::clamp<std::int64_t>(fitting, 1, max_krylov_width);
+  // Past a cache line for each row, the vectors leave the cache sooner and the product gains
+  // little.
+  const bool is_narrow = parts_.a->options.dtype == DType::float32;
+  return std::clamp<std::int64_t>(fitting, 1, max_krylov_width / (is_narrow ? 1 : 2));
 }
 
 SolveStats Iteration::solve(const RightHandSides& sides, Task task) const {

@@ -59,8 +59,10 @@ StoppingRule::Progress StoppingRule::measure(ConstColumn x) const {
   Progress now{residual_of(x)};
   now.scaled = now.residual.relative;
   if (!setting_.weights.empty()) {
-    now.residual.drop_noise();
-    const double weighted = weighted_norm(now.residual.elements, setting_.weights);
+    std::optional<Residual> copy;
+    Residual& signal = works_on_noise_ ? copy.emplace(now.residual) : now.residual;
+    signal.drop_noise();
+    const double weighted = weighted_norm(signal.elements, setting_.weights);
     now.scaled = weighted == 0 ? 0 : weighted / weighted_b_;
     if (setting_.null_space != nullptr) setting_.null_space->remove_from(now.residual.elements);
   }
@@ -73,6 +75,15 @@ StoppingRule::Progress StoppingRule::measure(ConstColumn x) const {
     now.rounded = residual_of(rounded).relative;
   }
   return now;
+}
+
+bool StoppingRule::turn_to_noise(const Progress& now) {
+  if (works_on_noise_ || setting_.weights.empty()) return false;
+  const auto [residual, scaled, error, rounded] = tests(now);
+  const double noise = noise_roundings * epsilon_of(DType::float64) * now.residual.cancellation;
+  works_on_noise_ =
+      residual.figure > residual.limit && residual.figure <= noise && scaled.figure <= scaled.limit;
+  return works_on_noise_;
 }
 
 void StoppingRule::note_slow_cycle(const Progress& before, const Progress& after, double step) {

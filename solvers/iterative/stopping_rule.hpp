@@ -48,6 +48,9 @@ class StoppingRule {
   bool is_trivial() const { return b_norm_ == 0; }
 
   Progress measure(ConstColumn x) const;
+  // Once the light rows are right, that noise may be all that is left above the limit. If so, this
+  // returns true, and later measures leave it in.
+  bool turn_to_noise(const Progress& now);
   // A restarted method that creeps has a small residual long before it has a small error. The error
   // is then about the sum of the steps to come. `step` is relative to ‖x‖.
   void note_slow_cycle(const Progress& before, const Progress& after, double step);
@@ -76,6 +79,7 @@ class StoppingRule {
   double b_norm_;
   double weighted_b_ = 0;
   double error_per_residual_ = 0;
+  bool works_on_noise_ = false;
 };
 
 }  // namespace spgrad::detail

@@ -28,6 +28,17 @@ BOOST_AUTO_TEST_CASE(the_solve_and_its_adjoint_reach_a_small_residual) {
   }
 }
 
+// The solution is so large that rounding it leaves a residual near the default limit.
+BOOST_AUTO_TEST_CASE(iterations_get_down_to_what_rounding_leaves) {
+  for (const std::string file : {"1138_bus", "bcsstk13"}) {
+    const CsrTensor a = load_csr(data_folder() / "matrices" / (file + ".mtx.gz"));
+    const Tensor b = ones({a.shape().back()}, {a.dtype()});
+    for_methods({Method::cg, Method::minres}, [&](Method method) {
+      expect_near(solve(a, b, {.method = method}), solve(a, b), 1e-8);
+    });
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace spgrad::test

@@ -219,7 +219,7 @@ BOOST_AUTO_TEST_CASE(minres_gives_up_where_there_is_no_solution) {
   const CooTensor a = laplacian(30, 30, doubles());
   const Tensor b = Random(8).tensor({900}, doubles()) + 1;
   const auto error = convergence_error([&] { solve(a, b, {.method = Method::minres}); });
-  BOOST_TEST(error.stats.iterations <= 3000);
+  expect_mentions(error.what(), {"stagnated"});
   BOOST_TEST(error.stats.residual > 0.5);
 }
 
