@@ -182,9 +182,7 @@ Tensor solve_constrained(const SparseParts& a, const Tensor& b, const Indices& f
     const Tensor x = solve_checked(inner, load, restricted(options, partition), steering);
     return completed(is_vector ? x.squeeze(-1) : x);
   } catch (ConvergenceError& error) {
-    // One of another shape comes from the caller's own code.
-    if (error.best_iterate.shape() == solution)
-      error.best_iterate = completed(error.best_iterate).detach();
+    error.best_iterate = completed(error.best_iterate).detach();
     throw;
   }
 }

@@ -11,8 +11,10 @@
 namespace spgrad::detail {
 namespace {
 
-// Of a row's size: room for entries and vectors that were computed in single precision.
-constexpr double largest_response = 1e-5;
+// Of a row's size: room for vectors that were themselves computed, and for finite differences.
+constexpr double largest_response_in(DType dtype) {
+  return dtype == wide_dtype(dtype) ? 1e-6 : 1e-5;
+}
 
 Tensor basis_columns(const Tensor& basis) {
   return basis.shape().size() == 1 ? basis.unsqueeze(1) : basis;
@@ -90,6 +92,7 @@ std::shared_ptr<const NullSpace> NullSpace::of(const SolveOptions& options) {
 
 void NullSpace::check_annulled_by(const SystemOperator& a, bool adjoint) const {
   const HostVector<double>& row_sizes = a.row_sizes(adjoint);
+  const double largest_response = largest_response_in(a.options.dtype);
   const int shift = is_complex(rows().dtype()) ? 1 : 0;
   const HostVector<double> zero(a.size << shift, 0.0);
   for (std::int64_t j = 0; j < rows().shape()[0]; ++j) {
@@ -113,6 +116,18 @@ void NullSpace::check_annulled_by(const SystemOperator& a, bool adjoint) const {
 
 void NullSpace::remove_from(Column x) const { host_(one_column(x, rows().dtype())); }
 
+void NullSpace::remove_from(Residual& residual) const {
+  remove_from(residual.elements);
+  const int shift = is_complex(rows().dtype()) ? 1 : 0;
+  const HostVector<double> own = residual.sizes;
+  for (std::int64_t j = 0; j < rows().shape()[0]; ++j) {
+    const Column z = column_of(rows().select(0, j));
+    const double shared = weighted_norm(z, own);
+    for (std::size_t i = 0; i < z.size(); ++i)
+      residual.sizes[i >> shift] += std::abs(z[i]) * shared;
+  }
+}
+
 auto NullSpace::projection_for(Options options) const -> Projection {
   const Tensor there = raw::on_device(raw::as_dtype(rows(), options.dtype), options.device);
   return {there, conjugated(there)};
@@ -124,15 +139,18 @@ std::unique_ptr<KrylovOperator> NullSpace::project(std::unique_ptr<KrylovOperato
 }
 
 ApproximateInverse NullSpace::project(ApproximateInverse inverse, Options options) const {
-  if (!inverse.diagonal && !inverse.apply) return inverse;
   return {.apply = [inverse = std::move(inverse), projection = projection_for(options)](
                        const Tensor& out, const Tensor& r) {
-    if (inverse.diagonal) {
+    // In place, as MINRES would magnify what rounding leaves of the null space in its basis.
+    projection(view_of(r));
+    if (inverse.apply) {
+      inverse.apply(out, r);
+    } else if (inverse.diagonal) {
       const View& d = view_of(*inverse.diagonal);
       backend_of(r).elementwise({Op::multiply}, view_of(out), {d.data, d.dtype, r.shape(), {1, 0}},
                                 view_of(r));
     } else {
-      inverse.apply(out, r);
+      return backend_of(r).copy(view_of(out), view_of(r));
     }
     projection(view_of(out));
   }};

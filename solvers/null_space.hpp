@@ -28,7 +28,9 @@ class NullSpace {
   void check_annulled_by(const SystemOperator& a, bool adjoint) const;
 
   void remove_from(Column x) const;
-  // P A and P M⁻¹, for one solve on blocks with these options.
+  // That spreads each row's rounding errors over the others, so their sizes grow.
+  void remove_from(Residual& residual) const;
+  // P A and P M⁻¹ P, for one solve on blocks with these options.
   std::unique_ptr<KrylovOperator> project(std::unique_ptr<KrylovOperator> a, Options options) const;
   ApproximateInverse project(ApproximateInverse inverse, Options options) const;
 

@@ -1,6 +1,7 @@
 #include "solvers/solve_options.hpp"
 
 #include "solvers/null_space.hpp"
+#include "src/core/strides.hpp"
 #include "src/tensor/checks.hpp"
 #include "src/tensor/thread_mode.hpp"
 
@@ -42,13 +43,18 @@ void check_options(const SolveOptions& options, std::int64_t n, const Tensor& li
 
 Steering check_steering(const SolveOptions& options, const Tensor& b, const Shape& solution) {
   if (is_direct(options.method)) return {options.report};
-  const auto checked = [&](const std::optional<Tensor>& guess) -> std::optional<Tensor> {
+  const auto checked = [&](const std::optional<Tensor>& guess,
+                           const char* role) -> std::optional<Tensor> {
     if (!guess) return std::nullopt;
     check_alike(*guess, b);
-    check_broadcasts_to(guess->shape(), solution);
+    if (!broadcasts_to(guess->shape(), solution)) {
+      fail<ShapeError>("{} has shape {}; make it broadcast to the solution's, {}", role,
+                       guess->shape(), solution);
+    }
     return guess->detach();
   };
-  return {options.report, checked(options.guess), checked(options.adjoint_guess)};
+  return {options.report, checked(options.guess, "guess"),
+          checked(options.adjoint_guess, "adjoint_guess")};
 }
 
 Tensor with_null_space_gradient(const SolveOptions& options, const Tensor& b,

@@ -95,7 +95,10 @@ Method method_in_double(const SquareMatrix& matrix, Method method) {
     if (const auto obstacle = matrix.why_not_hermitian())
       fail<SolveError>("{}; Cholesky and LDL need both triangles of a Hermitian matrix", *obstacle);
   }
-  return Method::automatic;
+  const auto is_negative = [](std::complex<double> pivot) { return pivot.real() < 0; };
+  const bool is_refused =
+      method == Method::cholesky && std::ranges::any_of(matrix.diagonal(), is_negative);
+  return is_refused ? method : Method::automatic;
 }
 
 }  // namespace

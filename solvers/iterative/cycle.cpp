@@ -25,11 +25,14 @@ View column_view(const Tensor& block, std::int64_t j) {
   return {advance(view.data, view.dtype, j), view.dtype, {view.shape[0]}, {view.shape[1]}};
 }
 
-Cycle::Cycle(const Tensor& like, std::span<const CycleGoal> goals, Watcher watcher, bool keeps_best)
-    : watcher_(watcher), x_(raw::filled(like.shape(), options_of(like))), result_(x_) {
+Cycle::Cycle(const Tensor& like, std::span<const CycleGoal> goals, Watcher watcher, Keeps keeps)
+    : watcher_(watcher),
+      keeps_(keeps),
+      x_(raw::filled(like.shape(), options_of(like))),
+      result_(x_) {
   for (const CycleGoal& goal : goals) lanes_.push_back({width(), goal});
   ended_ = lanes_;
-  if (keeps_best) best_ = raw::filled(like.shape(), options_of(like));
+  if (keeps != Keeps::last) best_ = raw::filled(like.shape(), options_of(like));
 }
 
 Tensor Cycle::new_block() const { return raw::allocate(x_.shape(), options_of(x_)); }
@@ -57,10 +60,8 @@ void Cycle::close_iteration() {
   for (Lane& lane : lanes_) ++lane.iterations;
   watcher_(lanes_);
   for (Lane& lane : lanes_) {
-    if (lane.iterations >= lane.goal.max_iterations ||
-        lane.iterations - lane.iteration_of_gain > lane.goal.patience) {
-      lane.end(Ending::unfinished);
-    }
+    if (lane.iterations >= lane.goal.max_iterations) lane.end(Ending::unfinished);
+    if (lane.iterations - lane.iteration_of_gain > lane.goal.patience) lane.end(Ending::drifted);
   }
 }
 
@@ -100,7 +101,9 @@ bool Cycle::settle_blocks(std::span<Tensor* const> blocks) {
       continue;
     }
     ended_[lane.column] = lane;
-    if (best_ && !(lane.residual <= lane.kept_residual)) {
+    const bool gives_last =
+        keeps_ == Keeps::best_or_last && lane.is_interrupted() && lane.kept_residual == 1;
+    if (best_ && !gives_last && !(lane.residual <= lane.kept_residual)) {
       copy_lane(result_, lane.column, *best_, j);
     } else if (!is_result) {
       copy_lane(result_, lane.column, x_, j);

@@ -21,7 +21,8 @@ struct CycleGoal {
 
 enum class Ending {
   converged,   // by the recurrence's own residual
-  unfinished,  // out of iterations, or of patience
+  unfinished,  // out of iterations
+  drifted,     // out of patience, or the recurrence's residual has parted from the true one
   broke_down,  // on a division by zero, which another start may avoid
   diverged,    // the residual grew until rounding swamped what had been gained, or stayed up
   indefinite,
@@ -42,6 +43,7 @@ struct Lane {
   double residual_at_gain = 1;
   std::int64_t iteration_of_gain = 0;
 
+  bool is_interrupted() const { return ending == Ending::unfinished || ending == Ending::stopped; }
   // The first reason stands.
   void end(Ending reason) { ending = ending.value_or(reason); }
 };
@@ -51,9 +53,13 @@ class Cycle {
   // Sees the lanes after each iteration, and may end them.
   using Watcher = FunctionRef<void(std::span<Lane>)>;
 
-  // Most recurrences' residuals don't fall steadily, and may rise for good. With `keeps_best`, a
-  // column that doesn't converge gives an iterate whose residual is near the least that it passed.
-  Cycle(const Tensor& like, std::span<const CycleGoal> goals, Watcher watcher, bool keeps_best);
+  // Most recurrences' residuals don't fall steadily, and may rise for good. So a column that
+  // doesn't converge may give an iterate whose residual is near the least that it passed. A method
+  // that lowers some other norm at every step does better to give its last than none, if
+  // interrupted.
+  enum class Keeps { last, best, best_or_last };
+
+  Cycle(const Tensor& like, std::span<const CycleGoal> goals, Watcher watcher, Keeps keeps);
 
   std::int64_t width() const { return std::ssize(lanes_); }
   Lane& operator[](std::int64_t j) { return lanes_[j]; }
@@ -98,6 +104,7 @@ class Cycle {
 
   std::vector<Lane> lanes_, ended_;
   Watcher watcher_;
+  Keeps keeps_;
   Tensor x_, result_;  // one tensor until a lane leaves before the others
   std::optional<Tensor> best_;
 };

@@ -13,6 +13,7 @@
 #include "solvers/iterative/stopping_rule.hpp"
 #include "solvers/solve_options.hpp"
 #include "src/core/fail.hpp"
+#include "src/core/format.hpp"
 #include "src/core/parallel.hpp"
 #include "src/tensor/raw.hpp"
 
@@ -63,6 +64,15 @@ void refuse_method(Method method, const std::string& why) {
   fail<SolveError>("{}", with_what_suits(method, why));
 }
 
+void check_not_run_away(const SystemOperator& a, const NullSpace* null_space, ConstColumn x,
+                        ConstColumn b, double cancellation) {
+  if (const auto why = a.why_run_away(x, b, cancellation)) {
+    fail<SolveError>("{}{}",
+                     null_space != nullptr ? "null_space may lack a vector, as apart from it " : "",
+                     *why);
+  }
+}
+
 // The columns that take their steps together.
 class Iteration::Block {
  public:
@@ -86,8 +96,7 @@ class Iteration::Block {
     SolveStats worst;
     for (const auto& course : courses) {
       if (!course) continue;
-      const std::int64_t uncounted = method_.parts_.only_refines ? 1 : 0;
-      worst = worse(worst, {course->iterations - uncounted, course->now.rounded});
+      worst = worse(worst, {course->iterations, course->now.rounded});
       round_to(a_.options.dtype, course->x);
       if (!failure_.message && find_not_finite(course->x))
         refuse_overflow(task_, a_.name, a_.options.dtype);
@@ -113,7 +122,8 @@ class Iteration::Block {
     if (has_guess && setting_.null_space != nullptr) setting_.null_space->remove_from(x);
     Progress now = rule.measure(x);
     course.emplace(Course{x, columns.b(j), std::move(rule),
-                          Stagnation(method_.method_, method_.max_iterations_), std::move(now)});
+                          Stagnation(method_.method_, method_.max_iterations_, method_.restart_),
+                          std::move(now)});
   }
 
   bool has_ended(Course& course) {
@@ -129,8 +139,10 @@ class Iteration::Block {
         return true;
       }
     }
-    if (!method_.tolerance_ && !failure_.message)
-      a_.check_not_run_away(course.x, course.rule.b(), course.now.residual.cancellation);
+    if (!method_.tolerance_ && !failure_.message) {
+      check_not_run_away(a_, setting_.null_space, course.x, course.rule.b(),
+                         course.now.residual.cancellation);
+    }
     return true;
   }
 
@@ -142,6 +154,7 @@ class Iteration::Block {
     if (krylov_ && (!widens || krylov_->options().dtype == options.dtype)) return;
     auto action = a_.action(task_.adjoint && !is_for_hermitian(method_.method_), options.dtype);
     ApproximateInverse inverse = method_.preconditioner().inverse(task_.adjoint, options.dtype);
+    if (!inverse.diagonal && !inverse.apply) inverse.diagonal = rescaling(options);
     if (const NullSpace* null_space = setting_.null_space) {
       action = null_space->project(std::move(action), options);
       inverse = null_space->project(std::move(inverse), options);
@@ -150,9 +163,18 @@ class Iteration::Block {
                                        Shape{a_.size, std::ssize(going_)}, options);
   }
 
+  // Without a preconditioner the recurrences' sums hold powers of A's size, which might overflow.
+  std::optional<Tensor> rescaling(Options options) const {
+    constexpr int harmless_exponent = 20;
+    const double size = std::ranges::max(a_.row_sizes(task_.adjoint));
+    if (!std::isnormal(size) || std::abs(std::ilogb(size)) <= harmless_exponent)
+      return std::nullopt;
+    return raw::filled({a_.size}, options, {{std::ldexp(1.0, -std::ilogb(size)), 0}});
+  }
+
   bool can_widen() const {
     const DType dtype = krylov_->options().dtype;
-    return a_.can_widen() && dtype != wide_dtype(dtype);
+    return a_.is_stored() && dtype != wide_dtype(dtype);
   }
 
   CycleGoal goal_of(const Course& course) const {
@@ -203,7 +225,9 @@ class Iteration::Block {
     const Tensor r = unit_residuals();
     const Method method = method_.method_;
     const auto watcher = [this](std::span<Lane> lanes) { watch(lanes); };
-    Cycle cycle(r, goals, watcher, method != Method::gmres);
+    const auto unsteady =
+        is_for_hermitian(method) ? Cycle::Keeps::best_or_last : Cycle::Keeps::best;
+    Cycle cycle(r, goals, watcher, method == Method::gmres ? Cycle::Keeps::last : unsteady);
     if (method == Method::cg) krylov_->cg(cycle, r);
     if (method == Method::minres) krylov_->minres(cycle, r);
     if (method == Method::bicgstab) krylov_->bicgstab(cycle, r, steps_);
@@ -258,7 +282,8 @@ class Iteration::Block {
 
     const Progress& now = course.now;
     const bool restarts = method_.method_ == Method::gmres && course.ending == Ending::unfinished;
-    const bool helps = after.improves_on(now);
+    const bool is_sure_gain = is_for_hermitian(method_.method_) && lane.is_interrupted();
+    const bool helps = after.improves_on(now) || (is_sure_gain && std::isfinite(after.remaining));
     const bool halves = std::min(after.remaining / now.remaining, after.scaled / now.scaled) < 0.5;
     course.has_diverged |= course.ending == Ending::diverged || !std::isfinite(after.remaining);
     if (helps) {
@@ -272,8 +297,10 @@ class Iteration::Block {
     } else if (course.ending == Ending::broke_down && method_.method_ == Method::bicgstab) {
       course.is_stalled = now.remaining == 0;  // it has another way to start
     } else {
-      course.is_stalled =
-          !helps || is_indefinite(course.ending) || course.ending == Ending::stagnated;
+      // A fresh start often revives BiCGSTAB, if it has got anywhere.
+      const bool is_spent =
+          course.ending == Ending::stagnated && !(method_.method_ == Method::bicgstab && halves);
+      course.is_stalled = !helps || is_indefinite(course.ending) || is_spent;
     }
   }
 
@@ -295,6 +322,13 @@ class Iteration::Block {
     const bool is_gmres = method == Method::gmres;
     std::string outcome = "did not converge, and is stuck";
     const char* remedy = is_gmres ? "raise restart or the tolerance" : "raise the tolerance";
+    const double rounding = epsilon_of(a_.options.dtype) * course.now.residual.cancellation;
+    if (!a_.is_stored() && course.now.residual.relative <= std::min(rounding, 0.1)) {
+      return fmt::format(
+          "{} with {} has reached what rounding in {} allows: {}; set a larger tolerance, or work "
+          "in higher precision",
+          task_.name(), a_.name, a_.options.dtype, shortfall);
+    }
     if (course.has_diverged) {
       outcome = "diverged";
       remedy = is_gmres ? "scale the system" : "try GMRES";
@@ -306,11 +340,14 @@ class Iteration::Block {
           "did not converge, and has stagnated, as {} iterations lowered its residual by {:.2g}%",
           course.stagnation.stretch(), 100 * course.stagnation.gain());
       remedy = is_gmres ? "raise restart or max_iterations" : "check that it has a solution";
+    } else if (method == Method::minres) {
+      remedy = "check that it has a solution, raise the tolerance";
     }
     return fmt::format(
-        "{} with {} {}: after {} iterations of {}, {}; {}, or use a better preconditioner or a "
-        "direct method",
-        task_.name(), a_.name, outcome, course.iterations, name_of(method), shortfall, remedy);
+        "{} with {} {}: after {} iterations of {}, {}; {}{}, or use a better preconditioner{}",
+        task_.name(), a_.name, outcome, course.iterations, name_of(method), shortfall,
+        setting_.null_space != nullptr ? "check that null_space is whole, " : "", remedy,
+        a_.is_stored() ? " or a direct method" : "");
   }
 
   const Iteration& method_;
@@ -343,17 +380,41 @@ std::int64_t Iteration::widest_block() const {
   return std::clamp<std::int64_t>(fitting, 1, max_krylov_width / (is_narrow ? 1 : 2));
 }
 
+void Iteration::guess_by_preconditioner(const RightHandSides& sides, bool adjoint) const {
+  const Options host{wide_dtype(parts_.a->options.dtype), Device::cpu()};
+  const Shape shape{parts_.a->size, sides.width};
+  const auto view = [&](const double* data) {
+    return View{reinterpret_cast<std::byte*>(const_cast<double*>(data)),
+                host.dtype,
+                shape,
+                {sides.stride, 1}};
+  };
+  const Tensor b = raw::allocate(shape, host);
+  const Tensor x = raw::allocate(shape, host);
+  backend_of(b).copy(view_of(b), view(sides.b));
+  parts_.null_space->project(preconditioner().inverse(adjoint, host.dtype), host).apply(x, b);
+  backend_of(x).copy(view(sides.x), view_of(x));
+}
+
 SolveStats Iteration::solve(const RightHandSides& sides, Task task) const {
-  const StoppingRule::Setting setting(*parts_.a, parts_.null_space.get(), task.adjoint, tolerance_);
+  StoppingRule::Setting setting(*parts_.a, parts_.null_space.get(), task.adjoint, tolerance_);
+  setting.is_regular = parts_.only_refines;
   const std::int64_t parts = is_complex(parts_.a->options.dtype) ? 2 : 1;
+  if (parts_.only_refines) guess_by_preconditioner(sides, task.adjoint);
   const std::int64_t widest = widest_block();
   SolveStats worst;
   for (std::int64_t left = 0; left < sides.width; left += widest) {
     RightHandSides some = sides;
+    some.has_guess |= parts_.only_refines;
     some.x += left * parts;
     some.b += left * parts;
     some.width = std::min(widest, sides.width - left);
-    worst = worse(worst, Block(*this, setting, task, *sides.failure).solve(some));
+    try {
+      worst = worse(worst, Block(*this, setting, task, *sides.failure).solve(some));
+    } catch (const ConvergenceError& inner) {  // whose iterate would pass for this solve's
+      fail<SolveError>("a solve inside the preconditioner or the operator failed, with \"{}\"",
+                       inner.what());
+    }
   }
   return worst;
 }

@@ -12,8 +12,8 @@ class Iteration {
     std::unique_ptr<const SystemOperator> a;
     PreconditionerPtr preconditioner;
     std::shared_ptr<const NullSpace> null_space;  // may be null
-    // The preconditioner is all but exact, and the method only refines its answer: in double
-    // precision, and without counting the first step.
+    // The preconditioner is a factorisation on the host, exact but for the null space. The method
+    // starts from its answer, and works in double precision.
     bool only_refines = false;
   };
 
@@ -27,6 +27,7 @@ class Iteration {
  private:
   class Block;
   std::int64_t widest_block() const;
+  void guess_by_preconditioner(const RightHandSides& sides, bool adjoint) const;
 
   Parts parts_;
   Method method_;
@@ -34,6 +35,10 @@ class Iteration {
   std::int64_t max_iterations_, restart_;
   std::function<bool(const SolveStats&)> monitor_;
 };
+
+// A SolveError if the operator says that x, which solves A x = b, has run away.
+void check_not_run_away(const SystemOperator& a, const NullSpace* null_space, ConstColumn x,
+                        ConstColumn b, double cancellation);
 
 // The SolveError for a matrix that doesn't suit cg or minres.
 [[noreturn]] void refuse_method(Method method, const std::string& why);

@@ -1,5 +1,7 @@
 #include "solvers/iterative/iterative_solver.hpp"
 
+#include <spgrad/factories.hpp>
+
 #include "solvers/direct/pinned_factors.hpp"
 #include "solvers/iterative/iteration.hpp"
 #include "solvers/solve_options.hpp"
@@ -33,8 +35,20 @@ std::unique_ptr<const SystemOperator> checked_operator(const SquareMatrix& matri
   return a;
 }
 
-// The factors are exact if the matrix annuls its null space exactly, and BiCGSTAB then ends after
-// one solve with them.
+// The factors have been judged as if the entries were exact to double precision. A null vector that
+// the caller has left out shows in the solution for a random right-hand side.
+void check_whole(const NullSpace& null_space, const SystemOperator& a,
+                 const PinnedFactors& factors) {
+  if (null_space.rows().shape()[0] == a.size) return;
+  const Tensor b = randn({a.size, 1}, 1, {wide_dtype(a.options.dtype), Device::cpu()});
+  const Tensor x = raw::allocate(b.shape(), options_of(b));
+  null_space.project(factors.inverse(false, b.dtype()), options_of(b)).apply(x, b);
+  check_not_run_away(a, &null_space, column_of(x), column_of(b),
+                     a.residual(column_of(x), column_of(b), false).cancellation);
+}
+
+// The factors are exact if the matrix annuls its null space exactly. Otherwise they are off by a
+// matrix of low rank, which BiCGSTAB corrects in a step or two.
 std::unique_ptr<const Solver> refining_solver(const SquareMatrix& matrix,
                                               const SolveOptions& options,
                                               std::shared_ptr<const NullSpace> null_space) {
@@ -43,6 +57,8 @@ std::unique_ptr<const Solver> refining_solver(const SquareMatrix& matrix,
                           matrix.wide_values, matrix.name};
   auto a = checked_operator(host, null_space.get());
   auto factors = std::make_unique<PinnedFactors>(host, *null_space, options.method);
+  if (!options.tolerance && host.dtype() != wide_dtype(host.dtype()))
+    check_whole(*null_space, *a, *factors);
   const bool is_cholesky = factors->is_cholesky();
   return std::make_unique<IterativeSolver>(
       matrix, Iteration::Parts{std::move(a), std::move(factors), std::move(null_space), true},

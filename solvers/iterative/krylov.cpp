@@ -19,6 +19,8 @@ VectorOps::Coefficients negated(VectorOps::Coefficients factors) {
   return factors;
 }
 
+constexpr std::int64_t iterations_between_audits = 50;
+
 // What MINRES keeps of one column's tridiagonal matrix and of its QR factorisation.
 struct LanczosColumn {
   double length = 0, last_length = 1;  // of its two basis vectors, in M⁻¹'s norm
@@ -91,6 +93,17 @@ void Krylov::cg(Cycle& cycle, Tensor r) {
   }
 }
 
+void Krylov::audit(Cycle& cycle, const Tensor& first_r, const Tensor& r,
+                   const Tensor& spare) const {
+  a_->apply(view_of(spare), view_of(cycle.x()));
+  add(spare, VectorOps::all(1), r);
+  add(spare, VectorOps::all(-1), first_r);
+  const Reals gaps = vectors_->real_dot(view_of(spare), view_of(spare));
+  for (std::int64_t j = 0; j < cycle.width(); ++j) {
+    if (std::sqrt(gaps[j]) > cycle[j].residual) cycle[j].end(Ending::drifted);
+  }
+}
+
 // Paige and Saunders's method. It minimises the residual in M⁻¹'s norm, so the residual itself has
 // a recurrence too. The basis vectors are left unscaled, which saves a pass over each.
 void Krylov::minres(Cycle& cycle, Tensor r) {
@@ -101,6 +114,7 @@ void Krylov::minres(Cycle& cycle, Tensor r) {
             view_of(x));
   };
   Tensor basis = raw::copy(r, r.dtype());
+  Tensor first_r = raw::copy(r, r.dtype());
   Tensor last_basis = zeros();
   Tensor direction = zeros();
   Tensor last_direction = zeros();
@@ -158,10 +172,11 @@ void Krylov::minres(Cycle& cycle, Tensor r) {
     for (std::int64_t j = 0; j < cycle.width(); ++j) {
       if (squares[j] <= 0) cycle[j].end(Ending::indefinite_preconditioner);
     }
+    if ((cycle[0].iterations + 1) % iterations_between_audits == 0) audit(cycle, first_r, r, q);
     cycle.close_iteration();
     if (is_preconditioned) spare = z;
     z = next_z;
-    const std::array blocks{&r, &basis, &last_basis, &direction, &last_direction, &z};
+    const std::array blocks{&r, &first_r, &basis, &last_basis, &direction, &last_direction, &z};
     if (!cycle.settle(blocks, columns)) return;
     refit(q, cycle);
     refit(spare, cycle);

@@ -36,6 +36,9 @@ class Krylov {
   const Tensor& precondition(const Tensor& spare, const Tensor& r) const;
   // y += factors x.
   void add(const Tensor& y, const Coefficients& factors, const Tensor& x) const;
+  // Ends the lanes whose true residuals can no longer follow `r`. In MINRES the gap grows with the
+  // square of the condition number, and soon shows that a system has no solution.
+  void audit(Cycle& cycle, const Tensor& first_r, const Tensor& r, const Tensor& spare) const;
   // The spare of a block that may have become narrower.
   static void refit(Tensor& spare, const Cycle& cycle);
 

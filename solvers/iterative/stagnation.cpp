@@ -15,14 +15,13 @@ constexpr double hoped_speed_up = 2;
 bool Stagnation::note(std::int64_t iteration, double residual, double excess,
                       FunctionRef<std::int64_t()> diameter) {
   least_ = std::min(least_, residual);
-  if (iteration < next_check_ || method_ == Method::cg) return false;
+  if (iteration < next_check_ || method_ == Method::cg || method_ == Method::minres) return false;
   next_check_ *= 2;
   const std::optional<double> before = std::exchange(least_before_, least_);
   if (!before) return false;
   gain_ = 1 - least_ / *before;
 
   const bool is_level = gain_ < negligible_gain;
-  if (method_ == Method::minres) return is_level && iteration > 500 + 2 * diameter();
   // Its residual wanders, and may find its way after a long time.
   if (method_ == Method::bicgstab) return is_level && iteration > 1000 + 10 * diameter();
   // A restart forgets what a plateau has gathered.

@@ -1,6 +1,7 @@
 // Gives up on an iteration that will not arrive, long before its limit would.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <optional>
@@ -12,12 +13,14 @@ namespace spgrad::detail {
 
 // Each time that the count of iterations has doubled, this compares the least residual with what it
 // was. A plateau alone proves little: news crosses a matrix's graph one edge an iteration, and a
-// residual may stay level until it has. So the graph's diameter buys time. CG is never given up on,
-// as its error falls in every iteration, whatever its residual does.
+// residual may stay level until it has. So the graph's diameter buys time. CG and MINRES are never
+// given up on, as each lowers a norm of its own in every iteration, whatever the residual does.
 class Stagnation {
  public:
-  Stagnation(Method method, std::int64_t max_iterations)
-      : method_(method), max_iterations_(max_iterations) {}
+  Stagnation(Method method, std::int64_t max_iterations, std::int64_t restart)
+      : method_(method),
+        max_iterations_(max_iterations),
+        next_check_(std::max(first_stretch, method == Method::gmres ? restart : 0)) {}
 
   // `excess` is the factor by which `residual` has yet to fall. Returns whether to give up.
   bool note(std::int64_t iteration, double residual, double excess,
@@ -32,7 +35,7 @@ class Stagnation {
 
   Method method_;
   std::int64_t max_iterations_;
-  std::int64_t next_check_ = first_stretch;
+  std::int64_t next_check_;
   double least_ = HUGE_VAL;
   std::optional<double> least_before_;
   double gain_ = 1;

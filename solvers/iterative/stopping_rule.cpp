@@ -49,7 +49,7 @@ Residual StoppingRule::residual_of(ConstColumn x) const {
     return Residual::of_zero(b(), setting_.a.size);
   Residual residual = setting_.a.residual(x, b(), setting_.adjoint);
   if (setting_.null_space != nullptr) {
-    setting_.null_space->remove_from(residual.elements);
+    setting_.null_space->remove_from(residual);
     residual.relative = norm(residual.elements) / b_norm_;
   }
   return residual;
@@ -93,7 +93,8 @@ void StoppingRule::note_slow_cycle(const Progress& before, const Progress& after
 std::array<StoppingRule::Test, 4> StoppingRule::tests(const Progress& now) const {
   Limits limits = is_single() ? single_limits : double_limits;
   const double noise = epsilon_of(DType::float64) * now.residual.cancellation;
-  limits.residual = std::max(limits.residual, std::min(noise, largest_noise));
+  limits.residual =
+      std::max(limits.residual, setting_.is_regular ? noise : std::min(noise, largest_noise));
   if (setting_.tolerance) limits = {*setting_.tolerance, *setting_.tolerance, HUGE_VAL};
   return {{{"the relative residual", now.residual.relative, limits.residual},
            {"the relative residual, with the rows scaled to one size,",

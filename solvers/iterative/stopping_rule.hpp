@@ -36,6 +36,7 @@ class StoppingRule {
     const NullSpace* null_space;
     bool adjoint;
     std::optional<double> tolerance;
+    bool is_regular = false;     // as factors have shown, so that x can't run away
     HostVector<double> weights;  // empty if the rows are too alike for scaling to matter
   };
 

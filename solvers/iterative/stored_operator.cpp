@@ -3,7 +3,6 @@
 
 #include "solvers/iterative/system_operator.hpp"
 #include "solvers/singularity.hpp"
-#include "src/core/fail.hpp"
 #include "src/tensor/raw.hpp"
 
 namespace spgrad::detail {
@@ -47,7 +46,7 @@ class StoredOperator final : public SystemOperator {
     return backend_of(values).krylov_operator({values.device(), pattern.view(), view_of(in_dtype)});
   }
 
-  bool can_widen() const override { return true; }
+  bool is_stored() const override { return true; }
 
   Residual residual(ConstColumn x, ConstColumn b, bool adjoint) const override {
     return {{matrix_, b, adjoint}, x};
@@ -67,12 +66,13 @@ class StoredOperator final : public SystemOperator {
 
   // In double precision a method can solve a single-precision matrix that is singular but for
   // rounding. The solution is then all but a null vector; see Note [Singular].
-  void check_not_run_away(ConstColumn x, ConstColumn b, double cancellation) const override {
+  std::optional<std::string> why_run_away(ConstColumn x, ConstColumn b,
+                                          double cancellation) const override {
     constexpr double suspect_rounding = 0.01;
-    if (epsilon_of(matrix_.dtype()) * cancellation < suspect_rounding) return;
-    if (is_null_vector(matrix_, x, b)) {
-      fail<SolveError>("{}", singular_within_rounding(matrix_, cancellation));
-    }
+    if (epsilon_of(matrix_.dtype()) * cancellation < suspect_rounding ||
+        !is_null_vector(matrix_, x, b))
+      return std::nullopt;
+    return singular_within_rounding(matrix_, cancellation);
   }
 
  private:

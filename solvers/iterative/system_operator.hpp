@@ -15,9 +15,9 @@ class SystemOperator : public Interface {
   SystemOperator(std::int64_t rows, Options where, std::string called)
       : size(rows), options(where), name(std::move(called)) {}
 
-  // For one solve, on blocks of `dtype`: the matrix's own or, if it can widen, its wide one.
+  // For one solve, on blocks of `dtype`: the matrix's own or, if it is stored, its wide one.
   virtual std::unique_ptr<KrylovOperator> action(bool adjoint, DType dtype) const = 0;
-  virtual bool can_widen() const = 0;
+  virtual bool is_stored() const = 0;
 
   virtual Residual residual(ConstColumn x, ConstColumn b, bool adjoint) const = 0;
   // What that costs, as parallel_for counts; 0 if it has to stay on the calling thread.
@@ -26,8 +26,11 @@ class SystemOperator : public Interface {
   virtual const HostVector<double>& row_sizes(bool adjoint) const = 0;
   // No less than that of the matrix's graph.
   virtual std::int64_t diameter() const = 0;
-  // A SolveError if x solves A x = b only because rounding has made a singular matrix regular.
-  virtual void check_not_run_away(ConstColumn x, ConstColumn b, double cancellation) const = 0;
+  // An error's text, if x solves A x = b only because rounding has made a singular matrix regular.
+  virtual std::optional<std::string> why_run_away(ConstColumn /*x*/, ConstColumn /*b*/,
+                                                  double /*cancellation*/) const {
+    return std::nullopt;
+  }
 
   const std::int64_t size;
   const Options options;

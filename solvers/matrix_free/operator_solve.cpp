@@ -29,6 +29,8 @@ void check_suits_operator(const SolveOptions& options) {
 }
 
 class OperatorSystem : public std::enable_shared_from_this<OperatorSystem> {
+  using Solved = UsersOperator::Solved;
+
  public:
   OperatorSystem(const LinearOperator& a, const Tensor& b, const SolveOptions& options)
       : function_(a, thread_mode == Mode::grad) {
@@ -51,10 +53,13 @@ class OperatorSystem : public std::enable_shared_from_this<OperatorSystem> {
         options);
   }
 
-  // For b [batch..., n, k]. The parameters matter only as places in the graph.
+  // For b [batch..., n, k]. The parameters matter only as places in the graph. A backward pass
+  // gives the solve that it answers.
   Tensor solve(const Tensor& b, const std::vector<Tensor>& parameters, Task task,
-               const Steering& steering) const {
-    const Tensor x = run(b, task, steering);
+               const Steering& steering, const Solved* answered = nullptr) const {
+    const Solved solved = run(b, task, steering);
+    if (answered != nullptr && operator_ != nullptr) operator_->check_adjoint(*answered, solved);
+    const Tensor& x = solved.x;
     std::vector<Tensor> inputs = parameters;
     inputs.push_back(b);
     // What the function captures gets its gradient through the product with the solution.
@@ -69,26 +74,32 @@ class OperatorSystem : public std::enable_shared_from_this<OperatorSystem> {
       op.save_input(i);
       op.save_output();
     }
-    return op.finish(
-        x, [self = shared_from_this(), is_saved, task, captures, later = steering.for_adjoint()](
-               Backward& pass) { self->backward(pass, is_saved, task.adjoint, later, captures); });
+    if (!op.active()) return x;
+    // Copies, as the caller is free to write to either unless a parameter needs it.
+    const Solved kept{b.detach().clone(), x.clone(), solved.residual};
+    return op.finish(x, [self = shared_from_this(), is_saved, task, captures, kept,
+                         later = steering.for_adjoint()](Backward& pass) {
+      self->backward(pass, is_saved, task.adjoint, later, captures, kept);
+    });
   }
 
  private:
   static Tensor as_columns(const Tensor& x) { return fold_into_depth(x, x, {}).first; }
 
-  Tensor run(const Tensor& b, Task task, const Steering& steering) const {
+  Solved run(const Tensor& b, Task task, const Steering& steering) const {
     const auto in_turn = [](std::int64_t count, FunctionRef<void(std::int64_t)> body) {
       for (std::int64_t i = 0; i < count; ++i) body(i);
     };
+    SolveStats worst;
     const auto solve_one = [&](std::int64_t /*item*/, const RightHandSides& sides) {
-      return iteration_.value().solve(sides, task);
+      return worst = worse(worst, iteration_.value().solve(sides, task));
     };
-    return solve_blocks({{}, false, in_turn, solve_one}, b, task, steering);
+    const Tensor x = solve_blocks({{}, false, in_turn, solve_one}, b, task, steering);
+    return {b, x, worst.residual};
   }
 
   void backward(Backward& pass, const std::vector<bool>& is_saved, bool adjoint,
-                const Steering& steering, bool captures) const {
+                const Steering& steering, bool captures, const Solved& solved) const {
     if (captures && thread_mode == Mode::grad) {
       fail<AutogradError>(
           "the operator captures a tensor that requires grad, and that has only first derivatives; "
@@ -101,7 +112,7 @@ class OperatorSystem : public std::enable_shared_from_this<OperatorSystem> {
     }
     if (operator_ != nullptr) operator_->check_adjoint();
     const Tensor y =
-        solve(pass.grad(), parameters, {.adjoint = !adjoint, .backward = true}, steering);
+        solve(pass.grad(), parameters, {.adjoint = !adjoint, .backward = true}, steering, &solved);
     if (pass.needs(count)) pass.set(count, y);
     if (captures && pass.needs(count + 1)) pass.set(count + 1, -as_columns(y));
 

@@ -5,6 +5,7 @@
 #include <random>
 #include <spgrad/dense_ops.hpp>
 #include <spgrad/factories.hpp>
+#include <spgrad/functions.hpp>
 
 #include "autograd/engine/node.hpp"
 #include "autograd/engine/recorder.hpp"
@@ -17,6 +18,8 @@ namespace {
 // Enough that among millions of rows of one size, the estimates stay within `chance_spread`.
 constexpr std::int64_t probe_count = 5;
 constexpr double chance_spread = 256;
+
+constexpr double rounding_slack(DType dtype) { return dtype == wide_dtype(dtype) ? 1e-6 : 1e-3; }
 
 Tensor owned_copy(const View& x, Options options) {
   Tensor copy = raw::allocate(x.shape, options);
@@ -110,8 +113,7 @@ UsersOperator::UsersOperator(UsersFunction function, std::int64_t rows, Options 
     : SystemOperator(rows, where, "the operator"),
       function_(std::move(function)),
       widest_(widest),
-      slack_(std::max(where.dtype == wide_dtype(where.dtype) ? 1e-6 : 1e-3,
-                      10 * tolerance.value_or(0))) {
+      slack_(std::max(rounding_slack(where.dtype), 10 * tolerance.value_or(0))) {
   if (thread_mode == Mode::grad) {
     const std::uint64_t first = Node::next_number();
     const Tensor output = function_(raw::filled({size, 1}, options));
@@ -195,6 +197,30 @@ void UsersOperator::check_adjoint() const {
       error);
 }
 
+// With A x = b and Aᴴ y = g, gᴴ x and yᴴ b differ only by what the residuals leave.
+void UsersOperator::check_adjoint(const Solved& first, const Solved& adjoint) const {
+  const NoGrad unrecorded;
+  const auto wide = [](const Tensor& x) {
+    return raw::as_dtype(raw::on_device(x.detach(), Device::cpu()), wide_dtype(x.dtype()));
+  };
+  const double rounding = rounding_slack(options.dtype);
+  const auto product = [&](const Tensor& side, const Tensor& solution, double residual) {
+    const Tensor terms = conj(wide(side)) * wide(solution);
+    const Tensor lengths = spgrad::norm(wide(side), -2) * spgrad::norm(wide(solution), -2);
+    return std::pair(sum(terms, -2),
+                     lengths * (4 * residual) + sum(abs(terms), -2) * (10 * rounding));
+  };
+  const auto [one, one_error] = product(adjoint.b, first.x, adjoint.residual);
+  const auto [other, other_error] = product(first.b, adjoint.x, first.residual);
+  const Tensor excess = raw::contiguous(abs(one - conj(other)) / (one_error + other_error));
+  if (std::ranges::none_of(column_of(excess), [](double ratio) { return ratio > 1; })) return;
+  fail<AutogradError>(
+      "the adjoint solve contradicts the solve, so the operator has changed since or its gradient "
+      "with respect to x isn't its adjoint; pass what changes as parameters, and compute all of "
+      "the "
+      "result from x by differentiable ops");
+}
+
 std::unique_ptr<KrylovOperator> UsersOperator::action(bool adjoint, DType /*dtype*/) const {
   if (adjoint) return std::make_unique<AdjointAction>(function_, options);
   return std::make_unique<ForwardAction>(function_, options);
@@ -229,9 +255,5 @@ const HostVector<double>& UsersOperator::row_sizes(bool adjoint) const {
   return row_sizes_[adjoint ? 1 : 0].get(
       [&] { return estimate_row_sizes(multiply(probes(), adjoint)); });
 }
-
-// Its residuals are computed in its own precision, so one that meets the limits isn't rounding.
-void UsersOperator::check_not_run_away(ConstColumn /*x*/, ConstColumn /*b*/,
-                                       double /*cancellation*/) const {}
 
 }  // namespace spgrad::detail

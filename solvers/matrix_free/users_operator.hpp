@@ -36,14 +36,20 @@ class UsersOperator final : public SystemOperator {
   // Before each solve of a backward pass: an AutogradError unless autograd gives the adjoint of
   // what the function did at first.
   void check_adjoint() const;
+  // After it, the same along the solutions, where a small error counts most. Each `residual` is
+  // relative.
+  struct Solved {
+    Tensor b, x;
+    double residual;
+  };
+  void check_adjoint(const Solved& first, const Solved& adjoint) const;
 
   std::unique_ptr<KrylovOperator> action(bool adjoint, DType dtype) const override;
-  bool can_widen() const override { return false; }
+  bool is_stored() const override { return false; }
   Residual residual(ConstColumn x, ConstColumn b, bool adjoint) const override;
   double residual_cost() const override { return 0; }
   const HostVector<double>& row_sizes(bool adjoint) const override;
   std::int64_t diameter() const override { return size; }
-  void check_not_run_away(ConstColumn x, ConstColumn b, double cancellation) const override;
 
  private:
   // From a host block in double precision to another.

@@ -169,6 +169,24 @@ BOOST_AUTO_TEST_CASE(a_change_before_backward_is_an_error_or_harmless) {
   expect_mentions(EXPECT_ERROR(AutogradError, "grad", gradient()), {"in place"});
 }
 
+BOOST_AUTO_TEST_CASE(a_heavy_row_does_not_hide_a_wrong_adjoint) {
+  const CooTensor a = square(3, {1e9, -1, 0, -1, 2, -1, 0, -1, 1}).to_coo();
+  const LinearOperator faulty{
+      3, {}, [&](const Tensor& x, const Tensors&) { return matmul(a, x) + x.detach() / 2; }};
+  const Tensor loss = sum(solve(faulty, leaf({1e9, 1, 1})));
+  expect_mentions(EXPECT_ERROR(AutogradError, "backward", loss.backward()), {"adjoint"});
+}
+
+BOOST_AUTO_TEST_CASE(the_scale_of_the_operator_does_not_matter) {
+  for_methods(iterative_methods, [](Method method) {
+    const Options single{DType::float32, test_device()};
+    const CooTensor a = laplacian(5, 5, single, 1);
+    const Tensor b = Random(6).tensor({25}, single);
+    for (const double scale : {1e-22, 1e22})
+      expect_near(solve(action_of(a * scale), b, {.method = method}) * scale, solve(a, b), 1e-4);
+  });
+}
+
 BOOST_AUTO_TEST_CASE(a_faulty_operator_is_an_error) {
   const Tensor b = leaf({1, 2, 3, 4});
   const auto with = [&](Tensor (*apply)(const Tensor&), const SolveOptions& options = {}) {

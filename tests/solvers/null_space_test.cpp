@@ -140,6 +140,38 @@ BOOST_AUTO_TEST_CASE(a_large_problem_in_single_precision) {
               });
 }
 
+BOOST_AUTO_TEST_CASE(stiff_inclusions) {
+  constexpr Index n = 200;
+  const Tensor b = Random(6).tensor({n}, doubles());
+  const Tensor z = ones({n}, doubles());
+  const auto expect_solved = [&](double contrast, Method method) {
+    std::vector<double> k(n - 1);
+    for (Index i = 0; i < n - 1; ++i) k[i] = i / 10 % 2 == 0 ? 1 : contrast;
+    const CooTensor a = path(reals(k));
+    const Tensor held = solve_constrained(a, b - mean(b), {0}, reals({0}));
+    expect_near(solve(a, b, {.method = method, .null_space = z}), held - mean(held), 1e-5);
+  };
+  for_methods({Method::cg, Method::minres}, [&](Method method) { expect_solved(1e5, method); });
+  for_methods(direct_methods, [&](Method method) { expect_solved(1e10, method); });
+}
+
+// Rounding has made the second piece regular, and the load would not show it.
+BOOST_AUTO_TEST_CASE(a_missing_vector_is_noticed_in_single_precision) {
+  const Options single{DType::float32, test_device()};
+  Random random(7);
+  const CooTensor a = kron(sparse_eye(2, single).to_coo(), laplacian(5, 5, single, 0, &random));
+  const Tensor b = matmul(a, random.tensor({50}, single));
+  const Tensor z = cat({ones({25}, single), zeros({25}, single)});
+  for_methods(direct_methods, [&](Method method) {
+    expect_mentions(
+        EXPECT_ERROR(SolveError, "solve", solve(a, b, {.method = method, .null_space = z})),
+        {"null_space"});
+  });
+  EXPECT_ERROR(SolveError, "factorize",
+               factorize(-laplacian(5, 5, single),
+                         {.method = Method::cholesky, .null_space = ones({25}, single)}));
+}
+
 BOOST_AUTO_TEST_CASE(gradients_of_two_orders_even_where_the_null_space_moves) {
   for_methods(all_methods, [](Method method) {
     const TensorFunction f = [&](const Tensors& x) {

@@ -219,8 +219,38 @@ BOOST_AUTO_TEST_CASE(minres_gives_up_where_there_is_no_solution) {
   const CooTensor a = laplacian(30, 30, doubles());
   const Tensor b = Random(8).tensor({900}, doubles()) + 1;
   const auto error = convergence_error([&] { solve(a, b, {.method = Method::minres}); });
-  expect_mentions(error.what(), {"stagnated"});
+  expect_mentions(error.what(), {"has a solution"});
+  BOOST_TEST(error.stats.iterations <= 3000);
   BOOST_TEST(error.stats.residual > 0.5);
+}
+
+BOOST_AUTO_TEST_CASE(gmres_is_not_judged_before_it_has_restarted) {
+  constexpr Index n = 520;
+  const CsrTensor a = cyclic_shift(n) + sparse_eye(n, doubles()) * 0.5;
+  const Tensor b = first_unit_vector(n);
+  expect_near(solve(a, b, {.method = Method::gmres, .restart = n}), solve(a, b), 1e-9);
+}
+
+// Under an even load, CG's residual stays above the first one until near the end.
+BOOST_AUTO_TEST_CASE(an_interrupted_cg_gives_its_last_iterate) {
+  const CsrTensor a = laplacian(200, 1, doubles()).to_csr() + diag(first_unit_vector(200));
+  const Tensor b = ones({200}, doubles());
+  const auto error =
+      convergence_error([&] { solve(a, b, {.method = Method::cg, .max_iterations = 150}); });
+  expect_near(error.best_iterate, solve(a, b), 0.1);
+}
+
+BOOST_AUTO_TEST_CASE(an_inner_failure_does_not_pass_for_the_outer_one) {
+  const CooTensor a = laplacian(6, 6, doubles(), 0.1);
+  const CustomPreconditioner inner{
+      [&](const Tensor& r) { return solve(a, r, {.method = Method::cg, .max_iterations = 2}); }};
+  try {
+    solve(a, first_unit_vector(36), {.method = Method::gmres, .preconditioner = inner});
+    BOOST_ERROR("nothing was thrown");
+  } catch (const SolveError& error) {
+    BOOST_TEST(dynamic_cast<const ConvergenceError*>(&error) == nullptr);
+    expect_mentions(error.what(), {"inside the preconditioner", "2 iterations of CG"});
+  }
 }
 
 BOOST_AUTO_TEST_CASE(factorize_keeps_an_iterative_method) {
