@@ -48,7 +48,12 @@ target_sources(spgrad_objects PRIVATE
   matrix_free/users_operator.cpp
   preconditioners/incomplete.cpp
   preconditioners/multigrid/multigrid.cpp
-  preconditioners/preconditioner.cpp)
+  preconditioners/preconditioner.cpp
+  roots/colouring.cpp
+  roots/find_root.cpp
+  roots/jacobian.cpp
+  roots/newton_progress.cpp
+  roots/newton_system.cpp)
 
 # Only its headers are used, so nothing that links spgrad needs it.
 find_package(Eigen3 REQUIRED NO_MODULE)

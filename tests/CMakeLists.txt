@@ -49,6 +49,7 @@ add_library(spgrad_device_suites OBJECT
   solvers/matrix_free_test.cpp
   solvers/null_space_test.cpp
   solvers/reuse_test.cpp
+  solvers/roots_test.cpp
   solvers/solve_test.cpp
   solvers/steering_test.cpp
   solvers/triangular_test.cpp

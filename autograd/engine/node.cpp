@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "autograd/engine/inference_copies.hpp"
 #include "src/core/fail.hpp"
 #include "src/core/format.hpp"
 #include "src/tensor/raw.hpp"
@@ -39,6 +40,7 @@ void check_version(const std::optional<Saved>& saved, const char* role, const st
 Saved Saved::of(const Tensor& tensor) {
   Storage& storage = *impl_of(tensor).storage;
   if (storage.is_inference()) {
+    if (InferenceCopies::are_allowed()) return {raw::copy(tensor, tensor.dtype()), 0};
     fail<AutogradError>(
         "backward needs an input ({} {}) that is an inference tensor, which has no version to "
         "check; clone it outside InferenceMode first",

@@ -32,7 +32,8 @@ SPGRAD_API Tensor find_root(const ResidualFunction& residual, const SparseParts&
 
 /// The u with `residual(u, parameters) = 0`, by Newton's method with a line search from `guess`.
 /// `pattern` stores an entry wherever the Jacobian may have one; its values aren't read. The
-/// parameters get first derivatives, from one adjoint solve.
+/// parameters get first derivatives, from one adjoint solve; `residual` may capture nothing else
+/// that requires grad, and isn't kept. If no root is found, that is a ConvergenceError.
 template <Sparse S>
 Tensor find_root(const ResidualFunction& residual, const S& pattern, const Tensor& guess,
                  const std::vector<Tensor>& parameters, RootOptions options = {}) {

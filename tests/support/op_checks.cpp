@@ -88,7 +88,8 @@ void check_second_order(const Op& op, const Tensors& inputs) {
   };
   Tensors arguments = inputs;
   arguments.push_back(weights_for(op.run(inputs)));
-  gradcheck(backward, map(arguments, as_leaf));
+  if (op.has_second_gradients) return gradcheck(backward, map(arguments, as_leaf));
+  EXPECT_ERROR(AutogradError, "backward", backward(arguments).backward());
 }
 
 struct ModeCell {

@@ -60,6 +60,15 @@ LinearOperator as_operator(const S& a) {
           }};
 }
 
+// Of A u + u³ = b, where the input gives both A and b.
+template <auto A>
+Tensor cubic_root(const Tensors& x) {
+  const auto residual = [](const Tensor& u, const Tensors& p) {
+    return matmul(A(p[0]), u) + u * u * u - p[0].slice(0, 0, 4);
+  };
+  return find_root(residual, A(zeros({9})), zeros({4}, {x[0].dtype(), x[0].device()}), x);
+}
+
 using enum Method;
 
 // One row a line.
@@ -85,6 +94,8 @@ Rows in_any_layout() {
 
     {"solve_triangular", single_or_double, {{9}, {4}}, RUN(solve_triangular(A(x[0]), x[1]))},
     {"solve_triangular with every option", single_or_double, {{9}, {4, 2}}, RUN(solve_triangular(A(x[0]), x[1], {true, true, true}))},
+
+    {.label = "find_root", .takes = single_or_double, .shapes = {{9}}, .run = cubic_root<A>, .has_second_gradients = false},
 
     {"factorize for inverse_diagonal", single_or_double, {{2, 9}}, RUN(factorize(hermitian(A(x[0]))).inverse_diagonal())},
     {"logdet", single_or_double, {{9}}, RUN(logdet(hermitian(A(x[0])))), new_memory, real_dtype},
