@@ -119,10 +119,11 @@ void recover(const char* picture) {
   Adam adam({log_k}, {.lr = learning_rate});
   for (int step = 0; step <= steps; ++step) {
     const Tensor misfit = mean_square(readings(log_k) / measured - 1);
-    if (step % 50 == 0) {
+    if (step % 25 == 0) {
       const Tensor error = mean_square(log_k - truth) / mean_square(truth);
       std::printf("step %3d: misfit %5.2f%%, field error %5.1f%%\n", step,
                   100 * sqrt(misfit).item<double>(), 100 * sqrt(error).item<double>());
+      std::fflush(stdout);
     }
     if (step == steps) break;
     adam.zero_grad();

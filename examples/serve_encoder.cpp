@@ -110,6 +110,7 @@ int main(int argc, char** argv) try {
     if (!(error.item<double>() < 1e-5)) throw std::runtime_error("it differs from the dense layer");
     std::printf("tokens: %3d   time: %5.0f us   error: %.1e\n", static_cast<int>(tokens),
                 median_microseconds(layer, x), error.item<double>());
+    std::fflush(stdout);
   }
   return 0;
 } catch (const std::exception& error) {

@@ -122,6 +122,7 @@ class Trainer {
                 static_cast<long long>(step_), 100 * mean(hits.to(DType::float64)).item<double>(),
                 static_cast<long long>(weight_.slice(1, 0, useful_features).nnz()),
                 static_cast<long long>(weight_.nnz()));
+    std::fflush(stdout);
   }
 
  private:

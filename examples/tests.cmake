@@ -65,6 +65,11 @@ function(test_gcn_cora)
   expect_accuracy(80.5 82.5 --seeds 5 "$ENV{SPGRAD_DATA}/cora")
 endfunction()
 
+# The readings have 1% of noise.
+function(test_reaction)
+  expect(0 "step +0: rate 1\\.000.*step 12: rate (4\\.9[7-9]|5\\.0[0-2])[0-9], misfit +[01]\\.")
+endfunction()
+
 # The program fails by itself if its layer differs from the dense one.
 function(test_serve_encoder)
   file(REMOVE random_encoder.safetensors)

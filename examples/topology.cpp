@@ -146,6 +146,7 @@ Tensor optimise(const Problem& problem, int max_steps) {
   const Mesh mesh = make_mesh(problem.structure);
   const CsrTensor filter = make_filter(elements);
   std::printf("%d elements, %d unknowns\n", elements.size(), static_cast<int>(mesh.forces.numel()));
+  std::fflush(stdout);
 
   Tensor density = full({elements.size()}, problem.volume_fraction, float64);
   for (int step = 0; step < max_steps; ++step) {
@@ -161,6 +162,7 @@ Tensor optimise(const Problem& problem, int max_steps) {
     const std::chrono::duration<double> elapsed = Clock::now() - start;
     std::printf("step %3d: compliance %9.4f, volume %.3f, change %.3f, %.3f s\n", step + 1,
                 compliance.item<double>(), mean(density).item<double>(), change, elapsed.count());
+    std::fflush(stdout);
     if (change <= settled_change) break;
   }
   return density;

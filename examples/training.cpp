@@ -92,11 +92,18 @@ double accuracy(const Tensor& logits, const Split& split) {
 }
 
 double run_epochs(int count, const std::function<void()>& epoch) {
+  using Clock = std::chrono::steady_clock;
   std::vector<double> seconds(count);
-  for (double& elapsed : seconds) {
-    const auto start = std::chrono::steady_clock::now();
+  auto last_report = Clock::now();
+  for (int done = 0; done < count; ++done) {
+    const auto start = Clock::now();
     epoch();
-    elapsed = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    const auto end = Clock::now();
+    seconds[done] = std::chrono::duration<double>(end - start).count();
+    if (end - last_report < std::chrono::seconds(1)) continue;
+    std::printf("epoch %d of %d\n", done + 1, count);
+    std::fflush(stdout);
+    last_report = end;
   }
   return median(seconds);
 }
@@ -116,6 +123,7 @@ int run_trials(int argc, char** argv, Trial (*train)(const Graph& graph, std::ui
     const long long seed = static_cast<long long>(settings.first_seed) + i;
     const Trial trial = train(graph, seed);
     std::printf("seed %lld: test accuracy %.2f%%\n", seed, 100 * trial.test_accuracy);
+    std::fflush(stdout);
     total_accuracy += trial.test_accuracy;
     epoch_seconds.push_back(trial.epoch_seconds);
   }

@@ -18,7 +18,8 @@ spgrad::CsrTensor dropout(const spgrad::CsrTensor& x, double p, std::uint64_t se
 spgrad::Tensor loss(const spgrad::Tensor& logits, const Split& split);
 double accuracy(const spgrad::Tensor& logits, const Split& split);
 
-// Calls `epoch` that many times, and gives the median time of a call in seconds.
+// Calls `epoch` that many times, and gives the median time of a call in seconds. About once a
+// second it prints how far it is.
 double run_epochs(int count, const std::function<void()>& epoch);
 
 // The outcome of training from one seed.
