@@ -46,7 +46,12 @@ target_sources(spgrad_objects PRIVATE
   iterative/stored_operator.cpp
   matrix_free/operator_solve.cpp
   matrix_free/users_operator.cpp
-  preconditioners/incomplete.cpp
+  preconditioners/incomplete/arrangement.cpp
+  preconditioners/incomplete/block_sweeps.cpp
+  preconditioners/incomplete/crout.cpp
+  preconditioners/incomplete/incomplete.cpp
+  preconditioners/incomplete/sliced_sweeps.cpp
+  preconditioners/incomplete/slices.cpp
   preconditioners/multigrid/multigrid.cpp
   preconditioners/preconditioner.cpp
   roots/colouring.cpp
@@ -58,6 +63,5 @@ target_sources(spgrad_objects PRIVATE
 # Only its headers are used, so nothing that links spgrad needs it.
 find_package(Eigen3 REQUIRED NO_MODULE)
 target_link_libraries(spgrad_objects PRIVATE Eigen3::Eigen)
-# These put Eigen in a namespace of their own.
-spgrad_compile_alone(spgrad_objects
-  direct/symbolic/minimum_degree.cpp preconditioners/incomplete.cpp)
+# This puts Eigen in a namespace of its own.
+spgrad_compile_alone(spgrad_objects direct/symbolic/minimum_degree.cpp)

@@ -45,6 +45,7 @@ add_library(spgrad_device_suites OBJECT
   solvers/constrained_test.cpp
   solvers/factorization_test.cpp
   solvers/failures_test.cpp
+  solvers/incomplete_test.cpp
   solvers/iterative_test.cpp
   solvers/matrix_free_test.cpp
   solvers/null_space_test.cpp

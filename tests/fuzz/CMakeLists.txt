@@ -7,7 +7,7 @@ target_link_libraries(spgrad_fuzz_support PUBLIC spgrad ZLIB::ZLIB)
 
 if(SPGRAD_SANITIZE MATCHES fuzzer)
   # Optimising these once instrumented would be most of the build, and the fuzzers seldom run them.
-  set(slow src/cpu/simd/dispatch.cpp solvers/preconditioners/incomplete.cpp solvers/direct/lu.cpp)
+  set(slow src/cpu/simd/dispatch.cpp solvers/direct/lu.cpp)
   list(TRANSFORM slow PREPEND ${PROJECT_SOURCE_DIR}/)
   set_property(SOURCE ${slow} TARGET_DIRECTORY spgrad_objects APPEND PROPERTY COMPILE_OPTIONS -O0)
   target_link_options(spgrad_fuzz_support INTERFACE -fsanitize=fuzzer)

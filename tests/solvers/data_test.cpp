@@ -39,6 +39,27 @@ BOOST_AUTO_TEST_CASE(iterations_get_down_to_what_rounding_leaves) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(incomplete_factors_converge_quickly) {
+  const auto expect_converges = [](const std::string& file, Method method, Index limit) {
+    subcase(file, [&] {
+      const CooTensor a = load_csr(data_folder() / "matrices" / (file + ".mtx.gz")).to_coo();
+      const Tensor b = ones({a.shape().back()}, {a.dtype()});
+      const Tensor x = solve(a, b,
+                             {.method = method,
+                              .tolerance = 1e-8,
+                              .max_iterations = limit,
+                              .preconditioner = Preconditioner::incomplete});
+      BOOST_TEST(relative_residual(a, x, b) <= 1e-8);
+    });
+  };
+  for (const std::string file : {"1138_bus", "bcsstk13", "bcsstk16", "bcsstk18", "mhd1280b"}) {
+    expect_converges(file, Method::cg, 500);
+  }
+  for (const std::string file : {"1138_bus", "bcsstk13", "memplus", "sherman5", "cavity14"}) {
+    expect_converges(file, Method::gmres, 100);
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace spgrad::test

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "solvers/direct/symbolic/ordering.hpp"
 #include "solvers/private_eigen.hpp"
 
