@@ -30,17 +30,6 @@ Solution spgrad_cg(const System& system) {
   return {x, report->forward.iterations, seconds};
 }
 
-// Notes the iterations, which are the same in every call.
-Runner cg_runner(const System& system, int threads, const std::function<Solution()>& route,
-                 std::int64_t& iterations) {
-  return {threads, [&system, route, &iterations] {
-            const Solution solution = route();
-            check_solution(system, solution.x, slack * cg_tolerance);
-            iterations = solution.iterations;
-            return solution.seconds;
-          }};
-}
-
 }  // namespace
 
 void compare_cg(const std::vector<Source>& sources, const Options& options) {
@@ -68,8 +57,9 @@ void compare_cg(const std::vector<Source>& sources, const Options& options) {
     std::int64_t our_iterations = 0;
     std::vector<Runner> runners;
     for (const int count : threads) {
-      runners.push_back(cg_runner(system, count, eigen_cg(system, count), eigen_iterations));
-      runners.push_back(cg_runner(system, count, our_route, our_iterations));
+      runners.push_back(
+          checked_runner(system, count, eigen_cg(system, count), cg_tolerance, eigen_iterations));
+      runners.push_back(checked_runner(system, count, our_route, cg_tolerance, our_iterations));
     }
     const std::vector<double> seconds = median_seconds(
         runners, options.rounds ? Rounds{*options.rounds, *options.rounds} : Rounds{});

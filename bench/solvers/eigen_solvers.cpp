@@ -39,11 +39,11 @@ Solve<T> direct(const Csc<T>& a, bool cold) {
 }
 
 // Both triangles of a row-major matrix: Eigen's fastest form, and the one whose product it threads.
-template <class T>
+template <class Preconditioner, class T>
 Solve<T> conjugate_gradients(const Csr<T>& a, SolverSetup setup) {
   return [a, setup](const T* b, T* x) {
     Eigen::setNbThreads(setup.threads);
-    Eigen::ConjugateGradient<Csr<T>, Eigen::Lower | Eigen::Upper> solver(a);
+    Eigen::ConjugateGradient<Csr<T>, Eigen::Lower | Eigen::Upper, Preconditioner> solver(a);
     solver.setTolerance(setup.tolerance).setMaxIterations(10 * a.rows());
     solve_into(solver, b, x);
     return solver.iterations() + 1;  // Eigen doesn't count the one that converges
@@ -56,7 +56,15 @@ template <class T>
 Solve<T> eigen_solver(const Pattern& a, const T* values, SolverSetup setup) {
   const Csr<T> matrix = Eigen::Map<const Csr<T>>(a.rows, a.cols, a.row_offsets[a.rows],
                                                  a.row_offsets, a.col_indices, values);
-  if (setup.algorithm == Algorithm::cg) return conjugate_gradients(matrix, setup);
+  if (setup.algorithm == Algorithm::cg) {
+    return conjugate_gradients<Eigen::DiagonalPreconditioner<T>>(matrix, setup);
+  }
+  if (setup.algorithm == Algorithm::incomplete_cg) {
+    // Its default order reduces fill, which makes it a worse approximation.
+    using Factors =
+        Eigen::IncompleteCholesky<T, Eigen::Lower, Eigen::NaturalOrdering<std::int32_t>>;
+    return conjugate_gradients<Factors>(matrix, setup);
+  }
   if (setup.algorithm == Algorithm::lu) {
     return direct<Eigen::SparseLU<Csc<T>>, T>(matrix, setup.cold);
   }

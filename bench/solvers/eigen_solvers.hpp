@@ -7,7 +7,7 @@
 
 namespace spgrad::bench::peers {
 
-enum class Algorithm { llt, lu, cg };
+enum class Algorithm { llt, lu, cg, incomplete_cg };
 
 struct SolverSetup {
   Algorithm algorithm;
@@ -16,7 +16,7 @@ struct SolverSetup {
   double tolerance = 0;  // cg
 };
 
-// Factorises, or makes the Jacobi preconditioner, and solves. Gives the number of iterations.
+// Factorises, or makes the preconditioner, and solves. Gives the number of iterations.
 // A failed factorisation leaves `x` as it was.
 template <class T>
 using Solve = std::function<std::int64_t(const T* b, T* x)>;

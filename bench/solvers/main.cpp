@@ -14,7 +14,7 @@ namespace spgrad::bench {
 namespace {
 
 constexpr const char* usage =
-    R"(Usage: spgrad-bench-solvers [direct | cg | reuse] [OPTION...] [MATRIX...]
+    R"(Usage: spgrad-bench-solvers [direct | cg | incomplete | reuse] [OPTION...] [MATRIX...]
        spgrad-bench-solvers memory METHOD [OPTION...] [MATRIX]
        spgrad-bench-solvers memory compare [OPTION...] [MATRIX...]
 
@@ -28,6 +28,9 @@ suite stands for all six, at two sizes each. Matrices that don't suit a mode are
           Default: poisson2d:100 poisson2d:300 poisson3d:20
   cg      A CG iteration with Jacobi, against Eigen's.
           Default: poisson2d:100 poisson2d:300 poisson3d:20 poisson3d:50
+  incomplete
+          CG with incomplete Cholesky, set-up included, against CG with Jacobi and against Eigen's
+          incomplete Cholesky. Default: poisson2d:300 poisson3d:50 elasticity3d:19
   reuse   100 right-hand sides over one, with the factors at hand. For a positive definite matrix,
           also logdet's gradient and Hessian-vector product over a factorisation.
           Default: poisson2d:100 poisson3d:20
@@ -73,7 +76,7 @@ void run_memory(const Arguments& words, const Options& options) {
 void run(Arguments words) {
   const Options options = take_options(words);
   if (options.threads) set_num_threads(*options.threads);
-  const std::set<std::string> modes{"direct", "cg", "reuse", "memory", "blocks", "constraints"};
+  const std::set<std::string> modes{"direct", "cg", "reuse", "memory", "blocks", "constraints", "incomplete"};
   std::string mode;
   if (!words.empty() && modes.contains(words[0])) {
     mode = words[0];
@@ -84,6 +87,10 @@ void run(Arguments words) {
   const auto given_or = [&](const Arguments& defaults) {
     return list_sources(words.empty() ? defaults : words);
   };
+  if (mode == "incomplete") {
+    return compare_incomplete(given_or({"poisson2d:300", "poisson3d:50", "elasticity3d:19"}),
+                              options);
+  }
   if (mode == "reuse") return measure_reuse(given_or({"poisson2d:100", "poisson3d:20"}), options);
   if (mode == "blocks")
     return measure_blocks(

@@ -58,6 +58,16 @@ std::function<Solution()> eigen_route(const System& system, peers::SolverSetup s
                                       : typed_route<double>(system, setup);
 }
 
+Runner checked_runner(const System& system, int threads, const std::function<Solution()>& route,
+                      double tolerance, std::int64_t& iterations) {
+  return {threads, [&system, route, tolerance, &iterations] {
+            const Solution solution = route();
+            check_solution(system, solution.x, slack * tolerance);
+            iterations = solution.iterations;
+            return solution.seconds;
+          }};
+}
+
 PardisoRoute::PardisoRoute(const System& system, peers::PardisoSettings settings)
     : system_(&system),
       settings_(settings),

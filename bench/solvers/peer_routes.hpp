@@ -9,6 +9,7 @@
 
 #include "eigen_solvers.hpp"
 #include "peers/pardiso.hpp"
+#include "support/turns.hpp"
 #include "system.hpp"
 
 namespace spgrad::bench {
@@ -21,6 +22,11 @@ struct Solution {
 
 // A timed solve of the system by Eigen.
 std::function<Solution()> eigen_route(const System& system, peers::SolverSetup setup);
+
+// Times an iterative route and checks its answer. Notes the iterations, which are the same in every
+// call.
+Runner checked_runner(const System& system, int threads, const std::function<Solution()>& route,
+                      double tolerance, std::int64_t& iterations);
 
 // PARDISO on one system, which must outlive it. A phase that fails leaves NaN in the solutions.
 class PardisoRoute {

@@ -74,6 +74,13 @@ function(test_solver_pairs)
   endforeach()
 endfunction()
 
+function(test_solver_incomplete)
+  write_matrices()
+  expect(0 "hermitian +2 .*waves +skipped: not Hermitian.*elasticity3d:3 +81 .*\
+stokes2d:3 +skipped.*Jacobi, 1 thread: geometric mean [0-9].*Eigen, 1 thread: geometric mean [0-9]"
+    incomplete ${quickly} . elasticity3d:3 stokes2d:3)
+endfunction()
+
 function(test_solver_pardiso)
   run(0 direct ${quickly} poisson2d:2)
   if(NOT out MATCHES "PARDISO")
