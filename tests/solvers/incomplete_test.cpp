@@ -139,6 +139,43 @@ BOOST_AUTO_TEST_CASE(a_singular_matrix_has_a_safe_last_pivot) {
   expect_at_most(3, Method::gmres, laplacian(100, 1, doubles()));
 }
 
+BOOST_AUTO_TEST_CASE(with_a_null_space) {
+  for (const Index side : {2, 30}) {
+    const CooTensor a = in_double(rough_grid(side, 0)).to(test_device());
+    const Tensor noise = randn({side * side}, 1, doubles());
+    const Tensor x = noise - mean(noise);
+    for (const Method method : {Method::cg, Method::minres, Method::gmres}) {
+      const SolveOptions options{.method = method,
+                                 .max_iterations = 60,
+                                 .preconditioner = Preconditioner::incomplete,
+                                 .null_space = ones({side * side, 1}, doubles())};
+      expect_near(solve(a, matmul(a, x) + 1, options), x, 1e-6);
+    }
+  }
+}
+
+// MINRES would refuse a preconditioner that isn't positive definite.
+BOOST_AUTO_TEST_CASE(indefinite_matrices) {
+  expect_at_most(2, Method::minres, square(2, {0, 1, 1, 0}).to_coo());
+  expect_at_most(45, Method::minres, in_double(rough_grid(20, 100)) * -1);
+  expect_at_most(150, Method::minres, laplacian(20, 20, doubles(), -0.3));
+
+  // The multipliers come first, and each ties two neighbours together.
+  const Index ties = 50;
+  Triplets saddle(ties + 200);
+  for (Index i = ties; i < ties + 200; ++i) {
+    saddle.add(i, i, 0.01);
+    if (i > ties) saddle.connect(i - 1, i, 1);
+  }
+  for (Index tie = 0; tie < ties; ++tie) {
+    for (const Index end : {0, 1}) {
+      saddle.add(tie, ties + 4 * tie + end, end == 0 ? 1 : -1);
+      saddle.add(ties + 4 * tie + end, tie, end == 0 ? 1 : -1);
+    }
+  }
+  expect_at_most(30, Method::minres, in_double(saddle));
+}
+
 // Quadratic work on these would take minutes.
 BOOST_AUTO_TEST_CASE(hubs_cost_little) {
   const Index n = 40'000;

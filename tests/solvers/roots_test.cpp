@@ -189,6 +189,33 @@ BOOST_AUTO_TEST_CASE(a_warm_start_in_single_precision_moves) {
   expect_near(find_root(residual, a, before, {full({n}, 1.01, options)}), before * 1.01, 2e-3);
 }
 
+// The end rows hold their unknowns at zero. Above λ = 3.51 there is no root.
+BOOST_AUTO_TEST_CASE(boundary_rows_and_a_fold) {
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    const Options options{dtype, test_device()};
+    const CsrTensor a = second_difference(101, options);
+    const Tensor inside = greater(sin(linspace(0, 3.14, 101, options)), 0.01);
+    const auto residual = [&](const Tensor& u, const Tensors& p) {
+      return where(inside, matmul(a, u) * 1e4 - p[0] * exp(u), u);
+    };
+    const auto middle = [&](double lambda) {
+      return find_root(residual, a, inside * 0, {full({}, lambda, options)}).select(0, 50);
+    };
+    expect_near(middle(1), reals({0.140539}, {}), 1e-4);
+    EXPECT_ERROR(ConvergenceError, "find_root", middle(3.6));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_null_space_does_not_hide_a_residual) {
+  const CooTensor a = laplacian(5, 1, doubles());
+  const auto residual = equal_to_parameter([&](const Tensor& u) { return matmul(a, u); });
+  const RootOptions options{.linear = {.null_space = ones({5, 1}, doubles())}};
+  const Tensor root = reals({-2, -1, 0, 1, 2});
+  expect_near(find_root(residual, a, root * 0, {matmul(a, root)}, options), root, 1e-12);
+  EXPECT_ERROR(ConvergenceError, "find_root",
+               find_root(residual, a, root * 0, {root + 1}, options));
+}
+
 BOOST_AUTO_TEST_CASE(the_line_search_tames_bad_steps) {
   // Whole steps would diverge, leave the domain, and overflow.
   expect_near(root_of_each([](const Tensor& u) { return tanh(u - 1); }, reals({4})), reals({1}),
