@@ -180,7 +180,7 @@ BOOST_AUTO_TEST_CASE(indefinite_matrices) {
 BOOST_AUTO_TEST_CASE(hubs_cost_little) {
   const Index n = 40'000;
   for (const Method method : {Method::cg, Method::gmres}) {
-    expect_at_most(15, method, in_double(path_with_hubs(n, 1, 1)));
+    expect_at_most(2, method, in_double(path_with_hubs(n, 1, 1)));
     expect_at_most(30, method, in_double(path_with_hubs(n, 20, 21)));
   }
   Triplets one_sided = path_with_hubs(n, 0, 1);

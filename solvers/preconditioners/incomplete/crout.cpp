@@ -12,6 +12,9 @@ namespace {
 
 // How much of a dropped entry goes to the diagonal. All of it would let pivots come near zero.
 constexpr double lumped_share = 0.99;
+// An entry stays if it would take more than this share of either pivot, as a leaf's edge to a hub
+// or one across a jump in conductivity does.
+constexpr double largest_lump = 0.03;
 // Where a pivot may have any sign, it is at least this share of the largest entry that it divides.
 constexpr double least_pivot_share = 1e-3;
 
@@ -187,7 +190,8 @@ class Crout {
     const double threshold = squared(rule_.tolerance) * magnitude(pivots_[k]);
     auto end = column.begin();
     for (Entry& entry : column) {  // a partition, without a branch to mispredict
-      const bool stays = squared(entry.value) > threshold * magnitude(pivots_[entry.index]);
+      bool stays = squared(entry.value) > threshold * magnitude(pivots_[entry.index]);
+      if (rule_.smooth_vector != nullptr) stays |= is_too_large_to_lump(k, entry);
       std::swap(entry, *end);
       end += stays ? 1 : 0;
     }
@@ -204,6 +208,14 @@ class Crout {
     }
     column.erase(end, column.end());
     std::ranges::sort(column, {}, &Entry::index);
+  }
+
+  bool is_too_large_to_lump(std::int32_t k, const Entry& entry) const {
+    const double own = rule_.smooth_vector[k];
+    const double other = rule_.smooth_vector[entry.index];
+    const double size = magnitude(entry.value) * (1 / largest_lump);
+    return size * own * other > std::min(magnitude(pivots_[k]) * own * own,
+                                         magnitude(pivots_[entry.index]) * other * other);
   }
 
   void lump(std::int32_t k, std::span<const Entry> dropped) {
