@@ -64,6 +64,14 @@ std::int64_t least_hub_degree(const Pattern& pattern) {
   return 32 + 4 * pattern.nnz() / pattern.rows();
 }
 
+// Moves the vertices whose delay isn't 0 to the end, with the longest delay last.
+template <class Delay>
+void postpone(IndexVector& order, const Delay& delay_of) {
+  const auto delayed = std::stable_partition(
+      order.begin(), order.end(), [&](std::int32_t vertex) { return delay_of(vertex) == 0; });
+  std::ranges::stable_sort(delayed, order.end(), {}, delay_of);
+}
+
 // The given order, which approximates better than one that reduces fill. An unknown without a
 // diagonal, such as a constraint's multiplier, gets a pivot from its neighbours, so it waits too.
 IndexVector hermitian_order(const SquareMatrix& a, const HostVector<double>& scales) {
@@ -77,9 +85,7 @@ IndexVector hermitian_order(const SquareMatrix& a, const HostVector<double>& sca
   };
   IndexVector order(a.size());
   std::iota(order.begin(), order.end(), 0);
-  const auto delayed =
-      std::ranges::stable_partition(order, [&](auto row) { return delay_of(row) == 0; });
-  std::ranges::stable_sort(delayed, {}, delay_of);
+  postpone(order, delay_of);
   return order;
 }
 
@@ -102,7 +108,7 @@ IndexVector general_order(const Pattern& pattern, std::span<const std::int32_t> 
     plain.starts.push_back(static_cast<std::int32_t>(plain.neighbours.size()));
   }
   IndexVector order = minimum_degree_order(plain);
-  std::ranges::stable_sort(std::ranges::stable_partition(order, is_plain), {}, degree_of);
+  postpone(order, [&](std::int32_t vertex) { return is_plain(vertex) ? 0 : degree_of(vertex); });
   return order;
 }
 
