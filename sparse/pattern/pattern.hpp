@@ -73,6 +73,7 @@ class Pattern : public std::enable_shared_from_this<Pattern> {
   // What the solvers keep with it.
   struct Analyses {
     Lazy<Plan> fronts, stages, matched_stages, symmetry, live_systems, with_diagonal, partitions;
+    Lazy<Plan> least_squares;
   };
   const Analyses& analyses() const { return analyses_; }
 

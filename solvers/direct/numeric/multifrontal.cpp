@@ -219,12 +219,30 @@ std::unique_ptr<const Multifrontal<W>> Multifrontal<W>::make(
                            [&](std::int32_t source) { return given[source]; });
   }
   if (!Builder(*factors, values, recipe).run()) return nullptr;
-
-  const auto height = [&](std::int32_t s) { return whole_strips(factors->fronts_[s].rows); };
-  factors->solve_blocks_.emplace(*analysis, factors->schedule_, height);
-  factors->tallest_front_ =
-      whole_strips(std::ranges::max(factors->fronts_, {}, &FrontFactor<W>::rows).rows);
+  factors->prepare_solves();
   return factors;
+}
+
+template <class W>
+std::unique_ptr<const Multifrontal<W>> Multifrontal<W>::filled_by(
+    std::shared_ptr<const Analysis> analysis, FunctionRef<void(const Multifrontal&, W*)> fill) {
+  auto factors = std::make_unique<Multifrontal>(analysis, 1);
+  factors->panels_ = RecycledBlock(checked_bytes(analysis->panel_elements, sizeof(W)));
+  std::ranges::transform(
+      analysis->supernodes, factors->fronts_.begin(), [&](const Supernode& node) {
+        return FrontFactor<W>{factors->panels_.template data<W>() + node.panel_offset, nullptr,
+                              node.pivots, node.pivots, node.rows()};
+      });
+  fill(*factors, factors->inverses_.data());
+  factors->prepare_solves();
+  return factors;
+}
+
+template <class W>
+void Multifrontal<W>::prepare_solves() {
+  const auto height = [&](std::int32_t s) { return whole_strips(fronts_[s].rows); };
+  solve_blocks_.emplace(*analysis_, schedule_, height);
+  tallest_front_ = whole_strips(std::ranges::max(fronts_, {}, &FrontFactor<W>::rows).rows);
 }
 
 template <class W>

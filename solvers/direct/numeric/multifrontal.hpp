@@ -66,6 +66,10 @@ class Multifrontal final : public BlockFactors<W> {
   static std::unique_ptr<const Multifrontal> make(std::shared_ptr<const Analysis> analysis,
                                                   const W* values, const Scales& scales,
                                                   const Recipe& recipe);
+  // Cholesky's factors, found in another way. fill(factors, inverse pivots) writes each front's
+  // panel, as in Note [Trapezoid] and with zeros on the diagonal, and each variable's 1 / D.
+  static std::unique_ptr<const Multifrontal> filled_by(
+      std::shared_ptr<const Analysis> analysis, FunctionRef<void(const Multifrontal&, W*)> fill);
   Multifrontal(std::shared_ptr<const Analysis> analysis, int side_count);
 
   using BlockFactors<W>::solve;
@@ -86,6 +90,8 @@ class Multifrontal final : public BlockFactors<W> {
   class Builder;
   template <class Rows>
   class Substitution;
+
+  void prepare_solves();
 
   std::shared_ptr<const Analysis> analysis_;
   Schedule schedule_;

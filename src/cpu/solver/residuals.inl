@@ -29,7 +29,9 @@ template <class W, int lanes>
 HWY_INLINE void prefetch_rows(const ResidualRows<W>& rows, std::int64_t row, std::int64_t col) {
   constexpr std::int64_t lead = 8;
   if (lanes < full_lanes || col > 0 || row + lead >= rows.pattern.rows) return;
-  const std::int32_t last = rows.pattern.columns[rows.pattern.offsets[row + lead + 1] - 1];
+  const std::int64_t end = rows.pattern.offsets[row + lead + 1];
+  if (end == 0) return;
+  const std::int32_t last = rows.pattern.columns[end - 1];
   for (std::int64_t i = 0; i < rows.x.width; i += line_of<W>) {
     __builtin_prefetch(rows.b[row + lead] + i, 0, 2);
     __builtin_prefetch(rows.x[last] + i, 0, 2);
