@@ -44,6 +44,16 @@ target_sources(spgrad_objects PRIVATE
   iterative/stagnation.cpp
   iterative/stopping_rule.cpp
   iterative/stored_operator.cpp
+  least_squares/columns.cpp
+  least_squares/direct_route.cpp
+  least_squares/frontal_qr.cpp
+  least_squares/householder.cpp
+  least_squares/iterative_route.cpp
+  least_squares/lstsq.cpp
+  least_squares/pseudo_inverse.cpp
+  least_squares/route.cpp
+  least_squares/scaled_matrix.cpp
+  least_squares/structure.cpp
   matrix_free/operator_solve.cpp
   matrix_free/users_operator.cpp
   preconditioners/incomplete/arrangement.cpp

@@ -1,0 +1,200 @@
+// Chooses a route and refines its answers; see Note [Routes].
+#include "solvers/least_squares/pseudo_inverse.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "solvers/direct/refinement.hpp"
+#include "solvers/least_squares/structure.hpp"
+#include "src/core/fail.hpp"
+#include "src/core/format.hpp"
+#include "src/tensor/raw.hpp"
+
+namespace spgrad::detail::least_squares {
+namespace {
+
+// Singular values below this, times the longest column, are zero. In double precision it must stay
+// well above QR's own rounding; in single precision, only above that of the entries.
+double rank_cutoff(DType precision) {
+  return (real_dtype(precision) == DType::float32 ? 8 : 128) * epsilon_of(precision);
+}
+// If a singular value is too near the cutoff, one this much larger is clear of it.
+constexpr double second_cutoff = 32;
+
+// Fewer iterations than the first seldom converge. More than the second aren't spent before an
+// analysis has shown what factors would cost, nor more than the third at all.
+constexpr std::int64_t fewest_iterations = 50;
+constexpr std::int64_t most_blind_iterations = 1000;
+constexpr std::int64_t most_iterations = 20000;
+
+// How one column's refinement is going. Sizes are relative to the solution's.
+class Progress {
+ public:
+  bool is_active() const { return is_active_; }
+  double error() const { return error_; }
+
+  void record(double step, double contraction, double goal) {
+    // With an ill-conditioned matrix, the first corrections may be larger than the solution.
+    constexpr int wild_steps = 3;
+    constexpr double slowest_rate = 0.8;
+    const bool has_stalled = ++steps_ > wild_steps && !(step < slowest_rate * last_step_);
+    error_ = has_stalled ? std::max(step, last_step_) : step * contraction;
+    last_step_ = step;
+    is_active_ = !has_stalled && !(error_ <= goal);
+  }
+
+ private:
+  bool is_active_ = true;
+  int steps_ = 0;
+  double last_step_ = 0, error_ = 0;
+};
+
+// Brings each column's largest part near 1, and returns the factors that undo that.
+PerColumn normalise(const Tensor& b) {
+  PerColumn scales = peaks(b);
+  std::ranges::transform(scales, scales.begin(), scale_for);
+  rescale(b, {}, scales);
+  for (double& scale : scales) scale = 1 / scale;
+  return scales;
+}
+
+}  // namespace
+
+PseudoInverse::PseudoInverse(const HostMatrix& a, const Demands& demands, std::string name)
+    : demands_(demands),
+      name_(std::move(name)),
+      matrix_(std::make_shared<ScaledMatrix>(a, ColumnScaling::separate)) {
+  choose_route(a);
+}
+
+// From the cheapest route to the surest. The choice never depends on what is cached.
+void PseudoInverse::choose_route(const HostMatrix& a) {
+  const TallStructure& structure = TallStructure::of(a.pattern);
+  std::int64_t tried_iterations = fewest_iterations;
+  const auto iterates_within = [&](double cycles, std::int64_t limit) {
+    // The probe takes a solve, and each right-hand side two.
+    const double solves = 1 + 2 * std::max(1.0, static_cast<double>(demands_.right_hand_sides) / 4);
+    const auto cycles_each = static_cast<double>(4 * a.pattern.nnz() + 8 * a.pattern.rows());
+    const auto iterations = static_cast<std::int64_t>(
+        std::min(cycles / cycles_each / solves, static_cast<double>(limit)));
+    if (iterations < 2 * tried_iterations) return false;
+    tried_iterations = iterations;
+    return attempt(a, [&] { return try_iteration(matrix_, demands_.precision, iterations); });
+  };
+
+  if (iterates_within(structure.guessed_cycles(), most_blind_iterations)) return;
+  double cutoff = rank_cutoff(demands_.precision);
+  try {
+    const double cycles = structure.stretched(element_size(a.values.dtype())).analysis->cycles;
+    if (iterates_within(cycles, most_iterations)) return;
+    if (attempt(a, [&] { return try_cholesky(matrix_, demands_.precision, cutoff); })) return;
+    if (attempt(a, [&] { return try_qr(matrix_, cutoff); })) return;
+    if (attempt(a, [&] { return try_qr(matrix_, second_cutoff * cutoff); })) return;
+  } catch (const MemoryError&) {
+    if (iterates_within(HUGE_VAL, most_iterations)) return;
+    fail<MemoryError>(
+        "{} is too ill-conditioned for {} iterations, and there is no room to factorise its {} "
+        "unknowns; set damp, which speeds the iteration up, or make more room",
+        name_, tried_iterations, a.pattern.cols());
+  }
+  const double longest = matrix_->norm / matrix_->scales[0];
+  fail<SolveError>(
+      "the rank of {} is unclear: it has singular values near {:.2g} and near {:.2g}, where they "
+      "begin to count as zero in {}; set damp to {:.1g} or more",
+      name_, cutoff * longest, second_cutoff * cutoff * longest, demands_.precision,
+      16 * second_cutoff * cutoff * longest);
+}
+
+// With a null space, the columns' own scales would change which solution is the shortest.
+bool PseudoInverse::attempt(const HostMatrix& a, FunctionRef<Trial()> make_trial) {
+  trial_ = make_trial();
+  if (trial_.has_null_space && !matrix_->is_uniform) {
+    trial_ = {};
+    matrix_ = std::make_shared<ScaledMatrix>(a, ColumnScaling::uniform);
+    trial_ = make_trial();
+  }
+  return trial_.route != nullptr;
+}
+
+// With B = A S, A⁺ is S B⁺.
+Tensor PseudoInverse::apply(const Tensor& b, bool adjoint) const {
+  const auto refuse_overflow = [&] {
+    fail<SolveError>(
+        "the solution for {} overflows {}; scale the matrix up or the right-hand side down", name_,
+        demands_.precision);
+  };
+  if (adjoint) {
+    matrix_->clear_unused(b);
+    rescale(b, matrix_->scales, {});
+    if (find_not_finite(column_of(b))) refuse_overflow();
+  }
+  const PerColumn sizes = normalise(b);
+  Tensor x = refine(b, adjoint);
+  if (demands_.tolerance) check_conditions(b, x, adjoint);
+  rescale(x, adjoint ? ConstColumn() : matrix_->scales, sizes);
+  const double largest = real_dtype(demands_.precision) == DType::float32
+                             ? std::numeric_limits<float>::max()
+                             : std::numeric_limits<double>::max();
+  if (find_not_finite(column_of(x)) || std::ranges::max(peaks(x)) > largest) refuse_overflow();
+  return x;
+}
+
+Tensor PseudoInverse::refine(const Tensor& b, bool adjoint) const {
+  const std::int64_t width = b.shape()[1];
+  // A few roundings of a double, and far less than one of a float.
+  const double full_accuracy = real_dtype(demands_.precision) == DType::float32 ? 1e-10 : 2e-15;
+  const double goal =
+      demands_.tolerance ? std::max(*demands_.tolerance / 16, 2e-15) : full_accuracy;
+  // A solution may be zero though b isn't, and its error is then judged by b. B's norm is near 1.
+  const PerColumn least_sizes = norms(b);
+
+  Tensor x = trial_.route->correction(b, nullptr, adjoint);
+  std::vector<Progress> columns(width);
+  const auto record = [&](const Tensor& step) {
+    const PerColumn steps = norms(step);
+    const PerColumn sizes = norms(x);
+    for (std::int64_t j = 0; j < width; ++j) {
+      if (!columns[j].is_active()) continue;
+      const double size = std::max(sizes[j], least_sizes[j]);
+      columns[j].record(size == 0 ? 0 : steps[j] / size, trial_.contraction, goal);
+    }
+  };
+  record(x);
+  while (std::ranges::any_of(columns, &Progress::is_active)) {
+    const Tensor step = trial_.route->correction(b, &x, adjoint);
+    PerColumn weights(width);
+    std::ranges::transform(columns, weights.begin(), &Progress::is_active);
+    axpby(weights, step, PerColumn(width, 1), x);
+    record(step);
+  }
+
+  const double accepted = std::max(promised_error, demands_.tolerance.value_or(0));
+  for (const Progress& column : columns) {
+    if (column.error() <= accepted) continue;
+    fail<SolveError>(
+        "{} is too ill-conditioned for this right-hand side: refinement leaves an error of about "
+        "{:.2g} of the solution, and {:.2g} is accepted; set damp, or a larger tolerance",
+        name_, column.error(), accepted);
+  }
+  return x;
+}
+
+// At a minimum, Bᴴ (b − B x) is zero.
+void PseudoInverse::check_conditions(const Tensor& b, const Tensor& x, bool adjoint) const {
+  const PerColumn errors =
+      norms(normal_residual(matrix_->oriented(adjoint), matrix_->oriented(!adjoint), b, x));
+  const PerColumn b_norms = norms(b);
+  const PerColumn x_norms = norms(x);
+  const double size = norm(column_of(matrix_->forward.values));
+  for (std::size_t j = 0; j < errors.size(); ++j) {
+    const double scale = size * (b_norms[j] + size * x_norms[j]);
+    if (errors[j] <= *demands_.tolerance * scale) continue;
+    fail<SolveError>(
+        "with {}, the conditions for a minimum hold only to {:.2g}, and the tolerance is {:.2g}; "
+        "raise the tolerance",
+        name_, errors[j] / scale, *demands_.tolerance);
+  }
+}
+
+}  // namespace spgrad::detail::least_squares

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "solvers/least_squares/route.hpp"
+
+namespace spgrad::detail::least_squares {
+
+struct Demands {
+  DType precision;  // the caller's, which decides the rank
+  std::optional<double> tolerance;
+  std::int64_t right_hand_sides;  // that each matrix is expected to meet
+};
+
+// A⁺ for one tall matrix with finite entries. Any number of threads may use it.
+class PseudoInverse {
+ public:
+  // `name` is for errors.
+  PseudoInverse(const HostMatrix& a, const Demands& demands, std::string name);
+
+  bool has_full_rank() const { return !trial_.has_null_space && !matrix_->has_zero_columns; }
+
+  // A⁺ b or A⁺ᴴ b, for a finite b, which is destroyed.
+  Tensor apply(const Tensor& b, bool adjoint) const;
+
+ private:
+  void choose_route(const HostMatrix& a);
+  bool attempt(const HostMatrix& a, FunctionRef<Trial()> make_trial);
+  Tensor refine(const Tensor& b, bool adjoint) const;
+  void check_conditions(const Tensor& b, const Tensor& x, bool adjoint) const;
+
+  Demands demands_;
+  std::string name_;
+  ScaledMatrix::Ptr matrix_;
+  Trial trial_;
+};
+
+}  // namespace spgrad::detail::least_squares
