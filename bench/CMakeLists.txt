@@ -36,6 +36,7 @@ add_subdirectory(reports)
 
 add_subdirectory(algebra)
 add_subdirectory(files)
+add_subdirectory(least_squares)
 add_subdirectory(memory)
 add_subdirectory(models)
 add_subdirectory(products)

@@ -47,6 +47,7 @@ target_sources(spgrad_objects PRIVATE
   least_squares/columns.cpp
   least_squares/direct_route.cpp
   least_squares/frontal_qr.cpp
+  least_squares/gram_product.cpp
   least_squares/householder.cpp
   least_squares/iterative_route.cpp
   least_squares/lstsq.cpp

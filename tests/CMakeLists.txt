@@ -49,6 +49,7 @@ add_library(spgrad_device_suites OBJECT
   solvers/iterative_test.cpp
   solvers/matrix_free_test.cpp
   solvers/null_space_test.cpp
+  solvers/least_squares_test.cpp
   solvers/reuse_test.cpp
   solvers/roots_test.cpp
   solvers/solve_test.cpp
@@ -70,6 +71,7 @@ add_executable(spgrad_tests
   core/runtime_test.cpp
   solvers/accuracy_test.cpp
   solvers/data_test.cpp
+  solvers/least_squares_routes_test.cpp
   solvers/pivoting_test.cpp
   solvers/well_posed_test.cpp
   sparse/any_sparse_test.cpp

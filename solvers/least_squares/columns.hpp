@@ -10,6 +10,12 @@ namespace spgrad::detail::least_squares {
 // One real number for each column.
 using PerColumn = std::vector<double>;
 
+// Without the standard's recovery of infinities, which would keep loops from vectorising.
+inline double plain_product(double a, double b) { return a * b; }
+inline std::complex<double> plain_product(std::complex<double> a, std::complex<double> b) {
+  return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
+}
+
 // Calls body(W{}), where W is the type of x's elements.
 template <class Body>
 auto with_element_type(const Tensor& x, const Body& body) {

@@ -20,6 +20,8 @@ namespace {
 constexpr double cholesky_shift = 0x1p-21;
 // The most that P (I − P) may leave of a vector. No singular value is then within 5 times δ.
 constexpr double largest_overlap = 0.04;
+// Above this, refinement with Cholesky's factors would take longer than QR does.
+constexpr double quick_overlap = 0.004;
 
 enum class Factoring { cholesky, qr };
 
@@ -57,7 +59,7 @@ Tensor gram_values(const HostMatrix& s, const Pattern& gram) {
 class DirectRoute final : public Route {
  public:
   DirectRoute(ScaledMatrix::Ptr matrix, Factoring factoring, double cutoff)
-      : matrix_(std::move(matrix)), shift_(cutoff * matrix_->norm) {
+      : matrix_(std::move(matrix)), factoring_(factoring), shift_(cutoff * matrix_->norm) {
     const HostMatrix& b = matrix_->forward;
     const Stretched& stretched =
         TallStructure::of(b.pattern).stretched(element_size(b.values.dtype()));
@@ -77,14 +79,22 @@ class DirectRoute final : public Route {
 
   bool has_factors() const { return factors_ != nullptr; }
 
+  // Cholesky's factors know the null space only to ε κ², and no residual shows that error. So with
+  // them a correction also passes through N⁻¹ BᴴB, which is nearly I on the true range, and 0 off
+  // it.
   Tensor correction(const Tensor& b, const Tensor* x, bool adjoint) const override {
     const ScaledMatrix& a = *matrix_;
+    const bool is_tilted = leak_ > 0 && factoring_ == Factoring::cholesky;
+    const auto gram_times = [&](const Tensor& v) {
+      return a.adjoint.precise_times(a.forward.precise_times(v));
+    };
     if (adjoint) {
-      return a.forward.precise_times(
-          solve_in_range(x ? a.adjoint.residual(b, *x) : raw::copy(b, b.dtype())));
+      const Tensor r = x ? a.adjoint.residual(b, *x) : raw::copy(b, b.dtype());
+      return a.forward.precise_times(solve_in_range(is_tilted ? solve(gram_times(r)) : r));
     }
-    return solve_in_range(x ? normal_residual(a.forward, a.adjoint, b, *x)
-                            : a.adjoint.precise_times(b));
+    const Tensor step = solve_in_range(x ? normal_residual(a.forward, a.adjoint, b, *x)
+                                         : a.adjoint.precise_times(b));
+    return is_tilted ? gram_times(solve(step)) : step;
   }
 
   Probe probe() const {
@@ -93,7 +103,7 @@ class DirectRoute final : public Route {
 
   // Measures the largest eigenvalue of P (I − P), by the power method. If that is small enough, the
   // corrections will keep clear of the null space.
-  bool find_gap() {
+  bool find_gap(double limit) {
     constexpr int steps = 3;
     Tensor u = matrix_->random_columns();
     double overlap = 0;
@@ -107,9 +117,10 @@ class DirectRoute final : public Route {
     // The estimate is from below, and the rounding in a solve differs from one to the next.
     constexpr double least_overlap = 1e-3;
     leak_ = std::max(2 * overlap, least_overlap);
-    return overlap <= largest_overlap;
+    return overlap <= limit;
   }
 
+ private:
   // Multiplies v by I − P until rounding is all that it has in the null space.
   void remove_null_part(const Tensor& v) const {
     constexpr double epsilon = epsilon_of(DType::float64);
@@ -128,7 +139,6 @@ class DirectRoute final : public Route {
     }
   }
 
- private:
   // N⁻¹ g. The links have zeros on the right-hand side, and their values aren't wanted.
   Tensor solve(const Tensor& g) const {
     const Shape shape{variables_, g.shape()[1]};
@@ -152,6 +162,7 @@ class DirectRoute final : public Route {
   }
 
   ScaledMatrix::Ptr matrix_;
+  Factoring factoring_;
   double shift_;
   std::int64_t variables_ = 0;  // B's columns, and the links
   std::unique_ptr<const Factors> factors_;
@@ -168,13 +179,7 @@ Trial try_cholesky(const ScaledMatrix::Ptr& matrix, DType precision, double cuto
   if (probe.has_vanished) return {std::move(route), false, probe.contraction};
   // The shift may also have hidden singular values that are above the cutoff.
   if (!probe.is_null(precision)) return {};
-  if (!matrix->is_uniform || !route->find_gap()) return {.has_null_space = true};
-
-  // Refinement can't correct the null space, which these factors know only to ε κ². What they leave
-  // of a true null vector shows whether that matters.
-  const double largest_tilt = std::max(1e-11, epsilon_of(precision) / 16);
-  route->remove_null_part(probe.left);
-  if (!(largest_norm(probe.left) <= largest_tilt)) return {.has_null_space = true};
+  if (!matrix->is_uniform || !route->find_gap(quick_overlap)) return {.has_null_space = true};
   return {std::move(route), true};
 }
 
@@ -182,7 +187,7 @@ Trial try_qr(const ScaledMatrix::Ptr& matrix, double cutoff) {
   auto route = std::make_unique<DirectRoute>(matrix, Factoring::qr, cutoff);
   const Probe probe = route->probe();
   if (probe.has_vanished) return {std::move(route), false, probe.contraction};
-  if (!matrix->is_uniform || !route->find_gap()) return {.has_null_space = true};
+  if (!matrix->is_uniform || !route->find_gap(largest_overlap)) return {.has_null_space = true};
   return {std::move(route), true};
 }
 

@@ -6,7 +6,7 @@
 #include <array>
 #include <cmath>
 
-#include "solvers/square_matrix.hpp"
+#include "solvers/least_squares/columns.hpp"
 #include "src/core/parallel.hpp"
 
 namespace spgrad::detail::least_squares {
@@ -18,12 +18,6 @@ constexpr std::int64_t panel_width = 4 * strip_rows;
 constexpr std::int64_t chunk_width = 6 * strip_rows;
 // Less than this is the rounding error of a rounding error. Chasing it would lead to subnormals.
 constexpr double negligible_squares = 1e-44;
-
-// Without the standard's recovery of infinities, which would keep loops from vectorising.
-double plain_product(double a, double b) { return a * b; }
-std::complex<double> plain_product(std::complex<double> a, std::complex<double> b) {
-  return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
-}
 
 template <class W>
 class RowMerger {

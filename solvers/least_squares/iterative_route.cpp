@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "solvers/least_squares/gram_product.hpp"
 #include "solvers/least_squares/route.hpp"
 #include "src/core/fail.hpp"
 #include "src/tensor/raw.hpp"
@@ -67,7 +68,7 @@ class GramIteration {
 
   // α = rᴴr / pᴴq with q = AᴴA p;  x += α p;  r −= α q;  p = r + (rᴴr / its last value) p.
   bool step() {
-    const Tensor q = matrix_.oriented(!adjoint_).times(matrix_.oriented(adjoint_).times(p_));
+    const Tensor q = gram_product(matrix_.oriented(adjoint_), matrix_.oriented(!adjoint_), p_);
     const PerColumn curvatures = dots(p_, q);
     const PerColumn ones(goals_.size(), 1);
     PerColumn factors(goals_.size(), 0);
@@ -108,8 +109,16 @@ class IterativeRoute final : public Route {
 
   Tensor correction(const Tensor& b, const Tensor* x, bool adjoint) const override {
     const Tensor r = x ? matrix_->oriented(adjoint).residual(b, *x) : b;
-    GramIteration iteration(*matrix_, adjoint, matrix_->oriented(!adjoint).precise_times(r),
-                            noise_floors(*matrix_, noise_, r));
+    // BᴴB has the shorter vectors, but with a null space it couldn't take this r as it is.
+    if (adjoint && noise_ == 0) {
+      return matrix_->forward.precise_times(solve(false, raw::copy(r, r.dtype()), r));
+    }
+    return solve(adjoint, matrix_->oriented(!adjoint).precise_times(r), r);
+  }
+
+ private:
+  Tensor solve(bool adjoint, const Tensor& g, const Tensor& r) const {
+    GramIteration iteration(*matrix_, adjoint, g, noise_floors(*matrix_, noise_, r));
     if (!iteration.run(iterations_, false)) {
       fail<SolveError>(
           "conjugate gradients broke down, or didn't converge in {} iterations; set damp, which "
@@ -119,9 +128,8 @@ class IterativeRoute final : public Route {
     return iteration.x;
   }
 
- private:
   ScaledMatrix::Ptr matrix_;
-  double noise_;
+  double noise_;  // 0 without a null space
   std::int64_t iterations_;
 };
 

@@ -272,6 +272,7 @@ Table products_and_solvers() {
       ON_X("solve", solve(x, p[1].tensor(), {.method = p[2].method()})),
       ON_X("solve_triangular",
            solve_triangular(x, p[1].tensor(), {p[2].as<bool>(), p[3].as<bool>(), p[4].as<bool>()})),
+      ON_X("lstsq", lstsq(x, p[1].tensor(), {.damp = p[2].as<double>()})),
       ON_X("logdet", logdet(x)),
       ON_X("factorize", factorize(x, p[1].method())),
       ON_X("factored_solve", x.solve(p[1].tensor())),

@@ -96,6 +96,9 @@ Rows in_any_layout() {
     {"solve_triangular with every option", single_or_double, {{9}, {4, 2}}, RUN(solve_triangular(A(x[0]), x[1], {true, true, true}))},
 
     {.label = "find_root", .takes = single_or_double, .shapes = {{9}}, .run = cubic_root<A>, .has_second_gradients = false},
+    {"lstsq", single_or_double, {{9}, {4}}, RUN(lstsq(A(x[0]), x[1]))},
+    {"lstsq of tall batches", single_or_double, {{2, 1, 9}, {2, 4, 1}}, RUN(lstsq(A(x[0]).slice(-1, 0, 3), x[1]))},
+    {"lstsq wide, with damping", single_or_double, {{9}, {3, 2}}, RUN(lstsq(A(x[0]).slice(0, 0, 3), x[1], {.damp = 2}))},
 
     {"factorize for inverse_diagonal", single_or_double, {{2, 9}}, RUN(factorize(hermitian(A(x[0]))).inverse_diagonal())},
     {"logdet", single_or_double, {{9}}, RUN(logdet(hermitian(A(x[0])))), new_memory, real_dtype},

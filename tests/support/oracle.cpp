@@ -1,6 +1,7 @@
 #include "support/oracle.hpp"
 
 #include <Eigen/Core>
+#include <Eigen/SVD>
 #include <algorithm>
 #include <cstddef>
 #include <span>
@@ -139,6 +140,26 @@ Tensor transposed(const Tensor& matrix) {
   Stack source = stack_of(matrix);
   Stack result{{}, source.width, source.height};
   result[0] = source[0].transpose();
+  return tensor(result.elements, {result.height, result.width});
+}
+
+Tensor pseudo_inverse(const Tensor& matrix) {
+  Stack source = stack_of(matrix);
+  // Zeros make it square, which spares the compiler Eigen's QR.
+  const std::int64_t size = std::max(source.height, source.width);
+  Matrix square = Matrix::Zero(size, size);
+  square.topLeftCorner(source.height, source.width) = source[0];
+  constexpr int both = int{Eigen::ComputeFullU} | int{Eigen::ComputeFullV};
+  const Eigen::JacobiSVD<Matrix, Eigen::NoQRPreconditioner> svd(square, both);
+  Stack result{{}, source.width, source.height};
+  for (std::int64_t k = 0; k < size && svd.singularValues()[k] > 1e-12 * svd.singularValues()[0];
+       ++k) {
+    result[0] += svd.matrixV()
+                     .col(k)
+                     .head(source.width)
+                     .lazyProduct(svd.matrixU().col(k).head(source.height).adjoint()) /
+                 svd.singularValues()[k];
+  }
   return tensor(result.elements, {result.height, result.width});
 }
 

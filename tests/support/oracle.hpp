@@ -34,6 +34,8 @@ Gradients product_gradients(const Tensor& a, const Tensor& b, const Tensor& upst
 
 /// Of one matrix, without conjugating.
 Tensor transposed(const Tensor& matrix);
+/// Of one matrix, by Jacobi's SVD. Singular values below 1e-12 of the largest count as zero.
+Tensor pseudo_inverse(const Tensor& matrix);
 /// `factor * x`.
 Tensor scaled(std::complex<double> factor, const Tensor& x);
 /// `x + y`, where `y` broadcasts to `x`.
