@@ -71,20 +71,21 @@ PROBLEMS: dict[str, tuple[Callable[[int], Any], bool]] = {
 }
 
 
-def time_scipy(a: Any, b: Any, may_scale: bool, limit: float) -> tuple[float, Any]:
+def time_scipy(a: Any, b: Any, may_scale: bool, limit: float) -> tuple[float, Any, bool]:
+    """The seconds, the answer, and whether it converged."""
     scales = 1 / norm(a, axis=0) if may_scale else np.ones(a.shape[1])
     scaled = sp.csr_array(a @ sp.diags_array(scales))
     operator = LinearOperator(a.shape, scaled.dot, scaled.T.dot, dtype=a.dtype)
     start = time.perf_counter()
-    lsmr(operator, b, maxiter=5)
-    iterations = math.ceil(5 * limit / (time.perf_counter() - start))
+    lsmr(operator, b, maxiter=20)
+    cap = math.ceil(20 * limit / (time.perf_counter() - start))
     trials = []
-    for method, cap in ((lsmr, "maxiter"), (lsqr, "iter_lim")):
+    for method, cap_name in ((lsmr, "maxiter"), (lsqr, "iter_lim")):
         start = time.perf_counter()
-        options = {"atol": SCIPY_TOLERANCE, "btol": SCIPY_TOLERANCE, "conlim": 0, cap: iterations}
-        x = method(operator, b, **options)[0] * scales
-        trials.append((time.perf_counter() - start, x))
-    return min(trials, key=lambda trial: trial[0])
+        options = {"atol": SCIPY_TOLERANCE, "btol": SCIPY_TOLERANCE, "conlim": 0, cap_name: cap}
+        x, _, iterations, *_ = method(operator, b, **options)
+        trials.append((time.perf_counter() - start, x * scales, iterations < cap))
+    return min(trials, key=lambda trial: (not trial[2], trial[0]))
 
 
 def compare(name: str, options: argparse.Namespace, folder: Path) -> None:
@@ -97,11 +98,12 @@ def compare(name: str, options: argparse.Namespace, folder: Path) -> None:
     np.save(paths[1], b)
     command = [options.program, *paths, str(options.threads)]
     first, again = map(float, subprocess.check_output(command, text=True).split())
-    seconds, answer = time_scipy(a, b, has_full_rank, options.limit)
+    seconds, answer, has_converged = time_scipy(a, b, has_full_rank, options.limit)
     ours, theirs = (np.linalg.norm(y - x) / np.linalg.norm(x) for y in (np.load(paths[2]), answer))
+    speed_up = f"{'' if has_converged else '>'}{seconds / first:.1f}"
     print(
         f"{name:17}{a.shape[0]:9}{a.shape[1]:9}{first:8.2f}{again:8.2f}{ours:8.0e}"
-        f"{seconds:8.2f}{theirs:8.0e}{seconds / first:10.1f}",
+        f"{seconds:8.2f}{theirs:8.0e}{speed_up:>10}",
         flush=True,
     )
     if not ours <= LARGEST_ERROR:

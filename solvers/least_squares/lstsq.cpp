@@ -230,8 +230,10 @@ Tensor lstsq(const SparseParts& a, const Tensor& b, const LeastSquaresOptions& o
   const Tensor sides = (is_vector ? b.unsqueeze(1) : b).to(wide);
   least_squares::check_finite(matrix);
   least_squares::check_finite(sides, "the right-hand side");
-  const Tensor x = least_squares::minimise(matrix, sides, options.damp,
-                                           {b.dtype(), options.tolerance, sides.shape().back()});
+  // A damped problem has one answer, however its entries were rounded.
+  const least_squares::Demands demands{b.dtype(), options.damp > 0 ? wide : b.dtype(),
+                                       options.tolerance, sides.shape().back()};
+  const Tensor x = least_squares::minimise(matrix, sides, options.damp, demands);
   return (is_vector ? x.squeeze(-1) : x).to(b.dtype());
 }
 

@@ -14,10 +14,12 @@
 namespace spgrad::detail::least_squares {
 namespace {
 
+bool is_single_precision(DType dtype) { return real_dtype(dtype) == DType::float32; }
+
 // Singular values below this, times the longest column, are zero. In double precision it must stay
 // well above QR's own rounding; in single precision, only above that of the entries.
 double rank_cutoff(DType precision) {
-  return (real_dtype(precision) == DType::float32 ? 8 : 128) * epsilon_of(precision);
+  return (is_single_precision(precision) ? 8 : 128) * epsilon_of(precision);
 }
 // If a singular value is too near the cutoff, one this much larger is clear of it.
 constexpr double second_cutoff = 32;
@@ -80,17 +82,18 @@ void PseudoInverse::choose_route(const HostMatrix& a) {
         std::min(cycles / cycles_each / solves, static_cast<double>(limit)));
     if (iterations < 2 * tried_iterations) return false;
     tried_iterations = iterations;
-    return attempt(a, [&] { return try_iteration(matrix_, demands_.precision, iterations); });
+    return attempt(a, [&] { return try_iteration(matrix_, demands_.rank_precision, iterations); });
   };
 
   if (iterates_within(structure.guessed_cycles(), most_blind_iterations)) return;
-  double cutoff = rank_cutoff(demands_.precision);
+  const double cutoff = rank_cutoff(demands_.rank_precision);
   try {
     const double cycles = structure.stretched(element_size(a.values.dtype())).analysis->cycles;
     if (iterates_within(cycles, most_iterations)) return;
-    if (attempt(a, [&] { return try_cholesky(matrix_, demands_.precision, cutoff); })) return;
+    if (attempt(a, [&] { return try_cholesky(matrix_, demands_.rank_precision, cutoff); })) return;
     if (attempt(a, [&] { return try_qr(matrix_, cutoff); })) return;
     if (attempt(a, [&] { return try_qr(matrix_, second_cutoff * cutoff); })) return;
+    if (is_single_precision(demands_.rank_precision) && attempt_full_rank(a)) return;
   } catch (const MemoryError&) {
     if (iterates_within(HUGE_VAL, most_iterations)) return;
     fail<MemoryError>(
@@ -98,12 +101,13 @@ void PseudoInverse::choose_route(const HostMatrix& a) {
         "unknowns; set damp, which speeds the iteration up, or make more room",
         name_, tried_iterations, a.pattern.cols());
   }
-  const double longest = matrix_->norm / matrix_->scales[0];
+  const ScaledMatrix unscaled(a, ColumnScaling::uniform);
+  const double longest = unscaled.norm / unscaled.scales[0];
   fail<SolveError>(
       "the rank of {} is unclear: it has singular values near {:.2g} and near {:.2g}, where they "
       "begin to count as zero in {}; set damp to {:.1g} or more",
       name_, cutoff * longest, second_cutoff * cutoff * longest, demands_.precision,
-      16 * second_cutoff * cutoff * longest);
+      second_cutoff * cutoff * longest);
 }
 
 // With a null space, the columns' own scales would change which solution is the shortest.
@@ -115,6 +119,14 @@ bool PseudoInverse::attempt(const HostMatrix& a, FunctionRef<Trial()> make_trial
     trial_ = make_trial();
   }
   return trial_.route != nullptr;
+}
+
+// Singular values that run on past both cutoffs aren't a null space, if they stop short of
+// rounding.
+bool PseudoInverse::attempt_full_rank(const HostMatrix& a) {
+  matrix_ = std::make_shared<ScaledMatrix>(a, ColumnScaling::separate);
+  trial_ = try_qr(matrix_, epsilon_of(demands_.rank_precision));
+  return !trial_.has_null_space;
 }
 
 // With B = A S, A⁺ is S B⁺.
@@ -133,7 +145,7 @@ Tensor PseudoInverse::apply(const Tensor& b, bool adjoint) const {
   Tensor x = refine(b, adjoint);
   if (demands_.tolerance) check_conditions(b, x, adjoint);
   rescale(x, adjoint ? ConstColumn() : matrix_->scales, sizes);
-  const double largest = real_dtype(demands_.precision) == DType::float32
+  const double largest = is_single_precision(demands_.precision)
                              ? std::numeric_limits<float>::max()
                              : std::numeric_limits<double>::max();
   if (find_not_finite(column_of(x)) || std::ranges::max(peaks(x)) > largest) refuse_overflow();
@@ -143,7 +155,7 @@ Tensor PseudoInverse::apply(const Tensor& b, bool adjoint) const {
 Tensor PseudoInverse::refine(const Tensor& b, bool adjoint) const {
   const std::int64_t width = b.shape()[1];
   // A few roundings of a double, and far less than one of a float.
-  const double full_accuracy = real_dtype(demands_.precision) == DType::float32 ? 1e-10 : 2e-15;
+  const double full_accuracy = is_single_precision(demands_.precision) ? 1e-10 : 2e-15;
   const double goal =
       demands_.tolerance ? std::max(*demands_.tolerance / 16, 2e-15) : full_accuracy;
   // A solution may be zero though b isn't, and its error is then judged by b. B's norm is near 1.

@@ -8,7 +8,8 @@
 namespace spgrad::detail::least_squares {
 
 struct Demands {
-  DType precision;  // the caller's, which decides the rank
+  DType precision;       // the caller's
+  DType rank_precision;  // whose rounding may have hidden a null space
   std::optional<double> tolerance;
   std::int64_t right_hand_sides;  // that each matrix is expected to meet
 };
@@ -27,6 +28,7 @@ class PseudoInverse {
  private:
   void choose_route(const HostMatrix& a);
   bool attempt(const HostMatrix& a, FunctionRef<Trial()> make_trial);
+  bool attempt_full_rank(const HostMatrix& a);
   Tensor refine(const Tensor& b, bool adjoint) const;
   void check_conditions(const Tensor& b, const Tensor& x, bool adjoint) const;
 

@@ -127,6 +127,15 @@ BOOST_AUTO_TEST_CASE(the_rank_follows_the_dtype) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(single_precision_keeps_singular_values_that_are_above_rounding) {
+  const CsrTensor a = with_singular_values({0x1p-3, 1, 0x1p-16, 0x1p-21}).to(DType::float32);
+  const Tensor b = reals({4, 0, 0, 0});
+  expect_near(lstsq(a, b.to(a.dtype())), lstsq(a.to(b.dtype()), b), 1e-6);
+  const CsrTensor weak = with_singular_values({1, 1, 1, 0x1p-22});
+  expect_near(lstsq(weak.to(a.dtype()), b.to(a.dtype()), {.damp = 1e-7}),
+              lstsq(weak, b, {.damp = 1e-7}), 1e-6);
+}
+
 // No pivot of this matrix is small, yet its last singular value is 1e-30.
 BOOST_AUTO_TEST_CASE(a_rank_that_no_pivot_shows) {
   const Index n = 100;
