@@ -46,7 +46,9 @@ def gradient(rows: int) -> Any:
     """Differences on a square grid."""
     side = math.isqrt(rows // 2)
     line = sp.eye_array(side - 1, side, k=1) - sp.eye_array(side - 1, side)
-    return sp.vstack([sp.kron(line, sp.eye_array(side), "csr"), sp.kron(sp.eye_array(side), line, "csr")])
+    return sp.vstack(
+        [sp.kron(line, sp.eye_array(side), "csr"), sp.kron(sp.eye_array(side), line, "csr")]
+    )
 
 
 def anchored(rows: int, weight: float) -> Any:

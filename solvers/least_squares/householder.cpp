@@ -6,7 +6,7 @@
 #include <array>
 #include <cmath>
 
-#include "solvers/least_squares/columns.hpp"
+#include "solvers/least_squares/column_ops.hpp"
 #include "src/core/parallel.hpp"
 
 namespace spgrad::detail::least_squares {

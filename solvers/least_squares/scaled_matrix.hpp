@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "solvers/least_squares/columns.hpp"
+#include "solvers/least_squares/column_ops.hpp"
 
 namespace spgrad::detail::least_squares {
 

@@ -26,7 +26,9 @@ def minimiser(call: Call, a: torch.Tensor, b: torch.Tensor, damp: float) -> torc
     if call.required or projected.numel() == 0 or a.numel() == 0:
         return projected
     if damp:
-        return torch.linalg.inv(a.mH @ a + damp**2 * torch.eye(a.shape[-1], dtype=a.dtype)) @ a.mH @ b
+        return (
+            torch.linalg.inv(a.mH @ a + damp**2 * torch.eye(a.shape[-1], dtype=a.dtype)) @ a.mH @ b
+        )
     sizes = torch.linalg.svdvals(a.detach())
     largest = sizes[..., :1]
     is_small = sizes * WORST_CONDITION < largest.clamp(min=1)

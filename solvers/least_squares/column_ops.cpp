@@ -1,4 +1,4 @@
-#include "solvers/least_squares/columns.hpp"
+#include "solvers/least_squares/column_ops.hpp"
 
 #include <algorithm>
 #include <cmath>
