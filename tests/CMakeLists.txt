@@ -47,9 +47,9 @@ add_library(spgrad_device_suites OBJECT
   solvers/failures_test.cpp
   solvers/incomplete_test.cpp
   solvers/iterative_test.cpp
+  solvers/least_squares_test.cpp
   solvers/matrix_free_test.cpp
   solvers/null_space_test.cpp
-  solvers/least_squares_test.cpp
   solvers/reuse_test.cpp
   solvers/roots_test.cpp
   solvers/solve_test.cpp

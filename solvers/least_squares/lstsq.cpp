@@ -2,12 +2,14 @@
 // precision, by differentiable ops. So one gradient rule serves them all.
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <spgrad/factories.hpp>
 #include <spgrad/least_squares.hpp>
 
 #include "autograd/engine/recorder.hpp"
 #include "solvers/least_squares/pseudo_inverse.hpp"
 #include "solvers/least_squares/structure.hpp"
+#include "solvers/system.hpp"
 #include "sparse/ops/sparse_dense.hpp"
 #include "src/core/parallel.hpp"
 #include "src/core/strides.hpp"
@@ -30,36 +32,26 @@ std::string matrix_name(const Shape& batch, std::int64_t item) {
   return batch.empty() ? "the matrix" : fmt::format("matrix {} of the batch", item);
 }
 
-// Where a wide tensor holds NaN or infinity: the element's index, and that part.
-std::optional<std::pair<std::int64_t, double>> find_bad_element(const Tensor& x) {
-  if (x.device() == Device::meta()) return std::nullopt;
-  const Tensor host = host_values(x);
-  const auto place = find_not_finite(column_of(host));
-  if (!place) return std::nullopt;
-  return std::pair(*place / (is_complex(x.dtype()) ? 2 : 1), column_of(host)[*place]);
-}
-
+// For wide values.
 void check_finite(const SparseParts& a) {
-  const auto bad = find_bad_element(a.values);
-  if (!bad) return;
-  const std::int64_t entry = bad->first % a.pattern->nnz();
+  if (a.values.device() == Device::meta()) return;
+  const Tensor host = host_values(a.values);
+  const auto place = find_not_finite(column_of(host));
+  if (!place) return;
+  const auto [item, entry] =
+      std::div(*place / (is_complex(host.dtype()) ? 2 : 1), a.pattern->nnz());
   fail<SolveError>("{} holds {} at row {}, column {}; replace every NaN and infinity",
-                   matrix_name(values_batch(a.values), bad->first / a.pattern->nnz()), bad->second,
+                   matrix_name(values_batch(host), item), column_of(host)[*place],
                    a.pattern->row_indices()[entry], a.pattern->col_indices()[entry]);
 }
 
 void check_finite(const Tensor& b, const char* role) {
-  const auto bad = find_bad_element(b);
-  if (!bad) return;
-  fail<SolveError>("{} holds {} in row {}; replace every NaN and infinity", role, bad->second,
-                   bad->first / b.shape().back() % b.shape().end()[-2]);
+  if (b.device() != Device::meta()) finite_on_host(b, b.shape(), role);
 }
 
 void check_problem(const SparseParts& a, const Tensor& b, const LeastSquaresOptions& options) {
   check_alike(a.values, b);
-  if (is_integer(b.dtype()) || is_half(b.dtype())) {
-    fail<DTypeError>("{} is too coarse for a solver; convert to float32 or float64", b.dtype());
-  }
+  check_solver_dtype(b.dtype());
   const Shape& shape = b.shape();
   const std::int64_t m = a.pattern->rows();
   if (shape.empty() || shape[shape.size() == 1 ? 0 : shape.size() - 2] != m) {
