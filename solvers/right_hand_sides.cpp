@@ -113,7 +113,8 @@ Tensor solve_blocks(const BatchSolvers& solvers, const Tensor& b, Task task,
     const std::int64_t items = element_count(batch);
     if (!solvers.is_parallel && items > 1 && element_count(solvers.batch) == 1) {
       const Tensor folded = exchanged(x, items, width);
-      worst = solve_items(solvers, {}, items * width, folded, exchanged(sides, items, width), like);
+      worst = solve_items(solvers, solvers.batch, items * width, folded,
+                          exchanged(sides, items, width), like);
       x = exchanged(folded, rows, width).reshape(shape).detach();
     } else {
       worst = solve_items(solvers, batch, width, x, sides, like);
