@@ -90,6 +90,7 @@ class Argument {
                            {"ldl", Method::ldl},
                            {"lu", Method::lu},
                            {"cg", Method::cg},
+                           {"minres", Method::minres},
                            {"bicgstab", Method::bicgstab},
                            {"gmres", Method::gmres}});
   }

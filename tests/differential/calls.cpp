@@ -270,6 +270,8 @@ Table products_and_solvers() {
                                                            {"max", Reduce::max},
                                                            {"min", Reduce::min}}))),
       ON_X("solve", solve(x, p[1].tensor(), {.method = p[2].method()})),
+      ON_X("solve_constrained", solve_constrained(x, p[1].tensor(), p[2].as<Integers>(),
+                                                  p[3].tensor(), {.method = p[4].method()})),
       ON_X("solve_triangular",
            solve_triangular(x, p[1].tensor(), {p[2].as<bool>(), p[3].as<bool>(), p[4].as<bool>()})),
       ON_X("lstsq", lstsq(x, p[1].tensor(), {.damp = p[2].as<double>()})),

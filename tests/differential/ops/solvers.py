@@ -13,17 +13,18 @@ from ..checks import MANY_OPS
 from ..rules import Rule
 from ..session import operation
 from ..values import INEXACT, Dense, Factors, Matrix, Sparse
+from .common import positions
 from .products import right_factor
 
 DIRECT = ["automatic", "cholesky", "ldl", "lu"]
-ITERATIVE = ["cg", "bicgstab", "gmres"]
+ITERATIVE = ["cg", "minres", "bicgstab", "gmres"]
 WORST_CONDITION = 100
 
 # The factors are kept, so the gradient of the right-hand side reads nothing.
 READS_SOLUTION = Reads({0: [0, OUTPUT]})
 
 
-def draw_matrix(g: Author, hermitian: bool) -> Sparse:
+def draw_matrix(g: Author, hermitian: bool, is_indefinite: bool = False) -> Sparse:
     """Mostly a dominant diagonal plus a random matrix, through which gradients pass."""
     if g.chance(0.05):
         return g.any_sparse()
@@ -35,7 +36,8 @@ def draw_matrix(g: Author, hermitian: bool) -> Sparse:
         a = g.make("add", a, g.make("transpose", g.make("conj", a)))
     n = a.shape[-1]
     shift = math.ceil(a.values.data.abs().sum() / max(n, 1)) + 4
-    diagonal = g.make("diag", g.make("tensor", [shift] * n, [n], a.dtype), a.pattern.layout)
+    shifts = [-shift if is_indefinite and g.flag() else shift for _ in range(n)]
+    diagonal = g.make("diag", g.make("tensor", shifts, [n], a.dtype), a.pattern.layout)
     total: Sparse = g.make("add", a, diagonal)
     return assembled(g, total) if g.chance(0.3) else total
 
@@ -50,7 +52,8 @@ def assembled(g: Author, a: Sparse) -> Sparse:
 
 def draw_system(g: Author, methods: list[str]) -> tuple[Sparse, str]:
     method = g.pick(methods)
-    return draw_matrix(g, method in ("cholesky", "ldl", "cg") or g.chance(0.3)), method
+    is_hermitian = method in ("cholesky", "ldl", "cg", "minres") or g.chance(0.3)
+    return draw_matrix(g, is_hermitian, is_indefinite=method == "minres"), method
 
 
 def square(call: Call, a: Matrix) -> torch.Tensor:
@@ -83,7 +86,7 @@ def check_matrix(call: Call, matrices: torch.Tensor, method: str) -> None:
     if (
         has_empty_row
         or (method in ("cholesky", "cg") and not is_positive_definite(call, matrices))
-        or (method == "ldl" and not is_hermitian(call, matrices))
+        or (method in ("ldl", "minres") and not is_hermitian(call, matrices))
     ):
         call.avoid(method in ITERATIVE)
         call.require(Rule.SOLVE)
@@ -112,6 +115,47 @@ def solve(call: Call, a: Sparse, b: Dense, method: str) -> Dense:
     x = call.compute(lambda *ab: solution(call, *ab), [a, b], READS_SOLUTION, tolerance=MANY_OPS)
     call.ask_scipy(x, spsolve, a, b)
     return x
+
+
+def draw_constrained(g: Author) -> list[Any]:
+    a, b, method = draw_solve(g)
+    fixed = g.indices(a.shape[-1], g.random.randint(0, min(a.shape[-1], 3)))
+    by_column = g.narrowed((*b.shape[:-2], len(fixed), *b.shape[-1:]))
+    shape = (len(fixed),) if len(b.shape) == 1 or g.flag() else by_column
+    return [a, b, fixed, g.dense(shape, a.dtype), method]
+
+
+@operation("solve_constrained", draw_constrained, weight=3, dtypes=INEXACT)
+def solve_constrained(
+    call: Call, a: Sparse, b: Dense, fixed: list[int], values: Dense, method: str
+) -> Dense:
+    matrices = square(call, a)
+    n = a.shape[-1]
+    is_listed_well = all(-n <= i < n for i in fixed) and len({i % n for i in fixed}) == len(fixed)
+    call.require(Rule.INDEX, not is_listed_well)
+    identity = torch.eye(n, dtype=matrices.dtype)
+    # Its columns put each value in its row.
+    placing = (
+        identity[:, positions(fixed, n)] if is_listed_well else identity.new_zeros(n, len(fixed))
+    )
+    of_fixed = placing @ placing.T
+    of_free = identity - of_fixed
+
+    def reference(dense: torch.Tensor, side: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
+        """Each fixed unknown's row is replaced by its condition."""
+        load = of_free @ side
+        shape = list((dense @ side).shape)
+        if side.dim() == 1:
+            given = given.expand(*shape[:-1], len(fixed)).unsqueeze(-1)
+            load = load.unsqueeze(-1)
+        else:
+            given = given.unsqueeze(-1) if given.dim() == 1 else given
+            given = given.expand(*shape[:-2], len(fixed), shape[-1])
+        return solution(call, of_free @ dense + of_fixed, load + placing @ given).reshape(shape)
+
+    check_matrix(call, of_free @ matrices @ of_free + of_fixed, method)
+    # The matrix is gathered into new memory, and so is the solution.
+    return call.compute(reference, [a, b, values], Reads({0: [2]}), tolerance=MANY_OPS)
 
 
 def draw_triangular(g: Author) -> list[Any]:
