@@ -21,7 +21,7 @@ def draw_lstsq(g: Author) -> list[Any]:
     return [a, g.dense(shape, a.dtype), g.pick([0, 0, 0.5, 2])]
 
 
-def minimiser(call: Call, a: torch.Tensor, b: torch.Tensor, damp: float) -> torch.Tensor:
+def minimiser(call: Call, damp: float, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     projected = a.mH @ b  # which has the answer's shape
     if call.required or projected.numel() == 0 or a.numel() == 0:
         return projected
@@ -43,4 +43,4 @@ def lstsq(call: Call, a: Sparse, b: Dense, damp: float) -> Dense:
     reads = Reads({0: [0, 1, OUTPUT]}).or_copies(1).or_merged(a)
     if damp or a.shape[-2] < a.shape[-1]:
         reads = reads.or_copies(0, OUTPUT)
-    return call.compute(lambda *ab: minimiser(call, *ab, damp), [a, b], reads, tolerance=MANY_OPS)
+    return call.compute(lambda *ab: minimiser(call, damp, *ab), [a, b], reads, tolerance=MANY_OPS)
