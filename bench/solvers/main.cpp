@@ -76,7 +76,8 @@ void run_memory(const Arguments& words, const Options& options) {
 void run(Arguments words) {
   const Options options = take_options(words);
   if (options.threads) set_num_threads(*options.threads);
-  const std::set<std::string> modes{"direct", "cg", "reuse", "memory", "blocks", "constraints", "incomplete"};
+  const std::set<std::string> modes{"direct", "cg",          "reuse",     "memory",
+                                    "blocks", "constraints", "incomplete"};
   std::string mode;
   if (!words.empty() && modes.contains(words[0])) {
     mode = words[0];

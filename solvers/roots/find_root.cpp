@@ -84,7 +84,8 @@ class Newton {
       : residual_(residual),
         options_(options),
         differentiator_([&residual](const auto& x) { return residual(x[0]); }, pattern),
-        progress_(start.u),
+        progress_([&residual](const Tensor& u) { return residual.record(u).value.detach(); },
+                  start.u),
         now_(start) {}
 
   Root run() {
@@ -103,14 +104,17 @@ class Newton {
 
       const NewtonStep step(now_.u, now_.value, jacobian, change);
       if (progress_.is_final(step)) {
-        if (!options_.tolerance) return {step.u + step.change, change};
+        if (!options_.tolerance)
+          return {progress_.is_shrinking(step) ? step.u + step.change : step.u.clone(), change};
         if (now_norm >= last_norm) {
           give_up(step, "is stuck at the level of rounding",
                   "raise the tolerance or the precision");
         }
       }
       if (iterations_ == options_.max_iterations) {
-        give_up(step, "did not converge", "raise max_iterations, or start closer to a root");
+        give_up(step, "did not converge",
+                "raise max_iterations, start closer to a root, or set a tolerance if that residual "
+                "is only rounding");
       }
       progress_.note(step, search_line(step, system));
       last_norm = now_norm;
@@ -126,7 +130,7 @@ class Newton {
 
   // Moves along the step, and returns the fraction of it that was taken.
   double search_line(const NewtonStep& step, const NewtonSystem& system) {
-    const bool is_blind = progress_.may_be_noise(step);
+    const bool is_blind = progress_.is_noise(step);
     double fraction = 1;
     bool is_finite = true;
     for (int trial = 0; trial < most_trials; ++trial) {
@@ -139,10 +143,16 @@ class Newton {
       fraction /= trial < halvings ? 2 : 8;
       if (!progress_.moves(step, fraction)) break;
     }
+    if (!is_blind && is_finite &&
+        progress_.is_short(step)) {  // noise has passed for more by chance
+      now_ = residual_.record(step.u + step.change);
+      return 1;
+    }
     give_up(step,
             is_finite ? "found no point along its step that reduces the residual"
                       : "found only NaN or infinity along its step",
-            "there may be no root nearby, so try another guess");
+            "there may be no root nearby, so try another guess, or set a tolerance if that "
+            "residual is only rounding");
   }
 
   // In either of two norms that don't depend on the scales of the equations. The first is cheap.
@@ -171,9 +181,13 @@ class Newton {
     } catch (const SolveError& error) {
       std::string_view cause = error.what();
       cause.remove_prefix(std::min(cause.find(' ') + 1, cause.size()));  // the op's name
-      fail_with(fmt::format(
-          "the Jacobian gives no step after {} Newton iterations, at a residual of {:.3g}: {}",
-          iterations_, residual_norm(), cause));
+      if (residual_norm() <= options_.tolerance.value_or(0))
+        fail_with(
+            fmt::format("the root has no gradient, as its Jacobian can't be solved: {}", cause));
+      fail_with(
+          fmt::format("the Jacobian gives no step after {} Newton iterations, at a residual of "
+                      "{:.3g}, so another guess may do better: {}",
+                      iterations_, residual_norm(), cause));
     }
   }
 

@@ -57,14 +57,21 @@ SolveOptions split_options(SolveOptions options, std::int64_t n) {
   return options;
 }
 
+// No one vector is near every step.
+SolveOptions without_guess(SolveOptions options) {
+  options.guess.reset();
+  return options;
+}
+
 }  // namespace
 
 NewtonSystem::NewtonSystem(const Jacobian& jacobian, const SolveOptions& options)
     : is_split_(jacobian.conjugate.has_value()),
       factors_(jacobian.conjugate
-                   ? spgrad::factorize(split_matrix(jacobian.plain, *jacobian.conjugate),
-                                       split_options(options, jacobian.plain.shape().back()))
-                   : spgrad::factorize(jacobian.plain, options)) {}
+                   ? spgrad::factorize(
+                         split_matrix(jacobian.plain, *jacobian.conjugate),
+                         split_options(without_guess(options), jacobian.plain.shape().back()))
+                   : spgrad::factorize(jacobian.plain, without_guess(options))) {}
 
 Tensor NewtonSystem::step(const Tensor& residual) const {
   return is_split_ ? join_parts(factors_.solve(split_parts(-residual))) : factors_.solve(-residual);

@@ -348,6 +348,45 @@ BOOST_AUTO_TEST_CASE(a_write_to_a_parameter_before_backward_is_seen) {
   EXPECT_ERROR(AutogradError, "backward", sum(u).backward());
 }
 
+// Whole steps jump over the steep part and land on the same slope, and are short beside u[0].
+BOOST_AUTO_TEST_CASE(a_large_unknown_does_not_make_real_steps_pass_for_rounding) {
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    for (const double big : {1.0, 1e3, 1e7, 1e13}) {
+      const auto residual = [&](const Tensor& u, const Tensors& p) {
+        const Tensor y = u.select(0, 1);
+        return stack({u.select(0, 0) - big, y + tanh(y * 50) - p[0]});
+      };
+      const Tensor p = reals({0.5}, {}).to(dtype).requires_grad_();
+      const Tensor root =
+          find_root(residual, sparse_eye(2), reals({big, 2}).to(dtype), {p}).select(0, 1);
+      expect_near(root, reals({0.0107023}, {}), 1e-4);
+      expect_near(grad(root, {p})[0], reals({0.0256}, {}), 1e-2);
+    }
+  }
+}
+
+// exp(u) - 1 moves in stairs that are far coarser than the rounding of u.
+BOOST_AUTO_TEST_CASE(a_small_root_beside_a_constant) {
+  const CsrTensor a = second_difference(20) * 400;
+  const auto residual = [&](const Tensor& u, const Tensors&) {
+    return matmul(a, u) + (exp(u) - 1) * 100 - 1e-5;
+  };
+  const Tensor b = ones({20}, doubles());
+  expect_near(find_root(residual, a, b * 0, {}),
+              solve(a + sparse_eye(20, doubles()) * 100, b * 1e-5), 1e-6);
+  const auto swing = [](const Tensor& u, const Tensors&) {
+    return sin(u + 0.3) - std::sin(0.3) + u;
+  };
+  BOOST_TEST(std::abs(find_root(swing, sparse_eye(1), reals({1}), {}).item<double>()) < 1e-15);
+}
+
+BOOST_AUTO_TEST_CASE(the_linear_guess_is_ignored) {
+  const auto residual = [](const Tensor& u, const Tensors&) { return u * u - 4; };
+  expect_close(find_root(residual, sparse_eye(1), reals({1}), {},
+                         {.linear = {.method = Method::cg, .guess = reals({nan})}}),
+               reals({2}));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace spgrad::test

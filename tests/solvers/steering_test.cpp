@@ -78,7 +78,8 @@ BOOST_AUTO_TEST_CASE(columns_of_a_block_end_at_different_times) {
 BOOST_AUTO_TEST_CASE(a_batch_of_one_matrix_serves_a_batch_of_sides) {
   for_methods(iterative_methods, [](Method method) {
     Random random(2);
-    expect_solves(matrix_for(method, random, 6, doubles(), {1}), random.tensor({3, 6, 2}, doubles()), {.method = method});
+    expect_solves(matrix_for(method, random, 6, doubles(), {1}),
+                  random.tensor({3, 6, 2}, doubles()), {.method = method});
   });
 }
 
