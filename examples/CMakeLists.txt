@@ -2,8 +2,8 @@ add_library(spgrad_example_support OBJECT graph.cpp training.cpp)
 spgrad_configure_target(spgrad_example_support)
 target_link_libraries(spgrad_example_support PUBLIC spgrad::spgrad)
 
-foreach(example conductivity custom_op gat gcn reaction serve_encoder serve_mlp sparse_training
-    topology)
+foreach(example conductivity custom_op frequency gat gcn reaction serve_encoder serve_mlp
+    sparse_training topology)
   add_executable(${example} ${example}.cpp)
   spgrad_configure_target(${example})
   target_link_libraries(${example} PRIVATE spgrad::spgrad)
@@ -27,6 +27,7 @@ endfunction()
 if(SPGRAD_BUILD_TESTS)
   spgrad_add_example_test(conductivity conductivity)
   spgrad_add_example_test(custom_op custom_op)
+  spgrad_add_example_test(frequency frequency)
   spgrad_add_example_test(gat gat)
   spgrad_add_example_test(gcn gcn)
   spgrad_add_example_test(gcn_cora gcn)

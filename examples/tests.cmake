@@ -32,6 +32,11 @@ function(test_c_api)
 endfunction()
 
 # The misfit should fall to the noise in the readings, which is 0.5%.
+# A uniform cantilever's frequency is 1.8751² in these units.
+function(test_frequency)
+  expect(0 "step +0: frequency 3.5160, target 7.0320.*step 30: frequency 7.03[0-9]+,")
+endfunction()
+
 function(test_conductivity)
   set(picture ${CMAKE_CURRENT_BINARY_DIR}/conductivity.png)
   file(REMOVE ${picture})

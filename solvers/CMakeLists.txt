@@ -36,6 +36,16 @@ target_sources(spgrad_objects PRIVATE
   direct/symbolic/minimum_degree.cpp
   direct/symbolic/stages.cpp
   direct/symbolic/supervariables.cpp
+  eigenpairs/eigen_gradient.cpp
+  eigenpairs/eigen_search.cpp
+  eigenpairs/eigsh.cpp
+  eigenpairs/lanczos.cpp
+  eigenpairs/orthonormalise.cpp
+  eigenpairs/pencil.cpp
+  eigenpairs/small_matrix.cpp
+  eigenpairs/transform_choice.cpp
+  eigenpairs/transforms.cpp
+  eigenpairs/vector_block.cpp
   iterative/cycle.cpp
   iterative/gmres.cpp
   iterative/iteration.cpp
@@ -74,5 +84,5 @@ target_sources(spgrad_objects PRIVATE
 # Only its headers are used, so nothing that links spgrad needs it.
 find_package(Eigen3 REQUIRED NO_MODULE)
 target_link_libraries(spgrad_objects PRIVATE Eigen3::Eigen)
-# This puts Eigen in a namespace of its own.
-spgrad_compile_alone(spgrad_objects direct/symbolic/minimum_degree.cpp)
+# These put Eigen in a namespace of their own.
+spgrad_compile_alone(spgrad_objects direct/symbolic/minimum_degree.cpp eigenpairs/small_matrix.cpp)

@@ -43,6 +43,7 @@ add_library(spgrad_device_suites OBJECT
   autograd/resuming_test.cpp
   io/devices_test.cpp
   solvers/constrained_test.cpp
+  solvers/eigenpairs_test.cpp
   solvers/factorization_test.cpp
   solvers/failures_test.cpp
   solvers/incomplete_test.cpp

@@ -14,7 +14,7 @@ namespace spgrad::bench {
 namespace {
 
 constexpr const char* usage =
-    R"(Usage: spgrad-bench-solvers [direct | cg | incomplete | reuse] [OPTION...] [MATRIX...]
+    R"(Usage: spgrad-bench-solvers [MODE] [OPTION...] [MATRIX...]
        spgrad-bench-solvers memory METHOD [OPTION...] [MATRIX]
        spgrad-bench-solvers memory compare [OPTION...] [MATRIX...]
 
@@ -39,6 +39,9 @@ suite stands for all six, at two sizes each. Matrices that don't suit a mode are
   constraints
           A step of solve_constrained, against one of solve on the free unknowns alone.
           Default: poisson2d:300 poisson3d:20 elasticity3d:12
+  eigsh   The 10 smallest eigenpairs, on a new pattern and on a known one. The script
+          bench/solvers/eigsh.py runs this beside SciPy.
+          Default: poisson2d:316 poisson3d:47
   memory  The time and peak resident memory of one solve with both gradients. METHOD is automatic,
           cholesky, ldl, lu, cg, minres, bicgstab, gmres or pardiso. With compare, a table of
           automatic's memory over PARDISO's.
@@ -76,8 +79,8 @@ void run_memory(const Arguments& words, const Options& options) {
 void run(Arguments words) {
   const Options options = take_options(words);
   if (options.threads) set_num_threads(*options.threads);
-  const std::set<std::string> modes{"direct", "cg",          "reuse",     "memory",
-                                    "blocks", "constraints", "incomplete"};
+  const std::set<std::string> modes{"direct", "cg",          "reuse",      "memory",
+                                    "blocks", "constraints", "incomplete", "eigsh"};
   std::string mode;
   if (!words.empty() && modes.contains(words[0])) {
     mode = words[0];
@@ -99,6 +102,7 @@ void run(Arguments words) {
   if (mode == "constraints")
     return measure_constraints(given_or({"poisson2d:300", "poisson3d:20", "elasticity3d:12"}),
                                options);
+  if (mode == "eigsh") return measure_eigsh(given_or({"poisson2d:316", "poisson3d:47"}), options);
   if (mode != "cg") {
     compare_direct(given_or({"poisson2d:100", "poisson2d:300", "poisson3d:20"}), options);
   }

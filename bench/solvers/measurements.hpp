@@ -15,6 +15,7 @@ void compare_incomplete(const std::vector<Source>& sources, const Options& optio
 void measure_reuse(const std::vector<Source>& sources, const Options& options);
 void measure_blocks(const std::vector<Source>& sources, const Options& options);
 void measure_constraints(const std::vector<Source>& sources, const Options& options);
+void measure_eigsh(const std::vector<Source>& sources, const Options& options);
 
 // These fork, or read the whole process's peak, so nothing else should have run.
 void measure_memory(const Source& source, Method method);

@@ -19,6 +19,8 @@ first solve, 1 thread: geometric mean [0-9].*\
 waves +skipped: not Hermitian.*1 thr: geometric mean [0-9]"
     --rounds 1 . poisson3d:3)
   expect(0 "100 unknowns, 460 entries.*results: correct.peak RSS: [0-9]+ MB" memory cg poisson2d:10)
+  expect(0 "hermitian +skipped: too small.*waves +skipped: not Hermitian.*poisson2d:4 +16 +2[.]90557"
+    eigsh ${quickly} . poisson2d:4)
   expect(0 "^Usage: .*Exit status" --help)
 
   expect(2 "no matrix was suitable" cg waves.mtx)

@@ -21,7 +21,8 @@ struct EigenOptions {
   std::optional<double> shift = {};     ///< If set, the eigenvalues nearest to it.
   /// A positive definite matrix, for `a v = λ mass v`. It gets a gradient too.
   std::optional<CsrTensor> mass = {};
-  /// The largest residual to accept, relative to the size of the matrices.
+  /// The largest residual to accept, relative to the size of the matrices. The default is 1e-10
+  /// in double precision, and 1e-8, before the result is rounded, in single.
   std::optional<double> tolerance = {};
 };
 

@@ -88,8 +88,12 @@ void check_second_order(const Op& op, const Tensors& inputs) {
   };
   Tensors arguments = inputs;
   arguments.push_back(weights_for(op.run(inputs)));
-  if (op.has_second_gradients) return gradcheck(backward, map(arguments, as_leaf));
-  EXPECT_ERROR(AutogradError, "backward", backward(arguments).backward());
+  if (op.has_second_derivative) {
+    gradcheck(backward, map(arguments, as_leaf));
+  } else {
+    const Tensor total = backward(map(arguments, as_leaf));
+    expect_mentions(EXPECT_ERROR(AutogradError, "backward", total.backward()), {op.name()});
+  }
 }
 
 struct ModeCell {

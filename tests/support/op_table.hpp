@@ -35,8 +35,8 @@ struct Op {
   Gives gives = Gives::new_memory;
   /// The result's dtype, given the inputs'.
   DType (*result_dtype)(DType) = [](DType dtype) { return dtype; };
-  /// If not, taking a second derivative is an AutogradError.
-  bool has_second_gradients = true;
+  /// If not, asking for one is an AutogradError.
+  bool has_second_derivative = true;
 
   std::string name() const { return label.substr(0, label.find(' ')); }
   bool accepts(DType dtype) const;

@@ -30,6 +30,12 @@ S hermitian(const S& a) {
   return is_integer(a.dtype()) ? twice : twice / 2;  // for the solver to refuse, not the division
 }
 
+// Hermitian, with eigenvalues that are well apart.
+template <Sparse S>
+S spread(const S& a) {
+  return hermitian(a) + diag<S>(arange(4, {a.dtype(), a.device()}) * 8);
+}
+
 // A dtype that `factorize` would refuse is left for `solve` to meet in its right-hand side.
 template <Sparse S>
 Factorization factors(const S& a, Method method) {
@@ -95,13 +101,16 @@ Rows in_any_layout() {
     {"solve_triangular", single_or_double, {{9}, {4}}, RUN(solve_triangular(A(x[0]), x[1]))},
     {"solve_triangular with every option", single_or_double, {{9}, {4, 2}}, RUN(solve_triangular(A(x[0]), x[1], {true, true, true}))},
 
-    {.label = "find_root", .takes = single_or_double, .shapes = {{9}}, .run = cubic_root<A>, .has_second_gradients = false},
+    {.label = "find_root", .takes = single_or_double, .shapes = {{9}}, .run = cubic_root<A>, .has_second_derivative = false},
     {"lstsq", single_or_double, {{9}, {4}}, RUN(lstsq(A(x[0]), x[1]))},
     {"lstsq of tall batches", single_or_double, {{2, 1, 9}, {2, 4, 1}}, RUN(lstsq(A(x[0]).slice(-1, 0, 3), x[1]))},
     {"lstsq wide, with damping", single_or_double, {{9}, {3, 2}}, RUN(lstsq(A(x[0]).slice(0, 0, 3), x[1], {.damp = 2}))},
 
     {"factorize for inverse_diagonal", single_or_double, {{2, 9}}, RUN(factorize(hermitian(A(x[0]))).inverse_diagonal())},
     {"logdet", single_or_double, {{9}}, RUN(logdet(hermitian(A(x[0])))), new_memory, real_dtype},
+
+    {"eigsh for values", single_or_double, {{9}}, RUN(eigsh(spread(A(x[0])), 2).values), new_memory, real_dtype, false},
+    {"eigsh for vectors, with a mass", single_or_double, {{9}, {9}}, RUN(eigsh(spread(A(x[0])), 2, {.mass = hermitian(square_csr(x[1]))}).vectors), new_memory, [](DType dtype) { return dtype; }, false},
   };
 }
 

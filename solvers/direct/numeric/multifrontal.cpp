@@ -252,6 +252,27 @@ double Multifrontal<W>::log_determinant() const {
   return total;
 }
 
+template <class W>
+std::int64_t Multifrontal<W>::negative_eigenvalues() const {
+  std::int64_t count = 0;
+  for (std::int32_t s = 0; s < std::ssize(fronts_); ++s) {
+    const auto variable = [&](std::int64_t j) {
+      return fronts_[s].variable(0, j, analysis_->supernodes[s].first);
+    };
+    for (std::int64_t j = 0; j < fronts_[s].eliminated; ++j) {
+      const double top = std::real(inverses_[variable(j)]);
+      const double below = couplings_.empty() ? 0 : std::abs(couplings_[variable(j)]);
+      count += top < 0 ? 1 : 0;
+      if (below == 0) continue;
+      // A 2 × 2 pivot has one of each sign, unless its determinant is positive.
+      const double bottom = std::real(inverses_[variable(++j)]);
+      const bool is_definite = (top / below) * (bottom / below) > 1;
+      count += is_definite == (top < 0) ? 1 : 0;
+    }
+  }
+  return count;
+}
+
 template class Multifrontal<double>;
 template class Multifrontal<std::complex<double>>;
 

@@ -75,6 +75,9 @@ class Multifrontal final : public BlockFactors<W> {
   using BlockFactors<W>::solve;
   void solve(const Block<W>& x, const Block<const W>& b, bool adjoint) const override;
 
+  // Of a Hermitian matrix, which has as many as D by Sylvester's law of inertia.
+  std::int64_t negative_eigenvalues() const;
+
   // ---- For a positive definite matrix, which has no scales and no moves
 
   // x = M b, or Mᴴ b, where M Mᴴ = A⁻¹.
