@@ -54,6 +54,7 @@ target_sources(spgrad_objects PRIVATE
   iterative/stagnation.cpp
   iterative/stopping_rule.cpp
   iterative/stored_operator.cpp
+  least_squares/balance.cpp
   least_squares/column_ops.cpp
   least_squares/direct_route.cpp
   least_squares/frontal_qr.cpp

@@ -5,6 +5,7 @@
 // column to move.
 #include <algorithm>
 #include <cmath>
+#include <spgrad/functions.hpp>
 
 #include "solvers/least_squares/frontal_qr.hpp"
 #include "solvers/least_squares/route.hpp"
@@ -54,6 +55,13 @@ Tensor gram_values(const HostMatrix& s, const Pattern& gram) {
                             {adjoint.pattern.view(), s.pattern.view(), gram.view(), false},
                             as_row(adjoint.values), as_row(s.values));
   return values;
+}
+
+// ‖B v‖ / ‖|B| |v|‖. Rounding B's entries changes it by less than their ε.
+double entrywise_response(const HostMatrix& b, const Tensor& v) {
+  const HostMatrix sizes{b.pattern, abs(b.values)};
+  const double bound = largest_norm(sizes.times(abs(v)));
+  return bound == 0 ? 0 : largest_norm(b.precise_times(v)) / bound;
 }
 
 class DirectRoute final : public Route {
@@ -188,7 +196,7 @@ Trial try_qr(const ScaledMatrix::Ptr& matrix, double cutoff) {
   const Probe probe = route->probe();
   if (probe.has_vanished) return {std::move(route), false, probe.contraction};
   if (!matrix->is_uniform || !route->find_gap(largest_overlap)) return {.has_null_space = true};
-  return {std::move(route), true};
+  return {std::move(route), true, 1, entrywise_response(matrix->forward, probe.left)};
 }
 
 }  // namespace spgrad::detail::least_squares

@@ -224,7 +224,7 @@ Tensor lstsq(const SparseParts& a, const Tensor& b, const LeastSquaresOptions& o
   least_squares::check_finite(sides, "the right-hand side");
   // A damped problem has one answer, however its entries were rounded.
   const least_squares::Demands demands{b.dtype(), options.damp > 0 ? wide : b.dtype(),
-                                       options.tolerance, sides.shape().back()};
+                                       options.tolerance, sides.shape().back(), options.damp > 0};
   const Tensor x = least_squares::minimise(matrix, sides, options.damp, demands);
   return (is_vector ? x.squeeze(-1) : x).to(b.dtype());
 }

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "solvers/direct/refinement.hpp"
+#include "solvers/least_squares/balance.hpp"
 #include "solvers/least_squares/structure.hpp"
 #include "src/core/fail.hpp"
 #include "src/core/format.hpp"
@@ -30,18 +31,20 @@ constexpr std::int64_t fewest_iterations = 50;
 constexpr std::int64_t most_blind_iterations = 1000;
 constexpr std::int64_t most_iterations = 20000;
 
-// How one column's refinement is going. Sizes are relative to the solution's.
+// How one column's refinement is going. The error is relative to the solution's size.
 class Progress {
  public:
   bool is_active() const { return is_active_; }
   double error() const { return error_; }
 
-  void record(double step, double contraction, double goal) {
+  void record(double step, double size, double contraction, double goal) {
     // With an ill-conditioned matrix, the first corrections may be larger than the solution.
+    // The iterate then shrinks as fast as the steps do, so only their own lengths show progress.
     constexpr int wild_steps = 3;
     constexpr double slowest_rate = 0.8;
     const bool has_stalled = ++steps_ > wild_steps && !(step < slowest_rate * last_step_);
     error_ = has_stalled ? std::max(step, last_step_) : step * contraction;
+    if (size != 0) error_ /= size;
     last_step_ = step;
     is_active_ = !has_stalled && !(error_ <= goal);
   }
@@ -68,6 +71,23 @@ PseudoInverse::PseudoInverse(const HostMatrix& a, const Demands& demands, std::s
       name_(std::move(name)),
       matrix_(std::make_shared<ScaledMatrix>(a, ColumnScaling::separate)) {
   choose_route(a);
+  if ((trial_.route && !trial_.has_null_space) || confirm_rank(a)) return;
+  const ScaledMatrix unscaled(a, ColumnScaling::uniform);
+  const double longest = unscaled.norm / unscaled.scales[0];
+  const double limit = second_cutoff * rank_cutoff(demands_.rank_precision) * longest;
+  fail<SolveError>(
+      "the rank of {} is unclear: it has singular values below {:.2g}, beside a norm of about "
+      "{:.2g}, that can be neither resolved nor put down to rounding in {}; bring its rows and "
+      "columns to like sizes, or set damp to {:.1g} or more",
+      name_, limit, longest, demands_.precision,
+      second_cutoff * rank_cutoff(DType::float64) * longest);
+}
+
+PseudoInverse::PseudoInverse(const HostMatrix& a, const Demands& demands)
+    : demands_(demands),
+      name_("the balanced matrix"),
+      matrix_(std::make_shared<ScaledMatrix>(a, ColumnScaling::separate)) {
+  choose_route(a);
 }
 
 // From the cheapest route to the surest. The choice never depends on what is cached.
@@ -92,8 +112,16 @@ void PseudoInverse::choose_route(const HostMatrix& a) {
     if (iterates_within(cycles, most_iterations)) return;
     if (attempt(a, [&] { return try_cholesky(matrix_, demands_.rank_precision, cutoff); })) return;
     if (attempt(a, [&] { return try_qr(matrix_, cutoff); })) return;
-    if (attempt(a, [&] { return try_qr(matrix_, second_cutoff * cutoff); })) return;
-    if (is_single_precision(demands_.rank_precision) && attempt_full_rank(a)) return;
+    const bool is_single = is_single_precision(demands_.rank_precision);
+    if (attempt(a, [&] { return try_qr(matrix_, second_cutoff * cutoff); })) {
+      // In double precision, QR's own rounding may be what responds.
+      constexpr double explained = Probe::null_response * epsilon_of(DType::float32);
+      if (!is_single || trial_.entrywise_response <= explained) return;
+      trial_ = {};
+    }
+    // Singular values that run on past both cutoffs aren't a null space, if they stop short of
+    // rounding.
+    if (is_single) attempt_full_rank(a, epsilon_of(DType::float32));
   } catch (const MemoryError&) {
     if (iterates_within(HUGE_VAL, most_iterations)) return;
     fail<MemoryError>(
@@ -101,13 +129,75 @@ void PseudoInverse::choose_route(const HostMatrix& a) {
         "unknowns; set damp, which speeds the iteration up, or make more room",
         name_, tried_iterations, a.pattern.cols());
   }
-  const ScaledMatrix unscaled(a, ColumnScaling::uniform);
-  const double longest = unscaled.norm / unscaled.scales[0];
-  fail<SolveError>(
-      "the rank of {} is unclear: it has singular values near {:.2g} and near {:.2g}, where they "
-      "begin to count as zero in {}; set damp to {:.1g} or more",
-      name_, cutoff * longest, second_cutoff * cutoff * longest, demands_.precision,
-      second_cutoff * cutoff * longest);
+}
+
+// Whether there is a route with the rank of the balanced matrix, to which it changes if need be;
+// see Note [Balance].
+bool PseudoInverse::confirm_rank(const HostMatrix& a) {
+  const auto uniform =
+      trial_.route ? matrix_ : std::make_shared<const ScaledMatrix>(a, ColumnScaling::uniform);
+  const std::int64_t rows = a.pattern.rows() - (demands_.is_damped ? a.pattern.cols() : 0);
+  const std::optional<Balanced> balanced = balance(uniform->forward, rows);
+  if (!balanced) return trial_.route != nullptr;
+  const PseudoInverse judge(balanced->matrix, {.precision = demands_.precision,
+                                               .rank_precision = demands_.rank_precision,
+                                               .tolerance = {},
+                                               .right_hand_sides = 1});
+  if (!judge.trial_.route) return false;
+  const auto agrees = [&] {
+    return trial_.route && shares_null_space(judge, balanced->column_scales);
+  };
+  if (agrees()) return true;
+
+  const double lowest = rank_cutoff(DType::float64);
+  if (!judge.trial_.has_null_space) return attempt_full_rank(a, lowest);
+  // Somewhere there may be a gap between the singular values that are real and those that aren't.
+  constexpr double stride = 4;
+  const double highest = second_cutoff * rank_cutoff(demands_.rank_precision);
+  matrix_ = uniform;
+  for (int step = 0; lowest * std::pow(stride, step) <= highest; ++step) {
+    trial_ = {};
+    trial_ = try_qr(matrix_, lowest * std::pow(stride, step));
+    if (agrees()) return true;
+  }
+  return false;
+}
+
+// The difference of two projectors has an eigenvalue of 1 or −1 if their ranks differ, however
+// oblique they are. If they have about the same null space, its powers vanish.
+bool PseudoInverse::shares_null_space(const PseudoInverse& balanced,
+                                      ConstColumn column_scales) const {
+  constexpr int most_steps = 12;
+  constexpr double vanished = 1e-5;
+  HostVector<double> inverse_scales(column_scales.size());
+  std::ranges::transform(column_scales, inverse_scales.begin(),
+                         [](double scale) { return 1 / scale; });
+  Tensor u = balanced.matrix_->random_columns();
+  for (int step = 0; step < most_steps; ++step) {
+    const Tensor theirs = balanced.without_null_part(u);
+    rescale(u, column_scales, {});
+    u = without_null_part(u);
+    rescale(u, inverse_scales, {});
+    axpby(-1, theirs, 1, u);
+    const PerColumn sizes = norms(u);
+    if (std::ranges::all_of(sizes, [](double size) { return size <= vanished; })) return true;
+    if (!std::isfinite(sizes[0] + sizes[1])) break;
+  }
+  return false;
+}
+
+// A⁺ A x, as well as refinement can find it.
+Tensor PseudoInverse::without_null_part(const Tensor& x) const {
+  if (!trial_.has_null_space) {
+    Tensor all = raw::copy(x, x.dtype());
+    matrix_->clear_unused(all);
+    return all;
+  }
+  const Tensor image = matrix_->forward.precise_times(x);
+  const PerColumn sizes = normalise(image);
+  Tensor part = refine(image, false).x;
+  rescale(part, {}, sizes);
+  return part;
 }
 
 // With a null space, the columns' own scales would change which solution is the shortest.
@@ -121,12 +211,12 @@ bool PseudoInverse::attempt(const HostMatrix& a, FunctionRef<Trial()> make_trial
   return trial_.route != nullptr;
 }
 
-// Singular values that run on past both cutoffs aren't a null space, if they stop short of
-// rounding.
-bool PseudoInverse::attempt_full_rank(const HostMatrix& a) {
+bool PseudoInverse::attempt_full_rank(const HostMatrix& a, double cutoff) {
+  trial_ = {};
   matrix_ = std::make_shared<ScaledMatrix>(a, ColumnScaling::separate);
-  trial_ = try_qr(matrix_, epsilon_of(demands_.rank_precision));
-  return !trial_.has_null_space;
+  trial_ = try_qr(matrix_, cutoff);
+  if (trial_.has_null_space) trial_ = {};
+  return trial_.route != nullptr;
 }
 
 // With B = A S, A⁺ is S B⁺.
@@ -142,7 +232,8 @@ Tensor PseudoInverse::apply(const Tensor& b, bool adjoint) const {
     if (find_not_finite(column_of(b))) refuse_overflow();
   }
   const PerColumn sizes = normalise(b);
-  Tensor x = refine(b, adjoint);
+  auto [x, error] = refine(b, adjoint);
+  check_error(error);
   if (demands_.tolerance) check_conditions(b, x, adjoint);
   rescale(x, adjoint ? ConstColumn() : matrix_->scales, sizes);
   const double largest = is_single_precision(demands_.precision)
@@ -152,7 +243,7 @@ Tensor PseudoInverse::apply(const Tensor& b, bool adjoint) const {
   return x;
 }
 
-Tensor PseudoInverse::refine(const Tensor& b, bool adjoint) const {
+PseudoInverse::Refined PseudoInverse::refine(const Tensor& b, bool adjoint) const {
   const std::int64_t width = b.shape()[1];
   // A few roundings of a double, and far less than one of a float.
   const double full_accuracy = is_single_precision(demands_.precision) ? 1e-10 : 2e-15;
@@ -169,7 +260,7 @@ Tensor PseudoInverse::refine(const Tensor& b, bool adjoint) const {
     for (std::int64_t j = 0; j < width; ++j) {
       if (!columns[j].is_active()) continue;
       const double size = std::max(sizes[j], least_sizes[j]);
-      columns[j].record(size == 0 ? 0 : steps[j] / size, trial_.contraction, goal);
+      columns[j].record(steps[j], size, trial_.contraction, goal);
     }
   };
   record(x);
@@ -181,15 +272,22 @@ Tensor PseudoInverse::refine(const Tensor& b, bool adjoint) const {
     record(step);
   }
 
-  const double accepted = std::max(promised_error, demands_.tolerance.value_or(0));
+  double worst = 0;
   for (const Progress& column : columns) {
-    if (column.error() <= accepted) continue;
-    fail<SolveError>(
-        "{} is too ill-conditioned for this right-hand side: refinement leaves an error of about "
-        "{:.2g} of the solution, and {:.2g} is accepted; set damp, or a larger tolerance",
-        name_, column.error(), accepted);
+    worst = std::max(worst, std::isnan(column.error()) ? HUGE_VAL : column.error());
   }
-  return x;
+  return {x, worst};
+}
+
+void PseudoInverse::check_error(double error) const {
+  const double accepted = std::max(promised_error, demands_.tolerance.value_or(0));
+  if (error <= accepted) return;
+  // No tolerance makes use of an answer without a right digit.
+  constexpr double one_digit = 0.1;
+  fail<SolveError>(
+      "{} is too ill-conditioned for this right-hand side: refinement leaves an error of about "
+      "{:.2g} of the solution, and {:.2g} is accepted; set damp{}",
+      name_, error, accepted, error < one_digit ? ", or a tolerance above that error" : "");
 }
 
 // At a minimum, Bᴴ (b − B x) is zero.

@@ -12,6 +12,7 @@ struct Demands {
   DType rank_precision;  // whose rounding may have hidden a null space
   std::optional<double> tolerance;
   std::int64_t right_hand_sides;  // that each matrix is expected to meet
+  bool is_damped = false;         // if so, the last rows are the damping's
 };
 
 // A⁺ for one tall matrix with finite entries. Any number of threads may use it.
@@ -26,10 +27,22 @@ class PseudoInverse {
   Tensor apply(const Tensor& b, bool adjoint) const;
 
  private:
+  struct Refined {
+    Tensor x;
+    double error;  // of the worst column, relative to its size
+  };
+
+  // Takes the singular values as they are. It may be left without a route.
+  PseudoInverse(const HostMatrix& a, const Demands& demands);
+
   void choose_route(const HostMatrix& a);
+  bool confirm_rank(const HostMatrix& a);
+  bool shares_null_space(const PseudoInverse& balanced, ConstColumn column_scales) const;
+  Tensor without_null_part(const Tensor& x) const;
   bool attempt(const HostMatrix& a, FunctionRef<Trial()> make_trial);
-  bool attempt_full_rank(const HostMatrix& a);
-  Tensor refine(const Tensor& b, bool adjoint) const;
+  bool attempt_full_rank(const HostMatrix& a, double cutoff);
+  Refined refine(const Tensor& b, bool adjoint) const;
+  void check_error(double error) const;
   void check_conditions(const Tensor& b, const Tensor& x, bool adjoint) const;
 
   Demands demands_;

@@ -21,6 +21,7 @@ struct Trial {
   std::unique_ptr<const Route> route{};  // null if it can't be trusted
   bool has_null_space = false;           // apart from columns of zeros
   double contraction = 1;                // about the most of an error that a correction leaves
+  double entrywise_response = 0;  // ‖B v‖ / ‖|B| |v|‖ for a null vector v that QR found
 };
 
 // What refinement leaves of a random error.

@@ -26,6 +26,12 @@ CsrTensor lauchli(Index n, double mu) {
   return stacked(row_of_ones(n), sparse_eye(n, real_doubles) * mu);
 }
 
+// With a row that ties the first two unknowns together.
+CsrTensor with_penalty(const CsrTensor& a, double weight) {
+  const CsrTensor identity = sparse_eye(a.shape()[1], real_doubles);
+  return stacked(a, (identity.slice(0, 0, 1) - identity.slice(0, 1, 2)) * weight);
+}
+
 // Each row is the difference along an edge, so the constants are its null space.
 CsrTensor differences(const std::vector<Index>& from, const std::vector<Index>& to, Index n) {
   const Index m = std::ssize(from);
@@ -104,6 +110,77 @@ BOOST_AUTO_TEST_CASE(lauchli_matrices_keep_their_digits) {
   }
 }
 
+// The first iterates are far larger than the solution, and shrink as fast as the corrections do.
+BOOST_AUTO_TEST_CASE(lauchli_matrices_just_above_the_cutoff) {
+  const Index n = 300;
+  const Tensor x = randn({n}, 1, real_doubles);
+  for (const double mu : {3e-12, 1e-12}) {
+    const CsrTensor a = lauchli(n, mu);
+    expect_near(lstsq(a, matmul(a, x)), x, 1e-6);
+  }
+  // Here about six digits are all that refinement can give.
+  const CsrTensor a = lauchli(n, 3e-13);
+  expect_near(lstsq(a, matmul(a, x), {.tolerance = 1e-4}), x, 1e-4);
+}
+
+BOOST_AUTO_TEST_CASE(a_heavy_row_hides_no_direction) {
+  for (const Index n : {5, 50}) {
+    for (const double weight : {1e6, 1e7, 1e10}) {
+      subcase(text(n, " columns, weight ", weight), [&] {
+        const CsrTensor a = with_penalty(sparse_eye(n, real_doubles), weight).to(DType::float32);
+        const Tensor x = ones({n}, {DType::float32});
+        expect_near(lstsq(a, matmul(a, x)), x, 1e-6);
+        expect_near(lstsq(a, matmul(a, x), {.tolerance = 1e-6}), x, 1e-6);
+      });
+    }
+  }
+  // The constants are still a null space.
+  const CsrTensor mesh = with_penalty(grid_gradient(6), 0x1p23).to(DType::complex64);
+  const Tensor x =
+      cat({zeros({2}, real_doubles), arange(34, real_doubles) - 16.5}).to(mesh.dtype());
+  expect_near(lstsq(mesh, matmul(mesh, x)), x, 1e-6);
+}
+
+BOOST_AUTO_TEST_CASE(directions_that_doubles_cannot_resolve_are_not_dropped) {
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    for (const double weight : {1e15, 1e20}) {
+      const CsrTensor a = with_penalty(sparse_eye(50, real_doubles), weight).to(dtype);
+      expect_mentions(EXPECT_ERROR(SolveError, "lstsq", lstsq(a, matmul(a, ones({50}, {dtype})))),
+                      {"rank", "unclear", "like sizes"});
+    }
+  }
+}
+
+// An intercept, five one-hot columns that add up to it, and an income.
+BOOST_AUTO_TEST_CASE(a_long_column_hides_no_direction) {
+  const Index m = 500;
+  std::vector<double> design(7 * m, 0);
+  for (Index i = 0; i < m; ++i) {
+    design[7 * i] = design[7 * i + 1 + i % 5] = 1;
+    design[7 * i + 6] = 2e5 + 1600 * static_cast<double>(i);
+  }
+  const CsrTensor a = to_csr(reals(design, {m, 7}));
+  const Tensor x = reals({5, -1, 0, 1, 2, 3, 0x1p-20});  // orthogonal to the null vector
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    expect_near(lstsq(a.to(dtype), matmul(a, x).to(dtype)), x.to(dtype), 1e-6);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_rank_that_only_rounding_raises) {
+  const Tensor weights = exp(arange(12, real_doubles) / 2).unsqueeze(1);
+  const Tensor a =
+      matmul(weights * randn({12, 3}, 1, real_doubles), randn({3, 6}, 2, real_doubles));
+  const Tensor x = in_row_space(to_csr(a / weights));
+  expect_near(lstsq(to_csr(a).to(DType::float32), matmul(a, x).to(DType::float32)),
+              x.to(DType::float32), 1e-4);
+}
+
+BOOST_AUTO_TEST_CASE(negligible_damping_leaves_the_shortest_answer) {
+  const CsrTensor a = grid_gradient(6);
+  const Tensor x = in_row_space(a);
+  expect_near(lstsq(a, matmul(a, x), {.damp = 1e-20}), x, 1e-12);
+}
+
 BOOST_AUTO_TEST_CASE(a_condition_number_of_1e12_with_a_large_residual) {
   const CsrTensor a = with_singular_values({1, 0x1p-13, 0x1p-27, 0x1p-40});
   expect_recovers(a, reals({3, -1, 4, 2}), 0, error_at(0x1p40));
@@ -122,7 +199,8 @@ BOOST_AUTO_TEST_CASE(the_rank_follows_the_dtype) {
   for (const double smallest : {0x1p-45, 0x1p-50, 0.0}) {
     BOOST_TEST(first_of_x(smallest, DType::float64) == 3, boost::test_tools::tolerance(1e-12));
   }
-  for (const double smallest : {0x1p-20, 0x1p-22, 0.0}) {
+  BOOST_TEST(first_of_x(0x1p-20, DType::float32) == 3 + 0x1p20, boost::test_tools::tolerance(1e-6));
+  for (const double smallest : {0x1p-22, 0.0}) {
     BOOST_TEST(first_of_x(smallest, DType::float32) == 3, boost::test_tools::tolerance(1e-6));
   }
 }
