@@ -71,17 +71,21 @@ void finish(Rows<T> y, std::int64_t rows, std::int64_t width, const Epilogue& ho
 
 template <class T>
 void spmv(T* totals, const SliceRun& run, const T* values, const T* x) {
-  std::int64_t e = 0;
-  const auto add_to = [&](T& total) {
-    const auto column = run.wide_columns != nullptr ? run.wide_columns[e] : run.narrow_columns[e];
-    total = total + values[e++] * x[column];
+  std::int64_t next = 0;
+  const auto take_column = [&]() -> std::int64_t {
+    return run.wide_columns != nullptr ? run.wide_columns[next++] : run.narrow_columns[next++];
   };
+  const auto add_to = [&](T& total, std::int64_t column) { total = total + *values++ * x[column]; };
   for (const RowSlice& slice : run.slices) {
     for (std::int32_t step = 0; step < slice.length; ++step) {
-      for (const std::uint8_t row : slice.rows) add_to(totals[row]);
+      std::int64_t column = 0;
+      for (int lane = 0; lane < RowSlice::height; ++lane) {
+        column = slice.is_stencil && lane > 0 ? column + 1 : take_column();
+        add_to(totals[slice.rows[lane]], column);
+      }
     }
   }
-  for (const std::uint8_t row : run.leftover_rows) add_to(totals[row]);
+  for (const std::uint8_t row : run.leftover_rows) add_to(totals[row], take_column());
 }
 
 template <class T>

@@ -44,15 +44,21 @@ HWY_INLINE auto sum_of_lanes(D d, hn::Vec<D> v) {
   }
 }
 
-// A stencil's elements of x lie side by side, so nothing is gathered.
+// A large stencil waits for its values, as the processor's own prefetching falls behind.
+constexpr std::size_t stencil_prefetch_bytes = 2048;
+
+// A stencil's elements of x lie side by side, so nothing is gathered, and only the first lane's
+// columns are stored.
 template <class T, class Column>
 HWY_INLINE void add_stencil(T* totals, std::int64_t length, const T* values, const Column* columns,
                             const T* x) {
   const hn::CappedTag<T, RowSlice::height> d;
   for (std::size_t lane = 0; lane < RowSlice::height; lane += hn::MaxLanes(d)) {
     auto sum = hn::LoadU(d, totals + lane);
-    for (std::int64_t e = 0; e < length * RowSlice::height; e += RowSlice::height) {
-      sum = hn::MulAdd(hn::LoadU(d, values + e + lane), hn::LoadU(d, x + columns[e] + lane), sum);
+    for (std::int64_t step = 0; step < length; ++step) {
+      __builtin_prefetch(values + step * RowSlice::height + stencil_prefetch_bytes / sizeof(T));
+      const auto entries = hn::LoadU(d, values + step * RowSlice::height + lane);
+      sum = hn::MulAdd(entries, hn::LoadU(d, x + columns[step] + lane), sum);
     }
     hn::StoreU(sum, d, totals + lane);
   }
@@ -66,7 +72,7 @@ void spmv_with(T* totals, const SliceRun& run, const T* values, const Column* co
     if (slice.is_stencil) {
       add_stencil(totals + slice.rows[0], slice.length, values, columns, x);
       values += std::int64_t{slice.length} * RowSlice::height;
-      columns += std::int64_t{slice.length} * RowSlice::height;
+      columns += slice.length;
       continue;
     }
     hn::Vec<decltype(d)> sums[RowSlice::height / lanes];

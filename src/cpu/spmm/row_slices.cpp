@@ -75,6 +75,8 @@ template <class S>
 RowSlices<S>::RowSlices(const CsrView& pattern, const S* values, double max_bytes_per_entry)
     : groups_{Group{}} {
   values_.reserve(pattern.nnz);
+  const bool is_narrow = pattern.cols <= UINT16_MAX + 1;
+  is_narrow ? narrow_columns_.reserve(pattern.nnz) : wide_columns_.reserve(pattern.nnz);
   // Enough groups to balance threads, each with enough rows to sort.
   const std::int64_t target = std::clamp<std::int64_t>(pattern.nnz / 8, 4096, 32768);
   for (std::int64_t first = 0, end = 0; first < pattern.rows; first = end) {
@@ -82,10 +84,9 @@ RowSlices<S>::RowSlices(const CsrView& pattern, const S* values, double max_byte
       end = std::min(end + WindowSlice::max_height, pattern.rows);
     } while (end < pattern.rows && end - first < max_group_rows &&
              pattern.offsets[end] - pattern.offsets[first] < target);
-    std::int64_t work = pattern.cols <= UINT16_MAX + 1
-                            ? add_gathered(pattern, values, narrow_columns_, end)
-                            : add_gathered(pattern, values, wide_columns_, end);
-    if (kernels_.spmv_windows != nullptr) {
+    std::int64_t work = is_narrow ? add_gathered(pattern, values, narrow_columns_, end)
+                                  : add_gathered(pattern, values, wide_columns_, end);
+    if (kernels_.spmv_windows != nullptr && max_bytes_per_entry > 0) {
       work = replace_by_windows(pattern, values, end, work, max_bytes_per_entry);
     }
     const Group before = groups_.back();
@@ -113,10 +114,11 @@ std::int64_t RowSlices<S>::add_gathered(const CsrView& pattern, const S* values,
   const std::int64_t first = groups_.back().first_row;
   HostVector<Piece> pieces = sorted_pieces(pattern, first, end);
   const std::int64_t count = pattern.offsets[end] - pattern.offsets[first];
-  columns.resize(columns.size() + count);
+  const std::int64_t first_column = std::ssize(columns);
+  columns.resize(first_column + count);
   values_.resize(values_.size() + count);
-  auto next_column = columns.end() - count;
-  auto next_value = values_.end() - count;
+  Column* next_column = columns.data() + first_column;
+  S* next_value = values_.data() + values_.size() - count;
   const auto take = [&](Piece& piece) {
     *next_column++ = static_cast<Column>(pattern.columns[piece.first_entry]);
     *next_value++ = values[piece.first_entry++];
@@ -130,7 +132,22 @@ std::int64_t RowSlices<S>::add_gathered(const CsrView& pattern, const S* values,
     slice.length = lanes[height - 1].length;
     slice.is_stencil = is_stencil(pattern, lanes, slice.length);
     for (int lane = 0; lane < height; ++lane) slice.rows[lane] = lanes[lane].row;
-    for (std::int32_t step = 0; step < slice.length; ++step) std::for_each_n(lanes, height, take);
+    const std::int64_t length = slice.length;
+    const std::int64_t column_lanes = slice.is_stencil ? 1 : height;
+    for (int lane = 0; lane < height; ++lane) {
+      const std::int64_t entry = lanes[lane].first_entry;
+      for (std::int64_t step = 0; step < length; ++step) {
+        next_value[step * height + lane] = values[entry + step];
+      }
+      for (std::int64_t step = 0; lane < column_lanes && step < length; ++step) {
+        next_column[step * column_lanes + lane] =
+            static_cast<Column>(pattern.columns[entry + step]);
+      }
+      lanes[lane].first_entry += length;
+      lanes[lane].length -= slice.length;
+    }
+    next_column += length * column_lanes;
+    next_value += length * height;
     work += slice.is_stencil ? stencil_step_work * (slice.length + 1)
                              : height * slice.length + slice_work;
   }
@@ -143,6 +160,7 @@ std::int64_t RowSlices<S>::add_gathered(const CsrView& pattern, const S* values,
     }
     work += leftover_work * std::ssize(pieces);
   }
+  columns.resize(next_column - columns.data());
   return work;
 }
 

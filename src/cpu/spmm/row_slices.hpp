@@ -59,7 +59,8 @@ class RowSlices {
   HostVector<S> values_;
   std::int64_t max_group_values_ = 0;
 
-  // A gathering group's entries are its slices' and then its leftovers.
+  // A gathering group's entries are its slices' and then its leftovers. A stencil's slice has
+  // columns only for its first lane.
   HostVector<RowSlice> slices_;
   HostVector<std::uint16_t> narrow_columns_;  // this or the next, as the columns allow
   HostVector<std::uint32_t> wide_columns_;
