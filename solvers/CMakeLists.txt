@@ -74,7 +74,17 @@ target_sources(spgrad_objects PRIVATE
   preconditioners/incomplete/incomplete.cpp
   preconditioners/incomplete/sliced_sweeps.cpp
   preconditioners/incomplete/slices.cpp
+  preconditioners/multigrid/aggregation.cpp
+  preconditioners/multigrid/coarsest.cpp
+  preconditioners/multigrid/cycle.cpp
+  preconditioners/multigrid/finest.cpp
+  preconditioners/multigrid/galerkin.cpp
+  preconditioners/multigrid/hierarchy.cpp
   preconditioners/multigrid/multigrid.cpp
+  preconditioners/multigrid/near_null_space.cpp
+  preconditioners/multigrid/prolongator.cpp
+  preconditioners/multigrid/relaxation.cpp
+  preconditioners/multigrid/strength.cpp
   preconditioners/preconditioner.cpp
   roots/colouring.cpp
   roots/find_root.cpp

@@ -11,6 +11,7 @@ target_sources(spgrad_objects PRIVATE
   core/vocabulary.cpp
   backend/backend.cpp
   backend/batch.cpp
+  backend/level_operator.cpp
   backend/operators.cpp
   backend/vector_ops.cpp
   tensor/borrowed.cpp

@@ -50,6 +50,7 @@ add_library(spgrad_device_suites OBJECT
   solvers/iterative_test.cpp
   solvers/least_squares_test.cpp
   solvers/matrix_free_test.cpp
+  solvers/multigrid_test.cpp
   solvers/null_space_test.cpp
   solvers/reuse_test.cpp
   solvers/roots_test.cpp

@@ -13,6 +13,7 @@ namespace spgrad::detail {
 
 class FrozenOperator;
 class KrylovOperator;
+class LevelOperator;
 class VectorOps;
 struct Attention;
 struct MatrixView;
@@ -117,6 +118,7 @@ class Backend {
   // Whether that takes half values as they are, rather than as float32.
   virtual bool freezes_half_types() const { return false; }
   virtual std::unique_ptr<KrylovOperator> krylov_operator(const MatrixView& a) const;
+  virtual std::unique_ptr<const LevelOperator> level_operator(const MatrixView& a) const;
   // For blocks no wider than `spare`. It may overwrite that, and `scalars`, which is two such rows.
   virtual std::unique_ptr<VectorOps> vector_ops(const View& spare, const View& scalars) const;
 

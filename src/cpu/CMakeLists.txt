@@ -32,6 +32,7 @@ set(kernels
   spmm/row_slices.cpp
   spmm/row_windows.cpp
   spmm/sddmm.cpp
+  spmm/sliced_level.cpp
   spmm/spgemm.cpp
   spmm/spmm.cpp
   spmm/strategy.cpp

@@ -53,6 +53,7 @@ class CpuBackend final : public HostBackend {
   std::unique_ptr<const FrozenOperator> frozen_operator(const MatrixView&) const override;
   bool freezes_half_types() const override { return true; }
   std::unique_ptr<KrylovOperator> krylov_operator(const MatrixView&) const override;
+  std::unique_ptr<const LevelOperator> level_operator(const MatrixView&) const override;
   std::unique_ptr<VectorOps> vector_ops(const View&, const View&) const override;
 };
 

@@ -1,0 +1,299 @@
+#include "solvers/preconditioners/multigrid/prolongator.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "solvers/preconditioners/multigrid/index_set.hpp"
+#include "solvers/preconditioners/multigrid/row_writer.hpp"
+
+namespace spgrad::detail::multigrid {
+namespace {
+
+// A vector depends on those before it, within an aggregate, if less than this is left of it.
+constexpr double min_independent_share = 1e-10;
+
+// ω times the radius. For one vector the radius is a bound, rather than an estimate, and more
+// damping saves one or two iterations on diffusion.
+constexpr double usual_damping = 4.0 / 3;
+constexpr double scalar_damping = 1.6;
+
+// Smaller entries than this share of their row's largest cost more time than they save.
+constexpr double min_weight = 0.15;
+
+// Gram and Schmidt's method, twice over, on one aggregate's rows of `basis`. The column of a
+// dependent vector becomes 0, and its coarse unknown then takes no part.
+template <class W>
+void orthonormalise(W* basis, W* triangle, std::int64_t width, std::span<const std::int32_t> rows,
+                    ConstColumn masses) {
+  const auto dot = [&](std::int64_t p, std::int64_t q) {
+    W sum{};
+    for (const std::int64_t row : rows) {
+      sum += masses[row] * conjugate(basis[row * width + p]) * basis[row * width + q];
+    }
+    return sum;
+  };
+  for (std::int64_t c = 0; c < width; ++c) {
+    const double whole = std::sqrt(std::real(dot(c, c)));
+    for (std::int64_t step = 0; step < 2 * c; ++step) {
+      const std::int64_t p = step % c;
+      const W overlap = dot(p, c);
+      triangle[p * width + c] += overlap;
+      for (const std::int64_t row : rows)
+        basis[row * width + c] -= overlap * basis[row * width + p];
+    }
+    const double length = c == 0 ? whole : std::sqrt(std::real(dot(c, c)));
+    const bool is_independent = length > min_independent_share * whole;
+    triangle[c * width + c] = is_independent ? length : 0;
+    const double scale = is_independent ? 1 / length : 0;
+    for (const std::int64_t row : rows) basis[row * width + c] *= scale;
+  }
+}
+
+// What a row of the smoothed P is made from.
+template <class W>
+struct Smoothing {
+  CsrView a;
+  const W* values;
+  const W* inverse_diagonal;
+  double damping;
+  const Tentative& tentative;
+};
+
+// Works out rows of P for several vectors, on one thread.
+template <class W>
+class BlockSmoother {
+ public:
+  explicit BlockSmoother(const Smoothing<W>& smoothing)
+      : m_(smoothing),
+        width_(m_.tentative.coarse.width()),
+        aggregates_(m_.tentative.coarse.nodes()),
+        sums_(m_.tentative.coarse.nodes() * width_, W{}) {}
+
+  void write(std::int64_t row, RowWriter<W>& writer) {
+    const std::int32_t* aggregate_of = m_.tentative.aggregate_of_row.data();
+    const W* basis = data_of<W>(m_.tentative.basis);
+    const auto add = [&](W factor, std::int64_t col) {
+      W* __restrict sums = &sums_[aggregate_of[col] * width_];
+      for (std::int64_t c = 0; c < width_; ++c) sums[c] += factor * basis[col * width_ + c];
+    };
+    IndexSet::Collector touched = aggregates_.start();
+    touched.insert(aggregate_of[row]);
+    const W scale = -m_.damping * m_.inverse_diagonal[row];
+    for (std::int64_t e = m_.a.offsets[row]; e < m_.a.offsets[row + 1]; ++e) {
+      const std::int32_t col = m_.a.columns[e];
+      if (aggregate_of[col] == Aggregates::none) continue;
+      touched.insert(aggregate_of[col]);
+      add(scale * m_.values[e], col);
+    }
+    std::span<std::int32_t> blocks = touched.indices();
+    // No block can be dropped without spoiling P B_c = B, so a hub's row stays as it is in T.
+    if (std::ssize(blocks) > max_blocks) {
+      for (const std::int32_t block : blocks) std::fill_n(&sums_[block * width_], width_, W{});
+      blocks = blocks.first(1);
+    }
+    add(1, row);
+    std::ranges::sort(blocks);
+    auto [columns, values] = writer.add_row(std::ssize(blocks) * width_);
+    for (const std::int32_t block : blocks) {
+      for (std::int64_t col = block * width_; col < (block + 1) * width_; ++col) {
+        *columns++ = static_cast<std::int32_t>(col);
+        *values++ = std::exchange(sums_[col], W{});
+      }
+    }
+  }
+
+ private:
+  static constexpr std::int64_t max_blocks = 27;  // an aggregate and all around it
+
+  const Smoothing<W>& m_;
+  std::int64_t width_;
+  IndexSet aggregates_;
+  HostVector<W> sums_;  // 0 between rows
+};
+
+// The same for one vector b. It works on P's entries times B_c, which add up to the row's element
+// of the smoothed b. So whatever is taken from one of them is given to the others.
+template <class W>
+class ScalarSmoother {
+ public:
+  // `adjoint` is null for a Hermitian matrix.
+  ScalarSmoother(const Smoothing<W>& smoothing, const W* vector, const LevelMatrix* adjoint)
+      : m_(smoothing),
+        vector_(vector),
+        lengths_(data_of<W>(m_.tentative.coarse.vectors)),
+        adjoint_(adjoint),
+        aggregates_(m_.tentative.coarse.nodes()),
+        sums_(m_.tentative.coarse.nodes(), W{}) {}
+
+  void write(std::int64_t row, RowWriter<W>& writer) {
+    const std::int32_t* aggregate_of = m_.tentative.aggregate_of_row.data();
+    const std::int32_t own = aggregate_of[row];
+    IndexSet::Collector touched = aggregates_.start();
+    touched.insert(own);
+    sums_[own] = vector_[row];
+    const W scale = -m_.damping * m_.inverse_diagonal[row];
+    // Of the entry e, `share` goes to its column's aggregate, and the rest to the row's own.
+    const auto add = [&](std::int64_t e, double share) {
+      const std::int32_t col = m_.a.columns[e];
+      if (aggregate_of[col] == Aggregates::none) return;
+      const W term = scale * m_.values[e] * vector_[col];
+      sums_[aggregate_of[col]] += share * term;
+      if (share < 1) sums_[own] += (1 - share) * term;
+      touched.insert(aggregate_of[col]);
+    };
+    if (adjoint_ == nullptr) {
+      for (std::int64_t e = m_.a.offsets[row], end = m_.a.offsets[row + 1]; e < end; ++e) add(e, 1);
+    } else {
+      // Smoothing along a flow would undo its upwinding on the coarse levels, which then can't be
+      // relaxed. So only the part of an entry that its mirror image shares is used.
+      const W* mirrors = data_of<W>(adjoint_->values);
+      merge_rows(m_.a, adjoint_->pattern->view(), row, [&](auto, std::int64_t e, std::int64_t f) {
+        if (e < 0 || m_.values[e] == W{}) return;
+        add(e, f < 0 ? 0 : std::min(1.0, modulus(mirrors[f]) / modulus(m_.values[e])));
+      });
+    }
+    write_largest(touched.indices(), conjugate(vector_[row]), writer);
+  }
+
+ private:
+  // `aggregates` starts with the row's own, which is always kept.
+  void write_largest(std::span<std::int32_t> aggregates, W phase, RowWriter<W>& writer) {
+    const auto weight = [&](std::int32_t aggregate) { return std::real(phase * sums_[aggregate]); };
+    W total{};
+    double largest = 0;
+    for (const std::int32_t aggregate : aggregates) {
+      total += sums_[aggregate];
+      largest = std::max(largest, weight(aggregate));
+    }
+    std::int64_t count = 1;
+    for (std::int32_t& aggregate : aggregates.subspan(1)) {
+      const bool is_kept = weight(aggregate) > min_weight * largest;
+      std::swap(aggregates[count], aggregate);
+      count += is_kept ? 1 : 0;
+    }
+    if (count > max_scalar_entries) {
+      std::partial_sort(aggregates.begin() + 1, aggregates.begin() + max_scalar_entries,
+                        aggregates.begin() + count,
+                        [&](std::int32_t p, std::int32_t q) { return weight(p) > weight(q); });
+      count = max_scalar_entries;
+    }
+
+    const std::span<std::int32_t> kept = aggregates.first(count);
+    W dropped = total;
+    double kept_weight = 0;
+    for (const std::int32_t aggregate : kept) {
+      dropped -= sums_[aggregate];
+      kept_weight += std::max(0.0, weight(aggregate));
+    }
+    const W per_weight = kept_weight > 0 ? dropped / kept_weight : W{};
+    const auto [columns, values] = writer.add_row(count);
+    for (const std::int32_t aggregate : kept) {
+      const auto place = std::ranges::count_if(kept, [&](auto other) { return other < aggregate; });
+      const W entry = sums_[aggregate] + per_weight * std::max(0.0, weight(aggregate));
+      const double length = std::real(lengths_[aggregate]);
+      columns[place] = aggregate;
+      values[place] = length > 0 ? entry / length : W{};
+    }
+    for (const std::int32_t aggregate : aggregates) sums_[aggregate] = W{};
+  }
+
+  const Smoothing<W>& m_;
+  const W *vector_, *lengths_;  // b and B_c
+  const LevelMatrix* adjoint_;
+  IndexSet aggregates_;
+  HostVector<W> sums_;  // 0 between rows
+};
+
+// P, from a writer of rows for each thread. A row that is in no aggregate is empty.
+template <class W, class MakeRows>
+LevelMatrix assemble_prolongator(const Tentative& tentative, double cost,
+                                 const MakeRows& make_rows) {
+  const auto write = [&](RowWriter<W>& writer, std::int64_t begin, std::int64_t end) {
+    auto rows = make_rows();
+    for (std::int64_t row = begin; row < end; ++row) {
+      if (tentative.aggregate_of_row[row] == Aggregates::none) {
+        writer.add_row(0);
+      } else {
+        rows.write(row, writer);
+      }
+    }
+  };
+  return RowWriter<W>::assemble(std::ssize(tentative.aggregate_of_row),
+                                tentative.coarse.vectors.shape()[0], cost, write);
+}
+
+template <class W>
+struct PlainRows {
+  const Tentative& tentative;
+
+  void write(std::int64_t row, RowWriter<W>& writer) const {
+    const std::int64_t width = tentative.coarse.width();
+    const auto [columns, values] = writer.add_row(width);
+    std::iota(columns, columns + width, tentative.aggregate_of_row[row] * width);
+    std::copy_n(data_of<W>(tentative.basis) + row * width, width, values);
+  }
+};
+
+}  // namespace
+
+Tentative fit_to_aggregates(const NearNullSpace& space, const Aggregates& aggregates,
+                            ConstColumn masses) {
+  const std::int64_t n = space.vectors.shape()[0], width = space.width();
+  Tentative result{HostVector<std::int32_t>(n),
+                   raw::copy(space.vectors, space.vectors.dtype()),
+                   {raw::filled({aggregates.count * width, width}, options_of(space.vectors)),
+                    equal_nodes(aggregates.count, width)}};
+
+  // The rows, sorted by aggregate. Those in none come first.
+  Pattern::Offsets ends(aggregates.count + 2, 0);
+  for (std::int64_t node = 0; node < space.nodes(); ++node) {
+    for (std::int64_t row = space.node_starts[node]; row < space.node_starts[node + 1]; ++row) {
+      result.aggregate_of_row[row] = aggregates.of_node[node];
+      ++ends[aggregates.of_node[node] + 2];
+    }
+  }
+  std::partial_sum(ends.begin(), ends.end(), ends.begin());
+  HostVector<std::int32_t> rows(n);
+  for (std::int32_t row = 0; row < n; ++row) rows[ends[result.aggregate_of_row[row] + 1]++] = row;
+
+  visit_data(result.basis, [&]<class W>(W* basis) {
+    W* triangles = data_of<W>(result.coarse.vectors);
+    const auto cost = static_cast<double>(8 * width * width * n / aggregates.count);
+    parallel_for(aggregates.count, cost, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t i = begin; i < end; ++i) {
+        orthonormalise(basis, triangles + i * width * width, width,
+                       {rows.data() + ends[i], rows.data() + ends[i + 1]}, masses);
+      }
+    });
+  });
+  return result;
+}
+
+LevelMatrix plain_prolongator(const Tentative& tentative) {
+  return visit_data(tentative.basis, [&]<class W>(const W* /*basis*/) {
+    return assemble_prolongator<W>(tentative, 8 * static_cast<double>(tentative.basis.numel()),
+                                   [&] { return PlainRows<W>{tentative}; });
+  });
+}
+
+LevelMatrix smoothed_prolongator(const LevelMatrix& a, const Relaxation& relaxation,
+                                 const NearNullSpace& space, const Tentative& tentative,
+                                 bool is_hermitian) {
+  return a.visit([&]<class W>(const W* values) {
+    const double damping = is_hermitian && space.width() == 1 ? scalar_damping : usual_damping;
+    const Smoothing<W> smoothing{a.pattern->view(), values, data_of<W>(relaxation.inverse_diagonal),
+                                 damping / relaxation.radius, tentative};
+    const double cost = 8 * static_cast<double>(a.pattern->nnz());
+    if (space.width() > 1) {
+      return assemble_prolongator<W>(tentative, cost, [&] { return BlockSmoother<W>(smoothing); });
+    }
+    const LevelMatrix adjoint = is_hermitian ? a : a.adjoint();
+    return assemble_prolongator<W>(tentative, cost, [&] {
+      return ScalarSmoother<W>(smoothing, data_of<W>(space.vectors),
+                               is_hermitian ? nullptr : &adjoint);
+    });
+  });
+}
+
+}  // namespace spgrad::detail::multigrid

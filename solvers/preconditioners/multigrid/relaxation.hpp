@@ -1,0 +1,37 @@
+// A level's smoother: two steps of Jacobi's method, each with its own weight. That needs only
+// products, so it runs on any device, and its bits don't depend on the threads.
+#pragma once
+
+#include <array>
+
+#include "solvers/preconditioners/multigrid/level_matrix.hpp"
+
+namespace spgrad::detail::multigrid {
+
+struct Relaxation {
+  // [n, 1]. It is 0 for an unknown that takes no part, as its diagonal is mere rounding error.
+  // Elsewhere D may be larger than A's diagonal.
+  Tensor inverse_diagonal;
+  double radius;                  // about the largest of D⁻¹ A's eigenvalues
+  std::array<double, 2> weights;  // a step is x += weight D⁻¹ (b − A x)
+};
+
+struct RelaxationSetup {
+  bool is_hermitian;
+  // The rows' sums are a quicker guide to the spectrum than an estimate is. On the coarse levels of
+  // a scalar problem they are as good.
+  bool trusts_row_sums;
+  // A diagonal entry is rounding error if its real part is at most `noise` times its mass; see
+  // Note [Masses].
+  ConstColumn masses;
+  double noise;
+  std::optional<double> earlier_radius;  // for other values
+};
+
+Relaxation prepare_relaxation(const LevelMatrix& a, const Tensor& diagonal,
+                              const RelaxationSetup& setup);
+
+// With 0 where none is stored.
+Tensor diagonal_of(const LevelMatrix& a);
+
+}  // namespace spgrad::detail::multigrid
