@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <random>
 #include <spgrad/spgrad.hpp>
 #include <vector>
 
@@ -54,6 +55,18 @@ CsrTensor convection_diffusion(int dimensions, std::int32_t side, double peclet)
     entries.add(row, row, diagonal);
   }
   return entries.matrix(n);
+}
+
+std::vector<double> conductivities(std::int32_t cells, std::int32_t side, Field field) {
+  std::vector<double> result(cells);
+  std::mt19937 random(1);
+  for (std::int32_t cell = 0; cell < cells; ++cell) {
+    double wave = 1;
+    for (const std::int32_t place : point_at(cell, side)) wave *= std::cos(10.0 * place / side);
+    const double draw = static_cast<double>(random()) * 0x1p-31 - 1;
+    result[cell] = std::pow(100.0, field == Field::smooth ? wave : draw);
+  }
+  return result;
 }
 
 // The integral of ∂Nₐ/∂xᵢ ∂N_b/∂xⱼ over the unit cube, where Nₐ is the shape function of corner a.
@@ -114,6 +127,27 @@ CsrTensor poisson(int dimensions, std::int32_t side) {
   return convection_diffusion(dimensions, side, 0);
 }
 
+CsrTensor diffusion(int dimensions, std::int32_t side, Field field) {
+  const std::int32_t n = dimensions == 2 ? side * side : side * side * side;
+  const Point strides{1, side, side * side};
+  const std::vector<double> k = conductivities(n, side, field);
+  Entries entries;
+  for (std::int32_t row = 0; row < n; ++row) {
+    double diagonal = 0;
+    for (int axis = 0; axis < dimensions; ++axis) {
+      for (const int step : {-1, 1}) {
+        const std::int32_t place = point_at(row, side)[axis] + step;
+        const std::int32_t col = place >= 0 && place < side ? row + step * strides[axis] : row;
+        const double conductance = 2 / (1 / k[row] + 1 / k[col]);
+        if (col != row) entries.add(row, col, -conductance);
+        diagonal += conductance;
+      }
+    }
+    entries.add(row, row, diagonal);
+  }
+  return entries.matrix(n);
+}
+
 CsrTensor convection(int dimensions, std::int32_t side) {
   return convection_diffusion(dimensions, side, 2);
 }
@@ -133,6 +167,20 @@ CsrTensor elasticity(std::int32_t side) {
     }
   }
   return entries.matrix(n);
+}
+
+Tensor rigid_motions(std::int32_t side) {
+  const std::int32_t n = 3 * side * side * side;
+  std::vector<double> motions(std::size_t{6} * n);
+  for (std::int32_t row = 0; row < n; ++row) {
+    const Point node = point_at(row / 3, side);
+    const int axis = row % 3, next = (axis + 1) % 3, last = (axis + 2) % 3;
+    double* motion = &motions[std::size_t{6} * row];
+    motion[axis] = 1;
+    motion[3 + next] = node[last];
+    motion[3 + last] = -node[next];
+  }
+  return tensor(motions).reshape({n, 6});
 }
 
 CsrTensor stokes(std::int32_t side) {

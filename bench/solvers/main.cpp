@@ -1,7 +1,6 @@
 // Times the linear solvers against MKL PARDISO and Eigen's. See `usage`.
 #include <cstdio>
 #include <map>
-#include <set>
 #include <spgrad/runtime.hpp>
 #include <stdexcept>
 #include <string>
@@ -21,7 +20,9 @@ constexpr const char* usage =
 Times the solvers in double precision, and checks every result. Without a mode, runs direct and cg.
 A MATRIX is a Matrix Market file, a folder of them, or a problem on a grid: poisson2d:SIDE,
 poisson3d:SIDE, elasticity3d:SIDE, convection2d:SIDE, convection3d:SIDE or stokes2d:SIDE. The word
-suite stands for all six, at two sizes each. Matrices that don't suit a mode are skipped.
+suite stands for all six, at two sizes each. Diffusion with coefficients over four decades is
+smooth2d:SIDE, smooth3d:SIDE, rough2d:SIDE or rough3d:SIDE. Matrices that don't suit a mode are
+skipped.
 
   direct  A step (new values on an analysed pattern, a solve and both gradients) and a first solve
           (a new pattern and no gradient), against MKL PARDISO, or Eigen in a build without MKL.
@@ -30,7 +31,10 @@ suite stands for all six, at two sizes each. Matrices that don't suit a mode are
           Default: poisson2d:100 poisson2d:300 poisson3d:20 poisson3d:50
   incomplete
           CG with incomplete Cholesky, set-up included, against CG with Jacobi and against Eigen's
-          incomplete Cholesky. Default: poisson2d:300 poisson3d:50 elasticity3d:19
+          incomplete Cholesky. Default: rough2d:300 rough3d:64 poisson3d:50 elasticity3d:19
+  amg     CG with multigrid on one thread, with its set-up, and a refresh over a set-up. Against
+          hypre's BoomerAMG and PETSc's GAMG in a build with SPGRAD_BENCH_MULTIGRID_PEERS.
+          Default: smooth2d:300 rough2d:300 smooth3d:46 rough3d:46 elasticity3d:20
   reuse   100 right-hand sides over one, with the factors at hand. For a positive definite matrix,
           also logdet's gradient and Hessian-vector product over a factorisation.
           Default: poisson2d:100 poisson3d:20
@@ -51,6 +55,7 @@ suite stands for all six, at two sizes each. Matrices that don't suit a mode are
   --rounds N      Take the median of N rounds. Default: up to 15, and fewer for slow systems
   --no-first      In direct, skip the first solve
   --no-hessian    In reuse, skip the Hessian-vector product
+  --no-peers      In amg, time only spgrad
   --eigen         Leave PARDISO out, so that direct compares with Eigen
   --tune-pardiso  Try more of PARDISO's settings for each system, and print the times of each
 )";
@@ -76,41 +81,36 @@ void run_memory(const Arguments& words, const Options& options) {
   measure_memory(sources[0], methods.at(method));
 }
 
+struct BenchMode {
+  void (*measure)(const std::vector<Source>&, const Options&);
+  Arguments defaults;
+};
+
 void run(Arguments words) {
   const Options options = take_options(words);
   if (options.threads) set_num_threads(*options.threads);
-  const std::set<std::string> modes{"direct", "cg",          "reuse",      "memory",
-                                    "blocks", "constraints", "incomplete", "eigsh"};
-  std::string mode;
-  if (!words.empty() && modes.contains(words[0])) {
-    mode = words[0];
-    words.erase(words.begin());
-  }
-  if (mode == "memory") return run_memory(words, options);
-
-  const auto given_or = [&](const Arguments& defaults) {
-    return list_sources(words.empty() ? defaults : words);
+  const std::map<std::string, BenchMode> modes{
+      {"amg", {compare_amg, {"smooth2d:300", "rough2d:300", "smooth3d:46", "rough3d:46", "elasticity3d:20"}}},
+      {"blocks", {measure_blocks, {"poisson2d:200", "poisson3d:40", "elasticity3d:19", "convection3d:38"}}},
+      {"cg", {compare_cg, {"poisson2d:100", "poisson2d:300", "poisson3d:20", "poisson3d:50"}}},
+      {"constraints", {measure_constraints, {"poisson2d:300", "poisson3d:20", "elasticity3d:12"}}},
+      {"direct", {compare_direct, {"poisson2d:100", "poisson2d:300", "poisson3d:20"}}},
+      {"eigsh", {measure_eigsh, {"poisson2d:316", "poisson3d:47"}}},
+      {"incomplete", {compare_incomplete, {"rough2d:300", "rough3d:64", "poisson3d:50", "elasticity3d:19"}}},
+      {"reuse", {measure_reuse, {"poisson2d:100", "poisson3d:20"}}}};
+  const auto measure = [&](const std::string& name, const Arguments& matrices) {
+    const BenchMode& mode = modes.at(name);
+    mode.measure(list_sources(matrices.empty() ? mode.defaults : matrices), options);
   };
-  if (mode == "incomplete") {
-    return compare_incomplete(given_or({"poisson2d:300", "poisson3d:50", "elasticity3d:19"}),
-                              options);
+
+  if (!words.empty()) {
+    const Arguments rest(words.begin() + 1, words.end());
+    if (words[0] == "memory") return run_memory(rest, options);
+    if (modes.contains(words[0])) return measure(words[0], rest);
   }
-  if (mode == "reuse") return measure_reuse(given_or({"poisson2d:100", "poisson3d:20"}), options);
-  if (mode == "blocks")
-    return measure_blocks(
-        given_or({"poisson2d:200", "poisson3d:40", "elasticity3d:19", "convection3d:38"}), options);
-  if (mode == "constraints")
-    return measure_constraints(given_or({"poisson2d:300", "poisson3d:20", "elasticity3d:12"}),
-                               options);
-  if (mode == "eigsh") return measure_eigsh(given_or({"poisson2d:316", "poisson3d:47"}), options);
-  if (mode != "cg") {
-    compare_direct(given_or({"poisson2d:100", "poisson2d:300", "poisson3d:20"}), options);
-  }
-  if (mode.empty()) std::puts("");
-  if (mode != "direct") {
-    compare_cg(given_or({"poisson2d:100", "poisson2d:300", "poisson3d:20", "poisson3d:50"}),
-               options);
-  }
+  measure("direct", words);
+  std::puts("");
+  measure("cg", words);
 }
 
 }  // namespace

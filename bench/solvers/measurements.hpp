@@ -12,6 +12,7 @@ namespace spgrad::bench {
 void compare_direct(const std::vector<Source>& sources, const Options& options);
 void compare_cg(const std::vector<Source>& sources, const Options& options);
 void compare_incomplete(const std::vector<Source>& sources, const Options& options);
+void compare_amg(const std::vector<Source>& sources, const Options& options);
 void measure_reuse(const std::vector<Source>& sources, const Options& options);
 void measure_blocks(const std::vector<Source>& sources, const Options& options);
 void measure_constraints(const std::vector<Source>& sources, const Options& options);

@@ -56,6 +56,8 @@ Options take_options(Arguments& words) {
       options.first_solve = false;
     } else if (word == "--no-hessian") {
       options.hessian = false;
+    } else if (word == "--no-peers") {
+      options.multigrid_peers = false;
     } else if (word.starts_with("--")) {
       throw std::runtime_error(fmt::format("there is no option {}; see --help", word));
     } else {

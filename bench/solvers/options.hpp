@@ -15,6 +15,7 @@ struct Options {
   bool tune_pardiso = false;
   bool first_solve = true;
   bool hessian = true;
+  bool multigrid_peers = true;
 
   std::vector<int> thread_counts() const;
   Rounds direct_rounds() const;

@@ -22,21 +22,31 @@ struct Generator {
   std::string_view prefix;
   int dimensions;
   int entries_per_point;
-  std::array<std::int32_t, 2> suite_sides;  // the second takes about ten times the work
+  std::array<std::int32_t, 2> suite_sides;  // the second takes ten times the work; 0 for none
   CsrTensor (*generate)(std::int32_t side);
+  Tensor (*rigid_motions)(std::int32_t side) = nullptr;
 };
 
-constexpr std::array<Generator, 6> generators{{
+constexpr std::array<Generator, 10> generators{{
     {"poisson2d:", 2, 5, {424, 912}, [](std::int32_t side) { return poisson(2, side); }},
     {"poisson3d:", 3, 7, {33, 48}, [](std::int32_t side) { return poisson(3, side); }},
-    {"elasticity3d:", 3, 3 * 81, {19, 28}, elasticity},
+    {"elasticity3d:", 3, 3 * 81, {19, 28}, elasticity, rigid_motions},
     {"convection2d:", 2, 5, {315, 677}, [](std::int32_t side) { return convection(2, side); }},
     {"convection3d:", 3, 7, {26, 38}, [](std::int32_t side) { return convection(3, side); }},
     {"stokes2d:", 2, 18, {130, 280}, stokes},
+    {"smooth2d:", 2, 5, {}, [](std::int32_t side) { return diffusion(2, side, Field::smooth); }},
+    {"smooth3d:", 3, 7, {}, [](std::int32_t side) { return diffusion(3, side, Field::smooth); }},
+    {"rough2d:", 2, 5, {}, [](std::int32_t side) { return diffusion(2, side, Field::rough); }},
+    {"rough3d:", 3, 7, {}, [](std::int32_t side) { return diffusion(3, side, Field::rough); }},
 }};
 
 Source generated_source(const Generator& generator, std::int32_t side) {
-  return {fmt::format("{}{}", generator.prefix, side), [=] { return generator.generate(side); }};
+  Source source{fmt::format("{}{}", generator.prefix, side),
+                [=] { return generator.generate(side); }};
+  if (generator.rigid_motions != nullptr) {
+    source.rigid_motions = [=] { return generator.rigid_motions(side); };
+  }
+  return source;
 }
 
 std::int32_t parse_side(const std::string& name, const Generator& generator) {
@@ -70,6 +80,7 @@ std::vector<Source> list_sources(const std::vector<std::string>& arguments) {
     } else if (argument == "suite") {
       for (const int size : {0, 1}) {
         for (const Generator& kind : generators) {
+          if (kind.suite_sides[size] == 0) continue;
           sources.push_back(generated_source(kind, kind.suite_sides[size]));
         }
       }

@@ -11,7 +11,8 @@ namespace spgrad::bench {
 // A matrix that is read or generated only when its turn comes.
 struct Source {
   std::string name;
-  std::function<CsrTensor()> load;  // in float64 or complex128
+  std::function<CsrTensor()> load;          // in float64 or complex128
+  std::function<Tensor()> rigid_motions{};  // of a generated elastic body
 };
 
 // Each argument is a file, a folder, KIND:SIDE or "suite".

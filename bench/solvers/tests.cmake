@@ -83,6 +83,15 @@ stokes2d:3 +skipped.*Jacobi, 1 thread: geometric mean [0-9].*Eigen, 1 thread: ge
     incomplete ${quickly} . elasticity3d:3 stokes2d:3)
 endfunction()
 
+function(test_solver_amg)
+  write_matrices()
+  expect(0 "waves +skipped: not real and symmetric.*smooth2d:16 +256 +[1-9].*rough3d:6 +216 +[1-9].*\
+elasticity3d:4 +192 +[1-9].*stokes2d:3 +skipped: CG with multigrid can't"
+    amg ${quickly} waves.mtx smooth2d:16 rough3d:6 elasticity3d:4 stokes2d:3)
+  expect(0 "rough2d:16 +256 [^\n]* - +-\n" amg --no-peers ${quickly} rough2d:16 smooth3d:2)
+  expect_no_match("${output}" "geometric")
+endfunction()
+
 function(test_solver_pardiso)
   run(0 direct ${quickly} poisson2d:2)
   if(NOT out MATCHES "PARDISO")
