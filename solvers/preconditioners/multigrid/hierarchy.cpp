@@ -95,6 +95,7 @@ class HierarchyBuilder {
         a, is_finest ? finest_.diagonal : diagonal_of(a),
         {.is_hermitian = result_.is_hermitian,
          .trusts_row_sums = !is_finest && result_.levels.back().transfer->interpolation.width == 1,
+         .is_cheap = 10 * a.pattern->nnz() <= finest_.a.pattern->nnz(),
          .masses = masses_,
          .noise = noise_,
          .earlier_radius = earlier ? std::optional(earlier->relaxation.radius) : std::nullopt});

@@ -16,10 +16,10 @@ constexpr double min_independent_share = 1e-10;
 // ω times the radius. For one vector the radius is a bound, rather than an estimate, and more
 // damping saves one or two iterations on diffusion.
 constexpr double usual_damping = 4.0 / 3;
-constexpr double scalar_damping = 1.6;
+constexpr double scalar_damping = 1.65;
 
 // Smaller entries than this share of their row's largest cost more time than they save.
-constexpr double min_weight = 0.15;
+constexpr double min_weight = 0.05;
 
 // Gram and Schmidt's method, twice over, on one aggregate's rows of `basis`. The column of a
 // dependent vector becomes 0, and its coarse unknown then takes no part.

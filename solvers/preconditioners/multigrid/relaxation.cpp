@@ -9,17 +9,17 @@
 namespace spgrad::detail::multigrid {
 namespace {
 
-// The smoother converges for eigenvalues up to a quarter above the radius that it is made for.
-// Lanczos's estimate is too low by a few percent after these steps. A refresh needs only enough of
-// them to notice that the radius has grown.
+// Two steps converge for eigenvalues up to 25% above the radius that they are made for, and four
+// 8%. Lanczos's estimate is too low by a few percent after these steps. A refresh needs only enough
+// of them to notice that the radius has grown.
 constexpr int lanczos_steps = 8;
 constexpr int refreshing_lanczos_steps = 4;
 constexpr double radius_margin = 1.05;
 
 // Where the diagonal dominates, D⁻¹ A's eigenvalues lie within 1 of 1. On a coarse level they stay
-// well short of that.
+// short of that.
 constexpr double dominant_radius = 2;
-constexpr double coarse_dominant_radius = 1.75;
+constexpr double coarse_dominant_radius = 1.9;
 
 // A Chebyshev polynomial is small on an interval, but not on the disc around it.
 constexpr double unsymmetric_weight = 0.75;
@@ -127,11 +127,13 @@ void make_dominant(const CsrView& a, const W* values, W* inverse_diagonal, bool 
 
 // The steps' product is a Chebyshev polynomial of the fourth kind, which needs no lower end of the
 // spectrum (Lottes, "Optimal polynomial smoothers for multigrid V-cycles", 2023).
-Relaxation chebyshev(const Tensor& inverse_diagonal, double radius) {
-  const auto weight = [&](int k) {
-    return 1 / (radius * std::pow(std::sin(std::numbers::pi * k / 5), 2));
-  };
-  return {inverse_diagonal, radius, {weight(2), weight(1)}};
+Relaxation chebyshev(const Tensor& inverse_diagonal, double radius, int steps = 2) {
+  Relaxation result{inverse_diagonal, radius, {}};
+  for (int k = steps; k > 0; --k) {
+    const double sine = std::sin(std::numbers::pi * k / (2 * steps + 1));
+    result.weights.push_back(1 / (radius * sine * sine));
+  }
+  return result;
 }
 
 }  // namespace
@@ -168,7 +170,7 @@ Relaxation prepare_relaxation(const LevelMatrix& a, const Tensor& diagonal,
     }
     if (setup.trusts_row_sums) {
       make_dominant(pattern, values, inverses, true);
-      return chebyshev(inverse_diagonal, coarse_dominant_radius);
+      return chebyshev(inverse_diagonal, coarse_dominant_radius, setup.is_cheap ? 4 : 2);
     }
     if (is_dominant(pattern, values, inverses)) return chebyshev(inverse_diagonal, dominant_radius);
     const int steps = setup.earlier_radius ? refreshing_lanczos_steps : lanczos_steps;
