@@ -46,11 +46,11 @@ target_sources(spgrad_objects PRIVATE
   eigenpairs/transform_choice.cpp
   eigenpairs/transforms.cpp
   eigenpairs/vector_block.cpp
-  iterative/cycle.cpp
   iterative/gmres.cpp
   iterative/iteration.cpp
   iterative/iterative_solver.cpp
   iterative/krylov.cpp
+  iterative/krylov_cycle.cpp
   iterative/stagnation.cpp
   iterative/stopping_rule.cpp
   iterative/stored_operator.cpp

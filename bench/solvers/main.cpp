@@ -90,13 +90,17 @@ void run(Arguments words) {
   const Options options = take_options(words);
   if (options.threads) set_num_threads(*options.threads);
   const std::map<std::string, BenchMode> modes{
-      {"amg", {compare_amg, {"smooth2d:300", "rough2d:300", "smooth3d:46", "rough3d:46", "elasticity3d:20"}}},
-      {"blocks", {measure_blocks, {"poisson2d:200", "poisson3d:40", "elasticity3d:19", "convection3d:38"}}},
+      {"amg",
+       {compare_amg,
+        {"smooth2d:300", "rough2d:300", "smooth3d:46", "rough3d:46", "elasticity3d:20"}}},
+      {"blocks",
+       {measure_blocks, {"poisson2d:200", "poisson3d:40", "elasticity3d:19", "convection3d:38"}}},
       {"cg", {compare_cg, {"poisson2d:100", "poisson2d:300", "poisson3d:20", "poisson3d:50"}}},
       {"constraints", {measure_constraints, {"poisson2d:300", "poisson3d:20", "elasticity3d:12"}}},
       {"direct", {compare_direct, {"poisson2d:100", "poisson2d:300", "poisson3d:20"}}},
       {"eigsh", {measure_eigsh, {"poisson2d:316", "poisson3d:47"}}},
-      {"incomplete", {compare_incomplete, {"rough2d:300", "rough3d:64", "poisson3d:50", "elasticity3d:19"}}},
+      {"incomplete",
+       {compare_incomplete, {"rough2d:300", "rough3d:64", "poisson3d:50", "elasticity3d:19"}}},
       {"reuse", {measure_reuse, {"poisson2d:100", "poisson3d:20"}}}};
   const auto measure = [&](const std::string& name, const Arguments& matrices) {
     const BenchMode& mode = modes.at(name);

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <memory>
 
-#include "solvers/iterative/cycle.hpp"
+#include "solvers/iterative/krylov_cycle.hpp"
 #include "solvers/preconditioners/preconditioner.hpp"
 #include "src/backend/operators.hpp"
 

@@ -1,4 +1,4 @@
-#include "solvers/iterative/cycle.hpp"
+#include "solvers/iterative/krylov_cycle.hpp"
 
 #include <algorithm>
 #include <cmath>
