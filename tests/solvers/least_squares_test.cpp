@@ -8,8 +8,6 @@
 namespace spgrad::test {
 namespace {
 
-Tensor adjoint_of(const Tensor& matrix) { return conj(oracle::transposed(matrix)); }
-
 CsrTensor matrix(const Shape& shape, const std::vector<double>& elements) {
   return to_csr(reals(elements, shape));
 }

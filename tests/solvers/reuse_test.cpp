@@ -5,11 +5,7 @@
 #include "support/pivoting_systems.hpp"
 
 namespace spgrad::test {
-namespace {
-
-Tensor adjoint_of(const Tensor& x) { return conj(x).transpose(); }
-
-}  // namespace
+namespace {}  // namespace
 
 BOOST_AUTO_TEST_SUITE(reused_factors)
 

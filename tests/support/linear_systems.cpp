@@ -16,8 +16,6 @@ constexpr Index entries_per_row = 3;
 
 Tensor on_host(const Tensor& x) { return x.detach().to(Device::cpu()).to(DType::complex128); }
 
-Tensor adjoint(const Tensor& dense) { return conj(dense).transpose(); }
-
 // Appends a diagonal that outweighs each row and column of `at`, whose values are below 3.
 CooTensor with_heavy_diagonal(Random& random, Entries at, const Tensor& values) {
   const Index n = at.height;
@@ -161,6 +159,8 @@ Entries entries_of(const CooTensor& a) {
           {cols.begin(), cols.end()}};
 }
 
+Tensor adjoint_of(const Tensor& dense) { return conj(dense).transpose(); }
+
 DenseInverse invert(const Tensor& dense) {
   const Index n = dense.shape().back();
   auto elements = dense.to_vector<Complex>();
@@ -198,7 +198,7 @@ Solved solve_densely(const Tensor& dense, const Tensor& b, const Tensor& upstrea
   const Tensor inverse = invert(dense).inverse;
   const auto gradients = oracle::product_gradients(inverse, on_host(b), on_host(upstream));
   const Tensor sandwich =
-      oracle::product(oracle::product(adjoint(inverse), gradients.a), adjoint(inverse));
+      oracle::product(oracle::product(adjoint_of(inverse), gradients.a), adjoint_of(inverse));
   return {oracle::product(inverse, on_host(b)), oracle::scaled(-1, sandwich), gradients.b};
 }
 

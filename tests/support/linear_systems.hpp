@@ -53,6 +53,9 @@ CsrTensor square(Index n, const std::vector<double>& elements);
 
 Entries entries_of(const CooTensor& a);
 
+/// The conjugate transpose.
+Tensor adjoint_of(const Tensor& dense);
+
 struct DenseInverse {
   Tensor inverse;  ///< [batch..., n, n]
   Tensor logdet;   ///< Of the determinant's magnitude: [batch...]
