@@ -76,11 +76,11 @@ target_sources(spgrad_objects PRIVATE
   preconditioners/incomplete/slices.cpp
   preconditioners/multigrid/aggregation.cpp
   preconditioners/multigrid/coarsest.cpp
-  preconditioners/multigrid/cycle.cpp
   preconditioners/multigrid/finest.cpp
   preconditioners/multigrid/galerkin.cpp
   preconditioners/multigrid/hierarchy.cpp
   preconditioners/multigrid/multigrid.cpp
+  preconditioners/multigrid/multilevel_cycle.cpp
   preconditioners/multigrid/near_null_space.cpp
   preconditioners/multigrid/prolongator.cpp
   preconditioners/multigrid/relaxation.cpp

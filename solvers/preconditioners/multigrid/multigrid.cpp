@@ -1,5 +1,5 @@
 // Algebraic multigrid by smoothed aggregation, as a preconditioner.
-#include "solvers/preconditioners/multigrid/cycle.hpp"
+#include "solvers/preconditioners/multigrid/multilevel_cycle.hpp"
 
 namespace spgrad::detail {
 namespace {

@@ -259,7 +259,7 @@ Tentative fit_to_aggregates(const NearNullSpace& space, const Aggregates& aggreg
 
   visit_data(result.basis, [&]<class W>(W* basis) {
     W* triangles = data_of<W>(result.coarse.vectors);
-    const auto cost = static_cast<double>(8 * width * width * n / aggregates.count);
+    const double cost = static_cast<double>(8 * width * width * n) / aggregates.count;
     parallel_for(aggregates.count, cost, [&](std::int64_t begin, std::int64_t end) {
       for (std::int64_t i = begin; i < end; ++i) {
         orthonormalise(basis, triangles + i * width * width, width,

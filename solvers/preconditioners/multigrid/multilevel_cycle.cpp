@@ -1,4 +1,4 @@
-#include "solvers/preconditioners/multigrid/cycle.hpp"
+#include "solvers/preconditioners/multigrid/multilevel_cycle.hpp"
 
 #include <algorithm>
 
