@@ -55,8 +55,8 @@ struct SolveStats {
 /// An iterative solve that ended without meeting its tolerance, and how far it got.
 struct SPGRAD_API ConvergenceError : SolveError {
   /// From the message, and the two members.
-  ConvergenceError(const std::string& message, SolveStats figures, Tensor iterate)
-      : SolveError(message), stats(figures), best_iterate(std::move(iterate)) {}
+  ConvergenceError(const std::string& message, SolveStats figures, const Tensor& iterate)
+      : SolveError(message), stats(figures), best_iterate(iterate) {}
 
   SolveStats stats;     ///< The iterations that ran, and the true residual of `best_iterate`.
   Tensor best_iterate;  ///< Shaped like the solution, and outside the graph. It can be a `guess`.

@@ -69,6 +69,10 @@ BOOST_AUTO_TEST_CASE(every_op_matches_central_differences) {
         for (const Tensor& input : x) {
           tangents.push_back(random.tensor(input.shape(), {dtype, test_device()}));
         }
+        if (op.name() == "eigsh") {  // whose backward pass isn't recorded
+          return expect_mentions(EXPECT_ERROR(AutogradError, "jvp", jvp(op.run, x, tangents)),
+                                 {"eigsh"});
+        }
         // Plus 1, as some derivatives are zero.
         expect_near(jvp(op.run, x, tangents) + 1, central_difference(op.run, x, tangents) + 1,
                     1e-4);

@@ -175,7 +175,7 @@ BOOST_AUTO_TEST_CASE(unknown_enumerators_and_devices) {
   expect_status(spgrad_linear(x, frozen, nullptr, spgrad_activation{4}, out), invalid,
                 "activation");
   auto options = sized<spgrad_solve_options>();
-  options.method = spgrad_method{7};
+  options.method = spgrad_method{8};
   expect_status(spgrad_solve(a, x, &options, out, nullptr), invalid, "method");
   options.method = SPGRAD_METHOD_CG;
   options.preconditioner = spgrad_preconditioner{-1};

@@ -281,8 +281,8 @@ BOOST_AUTO_TEST_CASE(every_method_and_preconditioner) {
   const CsrTensor source = tridiagonal() + diag(reals({0, 3, 10}));
   const Tensor rhs = reals({6, 18, 44});
   const Matrix a(source);
-  for (int method = 0; method <= SPGRAD_METHOD_LDL; ++method) {
-    for (int preconditioner = 0; preconditioner <= SPGRAD_PRECONDITIONER_NONE; ++preconditioner) {
+  for (int method = 0; method <= SPGRAD_METHOD_MINRES; ++method) {
+    for (int preconditioner = 0; preconditioner <= SPGRAD_PRECONDITIONER_AMG; ++preconditioner) {
       auto options = sized<spgrad_solve_options>();
       options.method = static_cast<spgrad_method>(method);
       options.preconditioner = static_cast<spgrad_preconditioner>(preconditioner);
