@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "solvers/eigenpairs/copies.hpp"
 #include "solvers/eigenpairs/lanczos.hpp"
 #include "solvers/eigenpairs/transform_choice.hpp"
 #include "src/core/fail.hpp"
@@ -25,6 +26,11 @@ constexpr std::int64_t most_single_rounds = 3;
 constexpr std::int64_t most_single_steps = 300;
 // In units of ε, for the Rayleigh quotient and for entries that were summed in different orders.
 constexpr double rounding_slack = 16;
+// By a pair's own scale, its residual may be this many tolerances.
+constexpr double own_slack = 0x1p10;
+// In units of that scale: where a transform gives way to a nearer pole, and where it tells nothing.
+constexpr double coarse_resolution = 0x1p12;
+constexpr double blind_resolution = 0x1p26;
 // The relative gap down to which an eigenvalue's error, residual² / gap, counts as noise.
 constexpr double usual_gap = 1e-3;
 std::int64_t steps_between_choices(std::int64_t width) { return width == 1 ? 20 : 4; }
@@ -55,7 +61,7 @@ class Search {
   void run() {
     while (locked_.count < pencil_.size() && !run_round()) {
     }
-    merge_copies();
+    CopyMerger(pairs_, [&] { return values_left_out(); }).run();
     sort_pairs();
     if (locked_.count == count_) return;
     const Eigenpair& rival = pairs_[count_];
@@ -66,6 +72,7 @@ class Search {
 
  private:
   static constexpr std::int64_t full_width = block_width<W>;
+  using Outliers = std::vector<std::int64_t>;
 
   // A shift outside the spectrum asks for one end, where the pole is free to move nearer.
   void aim_at(double shift) {
@@ -87,7 +94,10 @@ class Search {
     return centre_ ? std::abs(pair.value - *centre_) : pair.value;
   }
   bool is_better(const Eigenpair& pair, const Eigenpair& other) const {
-    return rank(pair) < rank(other) - pair.noise - other.noise;
+    // Neighbours that were not merged as copies need no slack.
+    const bool are_opposite = centre_ && (pair.value < *centre_) != (other.value < *centre_);
+    const double noise = (pair.noise + other.noise) / (are_opposite ? 1 : rounding_slack);
+    return rank(pair) < rank(other) - noise;
   }
   void sort_pairs() {
     std::ranges::sort(pairs_, {}, [&](const Eigenpair& pair) {
@@ -119,21 +129,29 @@ class Search {
       const std::int64_t converged = has_nothing ? 0 : count_converged(ritz, wanted);
       const bool is_slow = width_ == 1 && lanczos.steps() > most_single_steps;
       if (converged == wanted || has_block_of_copies(ritz, converged) || is_slow) {
-        lock(lanczos, converged);
-        if (is_slow || ++locking_rounds_ > most_single_rounds) width_ = full_width;
+        if (auto nearer = lock(lanczos, converged)) {
+          change_to(std::move(nearer));
+        } else if (is_slow || ++locking_rounds_ > most_single_rounds) {
+          width_ = full_width;
+        }
         return false;
       }
       if (centre_ || lanczos.steps() < last_choice + steps_between_choices(width_)) continue;
       const std::int64_t steps = lanczos.steps() - std::exchange(last_choice, lanczos.steps());
       if (auto better = choice_.better(estimates(ritz, converged, wanted, steps * width_))) {
-        lock(lanczos, converged);
-        if (locked_.count < count_) restart_ = promising_vectors(lanczos, converged, wanted);
-        transform_ = std::move(better);
-        peak_merit_ = 0;
+        TransformPtr<W> nearer = lock(lanczos, converged);
+        if (!nearer && locked_.count < count_)
+          restart_ = promising_vectors(lanczos, converged, wanted);
+        change_to(nearer ? std::move(nearer) : std::move(better));
         return false;
       }
     }
     refuse_slowness(lanczos.pairs(), missing);
+  }
+
+  void change_to(TransformPtr<W> transform) {
+    transform_ = std::move(transform);
+    peak_merit_ = 0;
   }
 
   // Whether the locked pairs are all there are, up to a little beyond the k-th.
@@ -161,10 +179,24 @@ class Search {
   // gradient must know of, until one has been found. There may be any number more.
   std::vector<double> prepare_check() {
     const Eigenpair& last = pairs_[count_ - 1];
-    double margin = 64 * last.noise + 8 * tolerance_ * transform_->resolution(last.value);
+    double resolution = transform_->resolution(last.value);
+    if (!last.is_blurred) resolution = std::min(resolution, coarse_resolution * last.scale);
+    double margin = 64 * last.noise + 8 * tolerance_ * resolution;
     if (centre_) margin += transform_->resolution(*centre_);  // the pole is beside the centre
-    const bool has_rival =
-        locked_.count > count_ && rank(pairs_[count_]) <= rank(last) + 2 * margin;
+    bool has_rival = locked_.count > count_ && rank(pairs_[count_]) <= rank(last) + 2 * margin;
+    // In an ill-conditioned problem, the margin may span neighbours that are plainly no copies.
+    const auto gap_to = [&](const Eigenpair& pair) { return std::abs(rank(pair) - rank(last)); };
+    const auto is_distinct = [&](const Eigenpair& pair) {
+      return gap_to(pair) > std::max((pair.noise + last.noise) / rounding_slack,
+                                     usual_gap * transform_->resolution(last.value));
+    };
+    if (has_rival && is_distinct(pairs_[count_])) {
+      has_rival = false;
+      margin = gap_to(pairs_[count_]) / 2;
+    }
+    for (const Eigenpair& pair : std::span(pairs_).first(count_)) {
+      if (has_rival && is_distinct(pair)) margin = std::min(margin, gap_to(pair) / 2);
+    }
     if (has_rival) width_ = full_width;  // one vector would need digits that it doesn't have
     const double edge = rank(last) + (has_rival ? -margin : margin);
     if (!centre_) return {transform_->image(edge)};
@@ -242,20 +274,81 @@ class Search {
     return lanczos.vectors(converged, std::min(end, std::ssize(lanczos.pairs())));
   }
 
-  void lock(const BlockLanczos<W>& lanczos, std::int64_t converged) {
-    for (std::int64_t begin = 0; begin < converged; begin += full_width) {
+  // It stops at a pair that the transform is too coarse for, if it can return a nearer pole.
+  TransformPtr<W> lock(const BlockLanczos<W>& lanczos, std::int64_t converged) {
+    TransformPtr<W> nearer;
+    bool may_move = !centre_;
+    for (std::int64_t begin = 0; begin < converged;) {
       const std::int64_t columns = std::min(full_width, converged - begin);
-      VectorBlock<W> block = lanczos.improved_vectors(begin, begin + columns);
-      if (transform_->needs_purifying(peak_merit_)) block = transform_->apply(block);
-      orthonormalise(block, columns, pencil_, locked_, {}, {}, random_);
-      measure(block, columns);
+      const Outliers outliers = find_outliers(lanczos.pairs()[begin + columns - 1]);
+      VectorBlock<W> block = finished_vectors(lanczos, begin, columns, outliers);
+      const std::vector<Eigenpair> found = measure(block, columns);
+      const auto blurred = std::ranges::find_if(found, &Eigenpair::is_blurred);
+      if (blurred != found.end() && std::exchange(may_move, false)) {
+        std::vector<Eigenpair> known = pairs_;
+        known.insert(known.end(), found.begin(), blurred);
+        nearer = choice_.pole_beside(*blurred, transform_->resolution(blurred->value), known);
+        if (nearer) {
+          converged = begin + (blurred - found.begin());
+          continue;
+        }
+      }
+      clear_from_outliers(block, outliers);
+      pairs_.insert(pairs_.end(), found.begin(), found.end());
       locked_.blocks.push_back(std::move(block));
       locked_.count += columns;
+      begin += columns;
     }
     sort_pairs();
+    return nearer;
   }
 
-  void measure(const VectorBlock<W>& block, std::int64_t columns) {
+  // The columns of the locked pairs that are far further from the pole than this one.
+  Outliers find_outliers(const RitzPair& next) const {
+    const double far = widest_range * transform_->resolution(transform_->preimage(next.theta));
+    Outliers outliers;
+    for (const Eigenpair& pair : pairs_) {
+      if (transform_->resolution(pair.value) > far) outliers.push_back(pair.column);
+    }
+    return outliers;
+  }
+
+  // Orthogonalising against an outlier would bring in its vector's error, which A magnifies. So the
+  // transform removes the outliers instead, and it is their vectors that give way.
+  VectorBlock<W> finished_vectors(const BlockLanczos<W>& lanczos, std::int64_t begin,
+                                  std::int64_t columns, const Outliers& outliers) {
+    VectorBlock<W> block = lanczos.improved_vectors(begin, begin + columns);
+    if (!outliers.empty() || transform_->needs_purifying(peak_merit_))
+      block = transform_->apply(block);
+    Locked<W> others;
+    if (!outliers.empty()) {
+      std::vector<PerColumn<W>> kept(locked_.blocks.size(), in_every_column<W>(1));
+      for (const std::int64_t column : outliers) kept[column / full_width][column % full_width] = 0;
+      for (std::size_t i = 0; i < kept.size(); ++i) {
+        others.blocks.emplace_back(locked_.blocks[i].clone()).mix({}, kept[i], locked_.blocks[i]);
+      }
+      others.count = locked_.count - std::ssize(outliers);
+    }
+    orthonormalise(block, columns, pencil_, outliers.empty() ? locked_ : others, {}, {}, random_);
+    return block;
+  }
+
+  void clear_from_outliers(const VectorBlock<W>& block, const Outliers& outliers) {
+    if (outliers.empty()) return;
+    const SmallMatrix<W> shares = pencil_.inner_products(locked_.blocks, block);
+    std::vector<SmallMatrix<W>> weights(locked_.blocks.size(), {full_width, full_width});
+    for (const std::int64_t column : outliers) {
+      for (std::int64_t j = 0; j < full_width; ++j)
+        weights[column / full_width](j, column % full_width) = conjugate(shares(column, j));
+    }
+    for (std::size_t i = 0; i < weights.size(); ++i)
+      locked_.blocks[i].subtract_combination({&block, 1}, weights[i]);
+  }
+
+  // The pairs of a block that would be locked next.
+  std::vector<Eigenpair> measure(const VectorBlock<W>& block, std::int64_t columns) const {
+    // Less than this share of a sensitivity is too near to its rounding for a pole to go by.
+    constexpr double least_share = 0x1p-32;
     PerColumn<W> values = pencil_.times_matrix(block).dots(block);
     const VectorBlock<W> residuals = pencil_.residuals(block, values);
     // These undo the rounding of the long sum.
@@ -264,29 +357,69 @@ class Search {
     const PerColumn<W> lengths = block.dots(block);
     const PerColumn<W> sensitivities = pencil_.sensitivities(block, values);
     const RowSizes& rows = pencil_.row_sizes();
+    PerColumn<W> sizes = in_every_column<W>(1);
+    for (std::int64_t j = 0; j < columns; ++j) {
+      // A pole that must stay where it is can't do better, which is no fault among ordinary rows.
+      const double excuse = std::min(transform_->resolution(values[j]), rows.median);
+      sizes[j] = std::max({sensitivities[j], rows.least, excuse});
+    }
+    const PerColumn<W> weighted = pencil_.weighted_squares(residuals, sizes);
+    const double lowest = pairs_.empty() ? values[0] : std::min(values[0], pairs_[0].value);
+
+    std::vector<Eigenpair> found;
     for (std::int64_t j = 0; j < columns; ++j) {
       const double value = values[j] + corrections[j];
-      const double rounding = epsilon_of(DType::float64) * std::max(sensitivities[j], rows.least);
-      const double truncation = tolerance_ * tolerance_ / usual_gap * transform_->resolution(value);
-      pairs_.push_back({value, rounding_slack * rounding + truncation,
-                        std::sqrt(squares[j] / lengths[j]) / (rows.largest + std::abs(value)),
-                        std::ssize(locked_.blocks) * full_width + j});
+      const double sensitivity = std::max(sensitivities[j], rows.least);
+      const double resolution = transform_->resolution(value);
+      const double rounding = epsilon_of(DType::float64) * sensitivity;
+      const double truncation = tolerance_ * tolerance_ / usual_gap * resolution;
+      // A stiff link that the vector doesn't stretch adds to the sensitivity, but not to the scale.
+      // Where links have given outliers, even the median row may be one of theirs.
+      const double floor = least_share * sensitivity;
+      const bool follows_outlier = std::abs(value) > rounding_slack * rounding &&
+                                   lowest < -coarse_resolution * (std::abs(value) + floor);
+      const double scale =
+          std::abs(value) + (follows_outlier ? floor : std::clamp(rows.median, floor, sensitivity));
+      const double residual = std::sqrt(squares[j] / lengths[j]);
+      // A coarse transform may still find a pair exactly, as it does for the leaves of a hub.
+      const bool is_blurred =
+          resolution > coarse_resolution * scale &&
+          (residual > tolerance_ * coarse_resolution * scale || resolution > penalty_ratio * scale);
+      const double by_matrix = residual / (rows.largest + std::abs(value));
+      const double by_pair = std::sqrt(weighted[j] / lengths[j] / sizes[j]);
+      found.push_back({.value = value,
+                       .scale = scale,
+                       .noise = rounding_slack * rounding + truncation,
+                       .residual = std::max(by_matrix, by_pair / own_slack),
+                       .column = std::ssize(locked_.blocks) * full_width + j,
+                       .is_blurred = is_blurred,
+                       .is_resolved = resolution <= blind_resolution * (scale + rows.median)});
     }
+    return found;
   }
 
-  // Copies get one value, so that a symmetric function of them has the same slope in each.
-  void merge_copies() {
-    std::ranges::sort(pairs_, {},
-                      [](const Eigenpair& pair) { return std::pair(pair.value, pair.column); });
-    const auto are_apart = [](const Eigenpair& low, const Eigenpair& high) {
-      return high.value - low.value > low.noise + high.noise;
-    };
-    for (auto begin = pairs_.begin(), end = begin; begin != pairs_.end(); begin = end) {
-      end = std::adjacent_find(begin, pairs_.end(), are_apart);
-      if (end != pairs_.end()) ++end;
-      const double middle = begin[(end - begin) / 2].value;
-      std::for_each(begin, end, [&](Eigenpair& pair) { pair.value = middle; });
+  // Roughly, and only the most wanted of them. It omits any that may be copies of a locked pair.
+  std::vector<double> values_left_out() {
+    constexpr std::int64_t steps = 10;
+    constexpr double least_error = 0x1p-36;  // as a share of the resolution
+    const std::int64_t room = pencil_.size() - locked_.count;
+    if (room == 0) return {};
+    BlockLanczos<W> lanczos(pencil_, *transform_, locked_, random_,
+                            random_.block<W>(pencil_.size(), 1, 1), 1, tolerance_, {});
+    while (lanczos.steps() < std::min(steps, room)) lanczos.advance();
+    std::vector<double> values;
+    for (const RitzPair& pair : lanczos.pairs()) {
+      if (merit(pair) <= pair.residual) continue;
+      const double value = transform_->preimage(pair.theta);
+      const double nearest =
+          transform_->preimage(pair.theta + std::copysign(pair.residual, pair.theta));
+      const double error = std::abs(value - nearest) + least_error * transform_->resolution(value);
+      const auto may_be_copy = [&](const Eigenpair& known) {
+        return std::abs(known.value - value) <= 2 * error;
+      };
+      if (std::ranges::none_of(pairs_, may_be_copy)) values.push_back(value);
     }
+    return values;
   }
 
   [[noreturn]] void refuse_slowness(const std::vector<RitzPair>& ritz, std::int64_t missing) const {
@@ -351,6 +484,12 @@ Eigensystem<W>::Eigensystem(const SquareMatrix& a, const std::optional<SquareMat
     return std::pair(pencil.unit() < 0 ? -pair.value : pair.value, pair.column);
   });
   for (const Eigenpair& pair : chosen) {
+    if (!pair.is_resolved) {
+      fail<SolveError>(
+          "the eigenvalues around {:.3g} can't be told apart from as far away as the shift or the "
+          "other wanted ones lie; ask for them in a call of their own, with a shift near to them",
+          pair.value * pencil.unit());
+    }
     if (!(pair.residual <= request.tolerance)) {
       fail<SolveError>(
           "rounding leaves the eigenvalue {:.9g} with a relative residual of {:.3g}, above the "

@@ -6,6 +6,7 @@
 // See Note [Hidden share].
 #pragma once
 
+#include "solvers/eigenpairs/eigenpair.hpp"
 #include "solvers/eigenpairs/orthonormalise.hpp"
 #include "solvers/eigenpairs/transforms.hpp"
 
@@ -16,16 +17,6 @@ struct Request {
   bool wants_largest;
   std::optional<double> shift;
   double tolerance;
-};
-
-// In the pencil's terms.
-struct Eigenpair {
-  double value;         // the very same for all copies of a repeated one
-  double noise;         // how far rounding may have moved it
-  double residual;      // relative to the size of the matrices
-  std::int64_t column;  // among the locked vectors
-  // Whether a pair that was left out has as good a claim to its place.
-  bool is_contested = false;
 };
 
 template <class W>

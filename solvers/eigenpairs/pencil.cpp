@@ -211,6 +211,19 @@ PerColumn<W> Pencil<W>::sensitivities(const VectorBlock<W>& y, const PerColumn<W
 }
 
 template <class W>
+PerColumn<W> Pencil<W>::weighted_squares(const VectorBlock<W>& r, const PerColumn<W>& least) const {
+  const CsrView a = pattern_->view();
+  PerColumn<W> total{};
+  for (std::int64_t row = 0; row < a.rows; ++row) {
+    double size = 0;
+    for (std::int64_t e = a.offsets[row]; e < a.offsets[row + 1]; ++e)
+      size += magnitude(matrix_[e]);
+    for (int j = 0; j < block_width<W>; ++j) total[j] += std::norm(r[row][j]) / (size + least[j]);
+  }
+  return total;
+}
+
+template <class W>
 HostVector<W> Pencil<W>::shifted(double shift) const {
   HostVector<W> entries = matrix_;
   if (has_mass()) {

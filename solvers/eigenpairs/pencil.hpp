@@ -64,6 +64,8 @@ class Pencil {
   VectorBlock<W> residuals(const VectorBlock<W>& y, const PerColumn<W>& values) const;
   // A bound on |y|ᵀ (|A| + |μ| |M|) |y|, which times ε is how far rounding can move μ.
   PerColumn<W> sensitivities(const VectorBlock<W>& y, const PerColumn<W>& values) const;
+  // Σ |r|² / (the size of A's row + `least`), so that a large row may have a large residual.
+  PerColumn<W> weighted_squares(const VectorBlock<W>& r, const PerColumn<W>& least) const;
 
   // The entries of A − shift M.
   HostVector<W> shifted(double shift) const;

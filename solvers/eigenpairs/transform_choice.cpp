@@ -202,6 +202,27 @@ TransformPtr<W> TransformChoice<W>::nearer_pole(const Estimates& estimates) {
   return nullptr;
 }
 
+// Each such move brings the pole at least four times nearer, so there can't be many.
+template <class W>
+TransformPtr<W> TransformChoice<W>::pole_beside(const Eigenpair& next, double distance,
+                                                std::span<const Eigenpair> known) {
+  // In units of its noise: a nearer eigenvalue might be counted on the wrong side.
+  constexpr double safe_distance = 0x1p10;
+  double margin = next.scale;
+  for (; margin < distance / 4; margin *= 8) {
+    const double value = next.value - margin;
+    const auto is_below = [&](const Eigenpair& pair) { return pair.value < value; };
+    const auto is_near = [&](const Eigenpair& pair) {
+      return std::abs(pair.value - value) < safe_distance * pair.noise;
+    };
+    if (std::ranges::any_of(known, is_near)) continue;
+    const double size = pencil_.row_sizes().least + std::abs(value);
+    if (auto transform = invert({value, size, std::ranges::count_if(known, is_below)}))
+      return transform;
+  }
+  return nullptr;
+}
+
 template <class W>
 TransformPtr<W> TransformChoice<W>::around(double shift) {
   const RowSizes& rows = pencil_.row_sizes();

@@ -1,6 +1,7 @@
 // Which transform a search runs on. Only the problem decides that, never a clock or the threads.
 #pragma once
 
+#include "solvers/eigenpairs/eigenpair.hpp"
 #include "solvers/eigenpairs/transforms.hpp"
 
 namespace spgrad::detail::spectral {
@@ -29,6 +30,10 @@ class TransformChoice {
   TransformPtr<W> first_above(double bound);
   // One that is worth starting again for, or null.
   TransformPtr<W> better(const Estimates& estimates);
+  // A pole that is past the known outliers, and well within this distance of the rough pair that
+  // comes next. It may be null.
+  TransformPtr<W> pole_beside(const Eigenpair& next, double distance,
+                              std::span<const Eigenpair> known);
 
   // For the eigenvalues nearest to the shift.
   TransformPtr<W> around(double shift);

@@ -118,6 +118,43 @@ CsrTensor with_phases(const CsrTensor& a) {
   return a.to(options.dtype) * phases * conj(phases).unsqueeze(1);
 }
 
+// With 2 on the diagonal and −1 beside it.
+Known held_line(Index n) {
+  Known line{free_box({n + 2}).matrix.slice(0, 1, n + 1).slice(1, 1, n + 1), {}};
+  for (Index j = 1; j <= n; ++j) {
+    line.values.push_back(std::pow(2 * std::sin(std::numbers::pi / 2 * j / (n + 1)), 2));
+  }
+  return line;
+}
+
+// Each value is right by its own size.
+void expect_digits(const Tensor& values, const Eigenvalues& expected, double slack,
+                   Where where = Where()) {
+  const double error = largest_of(values.to(DType::float64) / reals(expected) - 1);
+  expect(error <= slack, text("a value is off by a share of ", error), where);
+}
+
+// The stiffness and consistent mass of a unit cantilever, in Hermite elements.
+std::pair<CsrTensor, CsrTensor> cantilever(Index elements) {
+  const double h = 1.0 / elements;
+  const auto assemble = [&](const std::vector<double>& element, double factor) {
+    std::vector<Index> rows;
+    std::vector<Index> columns;
+    std::vector<double> entries;
+    for (Index first = -2; first < 2 * elements - 2; first += 2) {
+      for (Index e = 0; e < 16; ++e) {
+        if (first + std::min(e / 4, e % 4) < 0) continue;
+        rows.push_back(first + e / 4);
+        columns.push_back(first + e % 4);
+        entries.push_back(element[e] * factor * std::pow(h, e / 4 % 2 + e % 2));
+      }
+    }
+    return coo(rows, columns, reals(entries), {2 * elements, 2 * elements}).to_csr();
+  };
+  return {assemble({12, 6, -12, 6, 6, 4, -6, 2, -12, -6, 12, -6, 6, 2, -6, 4}, 1 / (h * h * h)),
+          assemble({156, 22, 54, -13, 22, 4, 13, -3, 54, 13, 156, -22, -13, -3, -22, 4}, h / 420)};
+}
+
 Tensor projector(const Tensor& v) { return matmul(v, conj(v).transpose()); }
 
 // The gradient along one random Hermitian direction, beside a central difference.
@@ -252,6 +289,68 @@ BOOST_AUTO_TEST_CASE(keep_their_digits_beside_a_penalty_and_at_any_scale) {
     const CsrTensor mass = sparse_eye(12, doubles()) * scale;
     expect_near(eigsh(held, 3, {.mass = mass}).values * scale, expected, 1e-12);
   }
+}
+
+// A penalty holds its point still, which leaves a shorter line.
+BOOST_AUTO_TEST_CASE(keep_their_digits_behind_outliers_at_the_wanted_end) {
+  const CsrTensor line = held_line(200).matrix;
+  const Eigenvalues rest = held_line(198).values;
+  for (const double penalty : {1e10, 1e12, 1e30}) {
+    const CsrTensor a =
+        line + coo({0, 199}, {0, 199}, reals({penalty, 3 * penalty}), {200, 200}).to_csr();
+    const Eigenvalues top{rest[196], rest[197], penalty + 2, 3 * penalty + 2};
+    expect_digits(eigsh(a, 4, {Spectrum::largest}).values, top, 1e-12);
+    expect_digits(eigsh(a.to(DType::float32), 4, {Spectrum::largest}).values, top, 1e-6);
+    const auto [values, v] = eigsh(with_phases(a) * -1, 4);
+    expect_digits(-values, {top.rbegin(), top.rend()}, 1e-12);
+    expect_near(matmul(conj(v).transpose(), v), eye(4, {v.dtype(), v.device()}), 1e-13);
+  }
+  Eigenvalues masses(200, 1);
+  masses[0] = 1e-14;
+  // The other points see the light one as massless, which leaves 1.5 on their first diagonal.
+  const CsrTensor condensed =
+      held_line(199).matrix + coo({0}, {0}, reals({-0.5}), {199, 199}).to_csr();
+  expect_digits(eigsh(line, 2, {.which = Spectrum::largest, .mass = diag(reals(masses))}).values,
+                {eigsh(condensed, 1, {Spectrum::largest}).values.item<double>(), 2e14}, 1e-12);
+}
+
+// Links join the points in twos, which leaves a line of half the length with twice the mass.
+BOOST_AUTO_TEST_CASE(keep_their_digits_behind_stiff_links) {
+  const CsrTensor links = kron(sparse_eye(6, doubles()), free_box({2}).matrix) * 1e12;
+  const Tensor values = eigsh(held_line(12).matrix + links, 7, {Spectrum::largest}).values;
+  expect_digits(values.slice(0, 0, 1), {held_line(6).values.back() / 2}, 1e-3);
+}
+
+// This box starts with a polynomial. A shift can't move, so it may only refuse.
+BOOST_AUTO_TEST_CASE(find_copies_behind_outliers_of_several_sizes) {
+  Known box = free_box({5, 5, 5, 5});
+  box.values.insert(box.values.end(), {1e15, 1e40});
+  const CsrTensor a = block_diag({box.matrix, diag(reals({1e15, 1e40}))});
+  expect_digits(eigsh(a, 7, {Spectrum::largest}).values,
+                wanted_among(box.values, 7, {Spectrum::largest}), 1e-12);
+  const CsrTensor line = block_diag({held_line(50).matrix, diag(reals({1e15}))});
+  expect_mentions(EXPECT_ERROR(SolveError, "eigsh", eigsh(line, 2, {.shift = 9e14})),
+                  {"can't be told apart", "shift near"});
+}
+
+// The worst that rounding could do to these eigenvalues is more than their gaps.
+BOOST_AUTO_TEST_CASE(stay_apart_in_ill_conditioned_problems) {
+  const Known line = held_line(20000);
+  Eigenvalues squares = wanted_among(line.values, 4, {});
+  for (double& value : squares) value *= value;
+  expect_digits(eigsh(matmul(line.matrix, line.matrix), 4).values, squares, 0.02);
+
+  const auto [stiffness, mass] = cantilever(5000);
+  const Eigenvalues modes{12.362, 485.52, 3806.5, 14617};
+  for (const Index k : {1, 4}) {
+    const Tensor factor = leaf({1});
+    const Tensor values = eigsh(stiffness, k, {.mass = mass / factor}).values;
+    expect_digits(values.detach(), wanted_among(modes, k, {}), 0.02);
+    expect_digits(grad(values.select(0, 0), {factor})[0], {modes[0]}, 0.05);
+  }
+  const CsrTensor three = sparse_eye(3, doubles());
+  expect_digits(eigsh(kron(three, stiffness), 4, {.mass = kron(three, mass)}).values,
+                {modes[0], modes[0], modes[0], modes[1]}, 0.02);
 }
 
 BOOST_AUTO_TEST_CASE(have_a_fixed_phase) {
