@@ -76,9 +76,11 @@ target_sources(spgrad_objects PRIVATE
   preconditioners/incomplete/slices.cpp
   preconditioners/multigrid/aggregation.cpp
   preconditioners/multigrid/coarsest.cpp
+  preconditioners/multigrid/drift.cpp
   preconditioners/multigrid/finest.cpp
   preconditioners/multigrid/galerkin.cpp
   preconditioners/multigrid/hierarchy.cpp
+  preconditioners/multigrid/interpolation.cpp
   preconditioners/multigrid/multigrid.cpp
   preconditioners/multigrid/multilevel_cycle.cpp
   preconditioners/multigrid/near_null_space.cpp

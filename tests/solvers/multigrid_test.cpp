@@ -4,6 +4,7 @@
 #include <boost/test/unit_test.hpp>
 #include <cmath>
 #include <complex>
+#include <functional>
 #include <memory>
 
 #include "support/linear_systems.hpp"
@@ -52,6 +53,7 @@ struct Grid {
   double anisotropy = 1;
   bool is_grounded = true;  // along its first row; otherwise it is singular
   Index spare_unknowns = 0;
+  std::function<double(Index)> factor{};  // of each cell's conductivity
 };
 
 Network diffusion(const Grid& grid) {
@@ -60,6 +62,7 @@ Network diffusion(const Grid& grid) {
   Random random(1);
   std::vector<double> k(cells);
   for (double& value : k) value = std::pow(10, grid.decades * random.below(1000) / 1000);
+  for (Index i = 0; grid.factor && i < cells; ++i) k[i] *= grid.factor(i);
   for (Index i = 0; i < cells; ++i) {
     const auto link = [&](Index step, double factor) {
       network.link(i, i + step, factor * 2 / (1 / k[i] + 1 / k[i + step]));
@@ -147,6 +150,26 @@ CooTensor in_units(const CooTensor& a, const Tensor& units) {
   return a * units * conj(units).unsqueeze(1);
 }
 
+struct RefreshOutcome {
+  Index iterations, fresh_iterations;
+  bool is_as_fresh;  // to the last bit
+};
+
+// Sets up for the first matrix, and refreshes for each of the others in turn.
+RefreshOutcome refresh(const std::vector<CooTensor>& matrices,
+                       const SolveOptions& options = with_amg()) {
+  const CooTensor& last = matrices.back();
+  const Tensor b = matmul(last, random_vector(last));
+  const Tensor fresh = factorize(last, options).solve(b);
+  const Index fresh_iterations = options.report->forward.iterations;
+  Factorization prepared = factorize(matrices[0], options);
+  for (std::size_t i = 1; i < matrices.size(); ++i) prepared = prepared.refactorize(matrices[i]);
+  const Tensor x = prepared.solve(b);
+  BOOST_TEST(relative_residual(last, x, b) <= 1e-10);
+  return {options.report->forward.iterations, fresh_iterations,
+          norm(x - fresh).item<double>() == 0};
+}
+
 }  // namespace
 
 BOOST_AUTO_TEST_SUITE(multigrid_solves)
@@ -168,7 +191,7 @@ BOOST_AUTO_TEST_CASE(solutions_and_gradients_agree_with_a_dense_inverse) {
 }
 
 BOOST_AUTO_TEST_CASE(iterations_do_not_grow_with_the_mesh_or_the_jumps) {
-  for (const Grid grid : {Grid{20, 20}, Grid{100, 100}, Grid{8, 8, 8}, Grid{20, 20, 20}}) {
+  for (const Grid& grid : {Grid{20, 20}, Grid{100, 100}, Grid{8, 8, 8}, Grid{20, 20, 20}}) {
     BOOST_TEST(amg_iterations(diffusion(grid).matrix()) <= 14);
     BOOST_TEST(amg_iterations(diffusion({grid.width, grid.height, grid.depth, 4}).matrix()) <= 22);
   }
@@ -364,6 +387,69 @@ BOOST_AUTO_TEST_CASE(a_refresh_coarsens_a_matrix_that_had_no_need_of_it) {
   const CooTensor a = laplacian(40, 40, doubles(), 1e-3);
   factorize(laplacian(40, 40, doubles(), 100), options).refactorize(a).solve(random_vector(a));
   BOOST_TEST(options.report->forward.iterations <= 15);
+}
+
+BOOST_AUTO_TEST_CASE(a_refresh_keeps_the_interpolation_through_modest_changes) {
+  Random random(7);
+  const auto shaken = [&](Index) {
+    return 0.6 + 0.8 * static_cast<double>(random.below(100)) / 100;
+  };
+  const auto graded = [](Index i) { return std::pow(1e3, static_cast<double>(i) / 1600); };
+  for (const double decades : {0.0, 4.0}) {
+    const CooTensor a = diffusion({.width = 40, .height = 40, .decades = decades}).matrix();
+    for (const auto& factor : std::vector<std::function<double(Index)>>{shaken, graded}) {
+      const Grid changed{.width = 40, .height = 40, .decades = decades, .factor = factor};
+      const RefreshOutcome outcome = refresh({a, 1e9 * diffusion(changed).matrix()});
+      BOOST_TEST(!outcome.is_as_fresh);
+      BOOST_TEST(outcome.iterations <= outcome.fresh_iterations + 3);
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_refresh_sets_up_afresh_once_the_values_have_drifted) {
+  const CooTensor a = diffusion({40, 40}).matrix();
+  const auto cracked = [](Index i) { return i == 820 ? 1e-4 : 1; };
+  for (const CooTensor& changed :
+       {diffusion({.width = 40, .height = 40, .decades = 4}).matrix(),
+        diffusion({.width = 40, .height = 40, .anisotropy = 1e3}).matrix(),
+        diffusion({.width = 40, .height = 40, .factor = cracked}).matrix(),
+        in_units(a, exp(random_vector(a, 4) / 10))}) {
+    BOOST_TEST(refresh({a, changed}).is_as_fresh);
+  }
+  for (const double peclet : {0.0, 1.0}) {
+    BOOST_TEST(refresh({convection(40, peclet).matrix(), convection(40, 10).matrix()},
+                       with_amg(Method::gmres))
+                   .is_as_fresh);
+  }
+
+  const Truss truss(12, 4);
+  Truss braced = truss;
+  for (Index p = 16; p < 176; p += 3) braced.add_bar(p, p + 16, {0, 0, 100});
+  SolveOptions elastic = with_amg();
+  elastic.near_null_space = truss.rigid_motions();
+  BOOST_TEST(refresh({truss.network.matrix(), braced.network.matrix()}, elastic).is_as_fresh);
+}
+
+BOOST_AUTO_TEST_CASE(small_steps_add_up_to_a_drift) {
+  std::vector<CooTensor> steps;
+  for (int step = 0; step <= 20; ++step) {
+    steps.push_back(
+        diffusion({.width = 40, .height = 40, .anisotropy = std::pow(1.4, step)}).matrix());
+  }
+  const RefreshOutcome outcome = refresh(steps);
+  BOOST_TEST(outcome.iterations <= outcome.fresh_iterations + 4);
+}
+
+BOOST_AUTO_TEST_CASE(a_refresh_notices_drift_on_coarse_levels) {
+  for (const double reaction : {1e3, 1.0, 0.1}) {
+    const RefreshOutcome outcome =
+        refresh({laplacian(80, 80, doubles(), reaction), laplacian(80, 80, doubles(), 1e-5)});
+    BOOST_TEST(outcome.iterations <= outcome.fresh_iterations + 3);
+  }
+  const RefreshOutcome outcome =
+      refresh({diffusion({.width = 80, .height = 80, .anisotropy = 1e4}).matrix(),
+               diffusion({.width = 80, .height = 80, .anisotropy = 30}).matrix()});
+  BOOST_TEST(outcome.iterations <= outcome.fresh_iterations + 3);
 }
 
 BOOST_AUTO_TEST_CASE(the_bits_do_not_depend_on_the_threads) {

@@ -40,24 +40,26 @@ class Aggregator {
   bool is_strong(std::int64_t node, std::int64_t link) const {
     const double share = couplings_.shares[link];
     const double other = couplings_.heaviest[links_.columns[link]];
-    return share > min_share_ && other > 0 &&
-           share * couplings_.heaviest[node] > min_share_ * other;
+    // Where coefficients are rough, a branch on each of these would be mispredicted.
+    return std::min({share - min_share_, other,
+                     share * couplings_.heaviest[node] - min_share_ * other}) > 0;
   }
 
   // Starts an aggregate of the node and its strong neighbours, if none of those is taken.
   void try_as_root(std::int64_t node) {
-    members_.clear();
-    for (std::int64_t e = links_.offsets[node]; e < links_.offsets[node + 1]; ++e) {
+    const std::int64_t first = links_.offsets[node], end = links_.offsets[node + 1];
+    bool has_members = false;
+    for (std::int64_t e = first; e < end; ++e) {
       const std::int32_t other = links_.columns[e];
-      if (!is_strong(node, e)) continue;
-      if (of_node_[other] == none) {
-        members_.push_back(other);
-      } else if (!couplings_.is_hub(links_, other)) {
-        return;
-      }
+      const int is_linked = is_strong(node, e) ? 1 : 0, is_taken = of_node_[other] != none ? 1 : 0;
+      if (is_linked + is_taken == 2 && !couplings_.is_hub(links_, other)) return;
+      has_members |= is_linked > is_taken;
     }
-    if (members_.empty()) return;
-    for (const std::int32_t member : members_) of_node_[member] = count_;
+    if (!has_members) return;
+    for (std::int64_t e = first; e < end; ++e) {
+      std::int32_t& other = of_node_[links_.columns[e]];
+      other = is_strong(node, e) && other == none ? count_ : other;
+    }
     of_node_[node] = count_++;
   }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "solvers/preconditioners/multigrid/level_matrix.hpp"
 #include "src/backend/level_operator.hpp"
 
@@ -8,10 +10,12 @@ namespace spgrad::detail::multigrid {
 // A LevelMatrix on the device, in the cycle's dtype. Any number of threads may use it.
 class DeviceMatrix {
  public:
-  DeviceMatrix(LevelMatrix a, Options options) : a_(std::move(a)), options_(options) {
-    const Tensor values = converted();
-    for_vectors_ = backend_of(values).level_operator(view(values));
-    if (for_vectors_->borrows_matrix()) borrowed_ = values;
+  // It keeps the source rather than the matrix, unless the back end needs that.
+  DeviceMatrix(std::function<LevelMatrix()> source, Options options)
+      : source_(std::move(source)), options_(options) {
+    const LevelMatrix a = converted();
+    for_vectors_ = backend_of(a.values).level_operator(view(a));
+    if (for_vectors_->borrows_matrix()) borrowed_ = a;
   }
 
   // The operator for blocks of this many columns.
@@ -23,23 +27,23 @@ class DeviceMatrix {
  private:
   struct Plain {
     explicit Plain(const DeviceMatrix& matrix)
-        : values(matrix.borrowed_ ? *matrix.borrowed_ : matrix.converted()),
-          steps(matrix.view(values)) {}
+        : a(matrix.borrowed_ ? *matrix.borrowed_ : matrix.converted()), steps(matrix.view(a)) {}
 
-    Tensor values;
+    LevelMatrix a;
     LevelOperator steps;
   };
 
-  Tensor converted() const {
-    return raw::on_device(raw::as_dtype(a_.values, options_.dtype), options_.device);
+  LevelMatrix converted() const {
+    const LevelMatrix a = source_();
+    return {a.pattern, raw::on_device(raw::as_dtype(a.values, options_.dtype), options_.device)};
   }
-  MatrixView view(const Tensor& values) const {
-    return {options_.device, a_.pattern->view(), view_of(values)};
+  MatrixView view(const LevelMatrix& a) const {
+    return {options_.device, a.pattern->view(), view_of(a.values)};
   }
 
-  LevelMatrix a_;
+  std::function<LevelMatrix()> source_;
   Options options_;
-  std::optional<Tensor> borrowed_;
+  std::optional<LevelMatrix> borrowed_;
   std::unique_ptr<const LevelOperator> for_vectors_;
   std::unique_ptr<Lazy<Plain>> for_blocks_ = std::make_unique<Lazy<Plain>>();
 };

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstring>
 #include <spgrad/runtime.hpp>
 
 #include "solvers/preconditioners/multigrid/index_set.hpp"
@@ -14,38 +15,18 @@
 namespace spgrad::detail::multigrid {
 namespace {
 
-// A row of P for one vector. It is filled up with zeros in columns beyond the last, as loops of
-// such short and uneven lengths would be mispredicted.
-template <class W>
-struct PaddedRow {
-  std::array<std::int32_t, max_scalar_entries> columns;
-  std::array<W, max_scalar_entries> values;
-};
-
 template <class W>
 struct TripleProduct {
   TripleProduct(const Interpolation& interpolation, const LevelMatrix& matrix)
       : r(interpolation.restrictor.pattern->view()),
         a(matrix.pattern->view()),
-        p(interpolation.prolongator.pattern->view()),
+        p(interpolation.blocks ? interpolation.blocks->pattern->view() : CsrView{}),
         r_values(data_of<W>(interpolation.restrictor.values)),
         a_values(data_of<W>(matrix.values)),
-        p_values(data_of<W>(interpolation.prolongator.values)),
-        width(interpolation.width) {
-    width == 1 ? pad_rows() : find_repeats();
-  }
-
-  void pad_rows() {
-    padded.resize(p.rows);
-    for_each_row(p, [&](std::int64_t row) {
-      for (std::int64_t i = 0; i < max_scalar_entries; ++i) {
-        const bool is_stored = p.offsets[row] + i < p.offsets[row + 1];
-        const std::int64_t e = is_stored ? p.offsets[row] + i : 0;
-        const std::array columns{static_cast<std::int32_t>(p.cols + i), p.columns[e]};
-        padded[row].columns[i] = columns[is_stored];
-        padded[row].values[i] = p_values[e] * static_cast<double>(is_stored);
-      }
-    });
+        p_values(interpolation.blocks ? data_of<W>(interpolation.blocks->values) : nullptr),
+        width(interpolation.width),
+        padded(interpolation.padded ? &*interpolation.padded : nullptr) {
+    if (width > 1) find_repeats();
   }
 
   void find_repeats() {
@@ -57,27 +38,18 @@ struct TripleProduct {
     });
   }
 
-  CsrView r, a, p;
+  CsrView r, a, p;  // the last only for several vectors
   const W *r_values, *a_values, *p_values;
   std::int64_t width;
-  HostVector<PaddedRow<W>> padded;   // for one vector
+  const PaddedRows* padded;          // for one vector
   HostVector<std::uint8_t> repeats;  // for more: whether a row of A has the columns of the last
 };
 
-// sums[columns[i]] += terms[i]; see Note [Batches].
-template <bool Lists, class W, std::size_t Count>
-[[gnu::always_inline]] inline void add_batch(W* sums, std::array<std::int32_t, Count> columns,
-                                             std::array<W, Count> terms,
-                                             IndexSet::Collector& touched) {
-  for (std::size_t i = 0; i < Count; ++i) terms[i] += sums[columns[i]];
-  if (Lists) touched.insert(columns);
-  for (std::size_t i = 0; i < Count; ++i) sums[columns[i]] = terms[i];
-}
-
-// The two steps for one vector. If a step `Lists`, it returns the columns that it has touched.
+// The two steps for one vector; see Note [Batches]. If a step `Lists`, it returns the columns that
+// it has touched.
 template <class W>
 struct ScalarSteps {
-  static constexpr std::int64_t batch = 4;
+  static constexpr std::int64_t batch = 8;
   static constexpr std::int64_t ahead = 8;  // rows, for prefetching
 
   // Adds the aggregate's row of Pᴴ A to `half`.
@@ -85,34 +57,29 @@ struct ScalarSteps {
   [[gnu::noinline]] static std::span<std::int32_t> times_matrix(const TripleProduct<W>& m,
                                                                 std::int64_t aggregate, W* half,
                                                                 IndexSet::Collector touched) {
-    const CsrView a = m.a;
-    const W* values = m.a_values;
-    for (std::int64_t i = m.r.offsets[aggregate], last = m.r.offsets[aggregate + 1]; i < last;
-         ++i) {
-      if (i + 2 * ahead < m.r.nnz) {
-        __builtin_prefetch(a.offsets + m.r.columns[i + 2 * ahead]);
-        __builtin_prefetch(a.columns + a.offsets[m.r.columns[i + ahead]]);
-        __builtin_prefetch(values + a.offsets[m.r.columns[i + ahead]]);
+    const CsrView a = m.a, r = m.r;
+    const W *values = m.a_values, *factors = m.r_values;
+    const std::int64_t first = r.offsets[aggregate], last = r.offsets[aggregate + 1];
+    for (std::int64_t i = first; i < std::min(last, r.nnz - 4 * ahead); ++i) {
+      __builtin_prefetch(a.offsets + r.columns[i + 4 * ahead]);
+      __builtin_prefetch(a.columns + a.offsets[r.columns[i + 2 * ahead]]);
+      __builtin_prefetch(values + a.offsets[r.columns[i + 2 * ahead]]);
+    }
+    const auto entries_of = [&](std::int64_t i) {
+      const std::int64_t row = r.columns[std::min(i, last - 1)];
+      return std::pair(a.offsets[row], a.offsets[row + 1]);
+    };
+    if (first == last) return touched.indices();
+    auto next = entries_of(first);
+    for (std::int64_t i = first; i < last; ++i) {
+      std::int64_t e = next.first;
+      const std::int64_t end = next.second;
+      next = entries_of(i + 1);
+      const W factor = factors[i];
+      for (; end - e > batch; e += batch) {
+        add_entries<Lists, batch>(half, a.columns + e, values + e, factor, touched);
       }
-      const W factor = m.r_values[i];
-      const std::int64_t end = a.offsets[m.r.columns[i] + 1];
-      std::int64_t e = a.offsets[m.r.columns[i]];
-      if (end - e < batch) {
-        for (; e < end; ++e)
-          add_batch<Lists, W, 1>(half, {a.columns[e]}, {factor * values[e]}, touched);
-      }
-      for (; e < end; e += batch) {
-        // The last batch overlaps the one before, and adds 0 there.
-        static constexpr std::array<double, 2 * batch> masks{0, 0, 0, 0, 1, 1, 1, 1};
-        const std::int64_t first = std::min(e, end - batch);
-        std::array<std::int32_t, batch> columns{};
-        std::array<W, batch> terms{};
-        for (std::int64_t k = 0; k < batch; ++k) {
-          columns[k] = a.columns[first + k];
-          terms[k] = factor * values[first + k] * masks[batch + first - e + k];
-        }
-        add_batch<Lists>(half, columns, terms, touched);
-      }
+      add_rest<Lists, batch>(end - e, half, a.columns + e, values + e, factor, touched);
     }
     return touched.indices();
   }
@@ -122,16 +89,59 @@ struct ScalarSteps {
   [[gnu::noinline]] static std::span<std::int32_t> times_prolongator(
       const TripleProduct<W>& m, std::span<const std::int32_t> rows, W* half, W* sums,
       IndexSet::Collector touched) {
-    const PaddedRow<W>* padded = m.padded.data();
-    for (const std::int32_t row : rows) __builtin_prefetch(padded + row);
-    for (std::int64_t i = 0; i < max_scalar_entries; ++i) touched.ignore(m.p.cols + i);
-    for (const std::int32_t row : rows) {
-      std::array terms = padded[row].values;
-      for (W& term : terms) term *= half[row];
-      add_batch<Lists>(sums, padded[row].columns, terms, touched);
-      half[row] = W{};
+    constexpr std::size_t length = max_scalar_entries;
+    const PaddedRows::Columns* columns = m.padded->columns.data();
+    const W* values = data_of<W>(m.padded->values);
+    for (const std::size_t row : rows) {
+      __builtin_prefetch(columns + row);
+      __builtin_prefetch(values + row * length);
+    }
+    for (std::int64_t i = 0; i < max_scalar_entries; ++i) touched.ignore(m.r.rows + i);
+    for (std::size_t i = 0; i < rows.size(); i += 2) {
+      // An odd row is taken twice, and adds 0 the second time.
+      const std::array<std::size_t, 2> pair{
+          static_cast<std::size_t>(rows[i]),
+          static_cast<std::size_t>(rows[std::min(i + 1, rows.size() - 1)])};
+      std::array<std::int64_t, 2 * length> places{};
+#pragma GCC unroll 8
+      for (std::size_t k = 0; k < 2 * length; ++k)
+        places[k] = columns[pair[k / length]][k % length];
+      keep_order();
+      const std::array factors{std::exchange(half[pair[0]], W{}),
+                               std::exchange(half[pair[1]], W{})};
+#pragma GCC unroll 8
+      for (std::size_t k = 0; k < 2 * length; ++k) {
+        sums[places[k]] += factors[k / length] * values[pair[k / length] * length + k % length];
+      }
+      if (Lists) touched.insert(places);
     }
     return touched.indices();
+  }
+
+ private:
+  template <bool Lists, std::size_t Count>
+  [[gnu::always_inline]] static void add_entries(W* half, const std::int32_t* columns,
+                                                 const W* values, W factor,
+                                                 IndexSet::Collector& touched) {
+    std::array<std::int64_t, Count> places{};
+#pragma GCC unroll 8
+    for (std::size_t k = 0; k < Count; ++k) places[k] = columns[k];
+    keep_order();
+#pragma GCC unroll 8
+    for (std::size_t k = 0; k < Count; ++k) half[places[k]] += factor * values[k];
+    if (Lists) touched.insert(places);
+  }
+
+  // The same for a count of at most `Most`.
+  template <bool Lists, std::int64_t Most>
+  [[gnu::always_inline]] static void add_rest(std::int64_t count, W* half,
+                                              const std::int32_t* columns, const W* values,
+                                              W factor, IndexSet::Collector& touched) {
+    if (count == Most) {
+      add_entries<Lists, Most>(half, columns, values, factor, touched);
+    } else if constexpr (Most > 1) {
+      add_rest<Lists, Most - 1>(count, half, columns, values, factor, touched);
+    }
   }
 };
 
@@ -211,6 +221,26 @@ struct BlockSteps {
   }
 };
 
+// A short list is sorted by counting what lies below each index, which mispredicts nothing.
+void sort_distinct(std::span<std::int32_t> indices) {
+  constexpr std::int64_t max_counted = 96, lanes = 4;
+  using Lanes [[gnu::vector_size(4 * lanes)]] = std::int32_t;
+  const std::int64_t count = std::ssize(indices);
+  if (count > max_counted) return std::sort(indices.begin(), indices.end());
+  std::array<std::int32_t, max_counted + lanes> given;
+  std::fill_n(std::copy(indices.begin(), indices.end(), given.begin()), lanes, 0);
+  for (std::int64_t first = 0; first < count; first += lanes) {
+    Lanes own, places{};
+    std::memcpy(&own, &given[first], sizeof(own));
+    for (const std::int32_t index : std::span(given).first(count)) {
+      places -= index < own;  // true is −1
+    }
+    for (std::int64_t k = 0; k < std::min(lanes, count - first); ++k) {
+      indices[places[k]] = given[first + k];
+    }
+  }
+}
+
 // One thread's rows of the product.
 template <class W, class Steps>
 class AggregateRows {
@@ -218,9 +248,9 @@ class AggregateRows {
   AggregateRows(const TripleProduct<W>& product, bool lists)
       : m_(product),
         fine_(lists ? m_.a.cols : 0),
-        coarse_(m_.p.cols + max_scalar_entries),
+        coarse_(m_.r.rows + max_scalar_entries),
         half_(m_.a.cols * m_.width, W{}),
-        sums_((m_.p.cols + max_scalar_entries) * m_.width, W{}) {}
+        sums_((m_.r.rows + max_scalar_entries) * m_.width, W{}) {}
 
   // Adds the aggregate's rows to a new matrix, and returns the columns of its rows of Pᴴ A.
   std::span<const std::int32_t> write(std::int64_t aggregate, RowWriter<W>& writer) {
@@ -228,7 +258,7 @@ class AggregateRows {
         Steps::template times_matrix<true>(m_, aggregate, half_.data(), fine_.start());
     const auto blocks = Steps::template times_prolongator<true>(m_, half_columns, half_.data(),
                                                                 sums_.data(), coarse_.start());
-    std::ranges::sort(blocks);
+    sort_distinct(blocks);
     for (std::int64_t c = 0; c < m_.width; ++c) {
       auto [columns, values] = writer.add_row(std::ssize(blocks) * m_.width);
       for (const std::int32_t first : blocks) {
@@ -315,7 +345,7 @@ LevelMatrix galerkin_product(const Interpolation& p, const LevelMatrix& a, Galer
             plan.half_columns[i] = keep_list(rows.write(i, writer), blocks);
           }
         };
-        return RowWriter<W>::assemble(aggregates, product.p.cols, product_cost(p, a), write);
+        return RowWriter<W>::assemble(aggregates, product.r.rows, product_cost(p, a), write);
       });
   plan.pattern = coarse.pattern;
   return coarse;

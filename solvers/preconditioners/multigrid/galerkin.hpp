@@ -4,18 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "solvers/preconditioners/multigrid/level_matrix.hpp"
+#include "solvers/preconditioners/multigrid/interpolation.hpp"
 
 namespace spgrad::detail::multigrid {
-
-// With one vector, no row of P has more entries than this.
-constexpr std::int64_t max_scalar_entries = 4;
-
-// P and Pᴴ. Each aggregate has `width` adjacent columns of P, and a row has all of those or none.
-struct Interpolation {
-  LevelMatrix prolongator, restrictor;
-  std::int64_t width;
-};
 
 // What a product has found out about its patterns, so that one with other values of A needn't.
 struct GalerkinPlan {

@@ -20,6 +20,10 @@ constexpr double max_kept_share = 0.75;
 // have more than this many times the entries of the level above.
 constexpr double max_fill = 1.5;
 
+// Where the coarse levels have this share of the finest's entries, they take most of a cycle, and
+// relaxing longer on the finest saves more iterations than it costs.
+constexpr double min_heavy_share = 0.8;
+
 // The share of the heaviest link's weight that makes a link strong. In stretched bilinear elements,
 // the links to the corners, which must count as weak, have a quarter. A flow wants aggregates that
 // follow it, and a body large ones, as each has six unknowns.
@@ -71,16 +75,27 @@ class HierarchyBuilder {
 
   Hierarchy build(const Hierarchy* earlier) && {
     LevelMatrix a = finest_.a;
+    // A flow needs other aggregates, and less smoothing.
+    if (earlier != nullptr && earlier->is_hermitian != result_.is_hermitian) earlier = nullptr;
     for (std::size_t depth = 0; a.rows() > max_coarsest_rows; ++depth) {
+      const Tensor diagonal = depth == 0 ? finest_.diagonal : diagonal_of(a);
       const Level* before = earlier != nullptr ? &earlier->levels[depth] : nullptr;
-      Level& level = result_.levels.emplace_back(Level{a, relaxation_of(a, before)});
+      // Weak links and small reactions show only on coarse levels, so each level is checked.
+      if (before != nullptr &&
+          (!before->transfer ||
+           has_drifted(a, diagonal, before->transfer->origin, depth == 0, result_.is_hermitian))) {
+        before = nullptr;
+        earlier = nullptr;
+      }
+      Level& level = result_.levels.emplace_back(Level{a, relaxation_of(a, diagonal, before)});
       note_precision(level);
       const std::optional<LevelMatrix> coarse =
-          before != nullptr ? coarsen_as_before(level, *before) : coarsen(level);
+          before != nullptr ? coarsen_as_before(level, *before) : coarsen(level, diagonal);
       if (!coarse) return std::move(result_);
       a = *coarse;
       masses_ = coarse_masses(level.transfer->interpolation.restrictor, masses_);
     }
+    if (result_.is_hermitian && has_heavy_coarse_levels()) lengthen(result_.levels[0].relaxation);
     const CoarsestInverse inverse = invert_coarsest(a, masses_, noise_, setup_.is_hermitian);
     result_.coarsest_inverse = inverse.matrix;
     result_.suits_single_precision &=
@@ -89,16 +104,24 @@ class HierarchyBuilder {
   }
 
  private:
-  Relaxation relaxation_of(const LevelMatrix& a, const Level* earlier) const {
+  Relaxation relaxation_of(const LevelMatrix& a, const Tensor& diagonal,
+                           const Level* earlier) const {
     const bool is_finest = result_.levels.empty();
     return prepare_relaxation(
-        a, is_finest ? finest_.diagonal : diagonal_of(a),
+        a, diagonal,
         {.is_hermitian = result_.is_hermitian,
          .trusts_row_sums = !is_finest && result_.levels.back().transfer->interpolation.width == 1,
          .is_cheap = 10 * a.pattern->nnz() <= finest_.a.pattern->nnz(),
          .masses = masses_,
          .noise = noise_,
          .earlier_radius = earlier ? std::optional(earlier->relaxation.radius) : std::nullopt});
+  }
+
+  bool has_heavy_coarse_levels() const {
+    std::int64_t entries = -finest_.a.pattern->nnz();
+    for (const Level& level : result_.levels) entries += level.a.pattern->nnz();
+    return static_cast<double>(entries) >
+           min_heavy_share * static_cast<double>(finest_.a.pattern->nnz());
   }
 
   void note_precision(const Level& level) {
@@ -114,27 +137,26 @@ class HierarchyBuilder {
     });
   }
 
-  static std::optional<LevelMatrix> coarsen_as_before(Level& level, const Level& earlier) {
+  static LevelMatrix coarsen_as_before(Level& level, const Level& earlier) {
     level.transfer = earlier.transfer;
-    if (!level.transfer) return std::nullopt;
     return repeat_galerkin_product(level.transfer->interpolation, level.a, level.transfer->plan);
   }
 
   // Sets the level's transfer, and returns the next matrix, unless it needs none or can't have one.
-  std::optional<LevelMatrix> coarsen(Level& level) {
+  std::optional<LevelMatrix> coarsen(Level& level, const Tensor& diagonal) {
     const LevelMatrix& a = level.a;
     const bool is_hermitian = result_.is_hermitian;
     const NearNullSpace space =
-        coarse_space_
-            ? std::move(*coarse_space_)
+        result_.levels.size() > 1
+            ? result_.levels.end()[-2].transfer->coarse_space
             : find_near_null_space(a, level.relaxation, setup_.near_null_space, is_hermitian);
     const std::optional<Aggregates> aggregates = find_aggregates(level, space);
     if (!aggregates) return std::nullopt;
 
-    Tentative tentative = fit_to_aggregates(space, *aggregates, masses_);
-    const auto coarsen_by = [&](const LevelMatrix& prolongator) {
+    const Tentative tentative = fit_to_aggregates(space, *aggregates, masses_);
+    const auto coarsen_by = [&](Interpolation interpolation) {
       const auto transfer = std::make_shared<Transfer>(
-          Interpolation{prolongator, prolongator.adjoint(), space.width()});
+          std::move(interpolation), Origin{a.values, diagonal, space.vectors}, tentative.coarse);
       level.transfer = transfer;
       return galerkin_product(transfer->interpolation, a, transfer->plan);
     };
@@ -144,7 +166,6 @@ class HierarchyBuilder {
         max_fill * static_cast<double>(a.pattern->nnz())) {
       coarse = coarsen_by(plain_prolongator(tentative));
     }
-    coarse_space_ = std::move(tentative.coarse);
     return coarse;
   }
 
@@ -168,17 +189,14 @@ class HierarchyBuilder {
   Finest finest_;
   double noise_;
   Hierarchy result_;
-  Masses masses_;                              // of the level that is being built
-  std::optional<NearNullSpace> coarse_space_;  // the same, below the finest
+  Masses masses_;  // of the level that is being built
 };
 
 }  // namespace
 
 Hierarchy build_hierarchy(const SquareMatrix& matrix, const PreconditionerSetup& setup,
                           const Hierarchy* earlier) {
-  // Without aggregates there is nothing to keep, and these values may need some.
-  const bool keeps = earlier != nullptr && !earlier->levels.empty() && earlier->levels[0].transfer;
-  return HierarchyBuilder(matrix, setup).build(keeps ? earlier : nullptr);
+  return HierarchyBuilder(matrix, setup).build(earlier);
 }
 
 }  // namespace spgrad::detail::multigrid

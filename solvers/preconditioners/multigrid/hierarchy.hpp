@@ -5,6 +5,7 @@
 
 #include "solvers/preconditioners/multigrid/coarsest.hpp"
 #include "solvers/preconditioners/multigrid/device_matrix.hpp"
+#include "solvers/preconditioners/multigrid/drift.hpp"
 #include "solvers/preconditioners/multigrid/finest.hpp"
 #include "solvers/preconditioners/multigrid/galerkin.hpp"
 #include "solvers/preconditioners/multigrid/relaxation.hpp"
@@ -18,9 +19,12 @@ struct Transfer {
     DeviceMatrix prolongator, restrictor;
   };
 
-  explicit Transfer(Interpolation p) : interpolation(std::move(p)) {}
+  Transfer(Interpolation p, Origin made_for, NearNullSpace below)
+      : interpolation(std::move(p)), origin(std::move(made_for)), coarse_space(std::move(below)) {}
 
   Interpolation interpolation;
+  Origin origin;
+  NearNullSpace coarse_space;
   GalerkinPlan plan;
   std::array<Lazy<OnDevice>, 2> on_device;  // in single and in double precision
 };
@@ -40,7 +44,8 @@ struct Hierarchy {
   bool suits_single_precision = true;
 };
 
-// With an `earlier` one for the same pattern, it keeps the transfers, and computes the rest anew.
+// With an `earlier` one for the same pattern, it keeps the transfers down to the first level whose
+// values have drifted, and computes the rest anew.
 Hierarchy build_hierarchy(const SquareMatrix& matrix, const PreconditionerSetup& setup,
                           const Hierarchy* earlier);
 

@@ -1,16 +1,22 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "src/core/host_memory.hpp"
 
 namespace spgrad::detail::multigrid {
 
 // Note [Batches]. Many processors make a load wait until the addresses of all earlier stores are
-// known, so a loop that adds to scattered sums runs one element at a time. The columns of a row
-// differ, so four of them can be read before any is written, which is about three times as fast.
+// known, so a loop that adds to scattered sums runs one element at a time. So the indices of a
+// batch are all read before any sum is written, and the list, whose end depends on the marks, is
+// written last.
+
+// Keeps the compiler from moving a batch's loads among its stores.
+inline void keep_order() { std::atomic_signal_fence(std::memory_order_seq_cst); }
 
 // The columns that one row of a sparse product has touched, in the order in which it did.
 class IndexSet {
@@ -23,15 +29,16 @@ class IndexSet {
       end_ += marks_[index] != mark_ ? 1 : 0;
       marks_[index] = mark_;
     }
-    // The same for different indices; see Note [Batches].
+    // The same for several; see Note [Batches].
     template <std::size_t Count>
-    void insert(const std::array<std::int32_t, Count>& indices) {
-      std::array<bool, Count> is_new{};
-      for (std::size_t i = 0; i < Count; ++i) is_new[i] = marks_[indices[i]] != mark_;
+    [[gnu::always_inline]] void insert(const std::array<std::int64_t, Count>& indices) {
+      std::array<std::int32_t, Count> earlier{};
+#pragma GCC unroll 8
+      for (std::size_t i = 0; i < Count; ++i) earlier[i] = std::exchange(marks_[indices[i]], mark_);
+#pragma GCC unroll 8
       for (std::size_t i = 0; i < Count; ++i) {
-        *end_ = indices[i];
-        end_ += is_new[i] ? 1 : 0;
-        marks_[indices[i]] = mark_;
+        *end_ = static_cast<std::int32_t>(indices[i]);
+        end_ += earlier[i] != mark_ ? 1 : 0;
       }
     }
     // Keeps an index out of the list.

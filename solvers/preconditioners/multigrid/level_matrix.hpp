@@ -58,6 +58,12 @@ void for_each_row(const CsrView& a, const Body& body) {
   });
 }
 
+// One of `count` items. The multiplier is a prime, which keeps the samples out of step with any
+// grid.
+inline std::int64_t sampled(std::int64_t sample, std::int64_t count) {
+  return sample * 2654435761 % count;
+}
+
 // The modulus, without the guard against overflow that makes std::abs slow. Set-up keeps its
 // matrices near 1; see Note [Scale].
 inline double modulus(double x) { return std::abs(x); }

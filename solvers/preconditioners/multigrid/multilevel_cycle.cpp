@@ -22,26 +22,31 @@ int visits_below(const Hierarchy& hierarchy, std::size_t depth) {
   return 5 * entries(depth + 1) <= 2 * entries(depth) ? 2 : 1;
 }
 
+const Transfer::OnDevice& transfer_for(const Transfer& transfer, Options options) {
+  const bool is_wide = options.dtype == wide_dtype(options.dtype);
+  return transfer.on_device[is_wide ? 1 : 0].get([&] {
+    const Interpolation* p = &transfer.interpolation;
+    return std::make_shared<Transfer::OnDevice>(Transfer::OnDevice{
+        {[p] { return p->prolongator(); }, options}, {[p] { return p->restrictor; }, options}});
+  });
+}
+
 }  // namespace
 
 Cycle::Cycle(const Hierarchy& hierarchy, Options options, bool adjoint)
     : options_(options), scale_(hierarchy.factors.scale), adjoint_(adjoint) {
   const auto on_device = [&](const Tensor& x) { return raw::on_device(x, options.device); };
   const bool flips = adjoint && !hierarchy.is_hermitian;
-  const bool is_wide = options.dtype == wide_dtype(options.dtype);
   for (const Level& level : hierarchy.levels) {
-    Stage stage{DeviceMatrix(flips ? level.a.adjoint() : level.a, options), {}, nullptr, 1};
+    // The transfer comes first, so that the rest can reuse the memory that it needs for a while.
+    const Transfer::OnDevice* transfer =
+        level.transfer ? &transfer_for(*level.transfer, options) : nullptr;
+    const auto source = [a = level.a, flips] { return flips ? a.adjoint() : a; };
+    Stage stage{DeviceMatrix(source, options), {}, transfer, 1};
     const Tensor& inverse = level.relaxation.inverse_diagonal;
     const Tensor diagonal = raw::as_dtype(flips ? conjugated(inverse) : inverse, options.dtype);
     for (const double weight : level.relaxation.weights) {
       stage.steps.push_back(on_device(raw::evaluate({Op::scale, {{weight, 0}}}, diagonal)));
-    }
-    if (const Transfer* transfer = level.transfer.get()) {
-      stage.transfer = &transfer->on_device[is_wide ? 1 : 0].get([&] {
-        return std::make_shared<Transfer::OnDevice>(
-            Transfer::OnDevice{{transfer->interpolation.prolongator, options},
-                               {transfer->interpolation.restrictor, options}});
-      });
     }
     stage.visits = visits_below(hierarchy, stages_.size());
     stages_.push_back(std::move(stage));

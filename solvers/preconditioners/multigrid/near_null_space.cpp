@@ -25,11 +25,6 @@ std::span<const std::int32_t> columns_of(const CsrView& a, std::int64_t row) {
   return {a.columns + a.offsets[row], a.columns + a.offsets[row + 1]};
 }
 
-// The multiplier is a prime, which keeps the samples out of step with any grid.
-std::int64_t sampled(std::int64_t sample, std::int64_t count) {
-  return sample * 2654435761 % count;
-}
-
 // Whether the rows in runs of `size` are coupled to the same other runs.
 bool shares_neighbours(const CsrView& a, std::int64_t size) {
   std::int64_t reached = 0, possible = 0;

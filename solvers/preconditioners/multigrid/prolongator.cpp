@@ -1,6 +1,7 @@
 #include "solvers/preconditioners/multigrid/prolongator.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -19,7 +20,10 @@ constexpr double usual_damping = 4.0 / 3;
 constexpr double scalar_damping = 1.65;
 
 // Smaller entries than this share of their row's largest cost more time than they save.
-constexpr double min_weight = 0.05;
+// Small aggregates, as rough coefficients give, would fill the coarse matrix, so more is dropped.
+constexpr double usual_min_weight = 0.05;
+constexpr double small_aggregates_min_weight = 0.2;
+constexpr double max_small_aggregate = 5;  // nodes, on average
 
 // Gram and Schmidt's method, twice over, on one aggregate's rows of `basis`. The column of a
 // dependent vector becomes 0, and its coarse unknown then takes no part.
@@ -112,8 +116,12 @@ class BlockSmoother {
   HostVector<W> sums_;  // 0 between rows
 };
 
-// The same for one vector b. It works on P's entries times B_c, which add up to the row's element
-// of the smoothed b. So whatever is taken from one of them is given to the others.
+// A row of P for one vector, in its place among the padded rows.
+template <class W>
+using PaddedRow = typename RowWriter<W>::Row;
+
+// Works out rows of P for one vector b. It works on P's entries times B_c, which add up to the
+// row's element of the smoothed b. So whatever is taken from one of them is given to the others.
 template <class W>
 class ScalarSmoother {
  public:
@@ -121,12 +129,21 @@ class ScalarSmoother {
   ScalarSmoother(const Smoothing<W>& smoothing, const W* vector, const LevelMatrix* adjoint)
       : m_(smoothing),
         vector_(vector),
-        lengths_(data_of<W>(m_.tentative.coarse.vectors)),
         adjoint_(adjoint),
-        aggregates_(m_.tentative.coarse.nodes()),
-        sums_(m_.tentative.coarse.nodes(), W{}) {}
+        padding_(static_cast<std::int32_t>(m_.tentative.coarse.nodes())),
+        min_weight_(adjoint == nullptr &&
+                            static_cast<double>(m_.a.rows) < max_small_aggregate * padding_
+                        ? small_aggregates_min_weight
+                        : usual_min_weight),
+        aggregates_(padding_),
+        sums_(padding_ + max_scalar_entries, W{}),
+        inverse_lengths_(sums_.size(), 0.0) {
+    const W* lengths = data_of<W>(m_.tentative.coarse.vectors);
+    std::transform(lengths, lengths + padding_, inverse_lengths_.begin(),
+                   [](W length) { return std::real(length) > 0 ? 1 / std::real(length) : 0; });
+  }
 
-  void write(std::int64_t row, RowWriter<W>& writer) {
+  void write(std::int64_t row, PaddedRow<W> out) {
     const std::int32_t* aggregate_of = m_.tentative.aggregate_of_row.data();
     const std::int32_t own = aggregate_of[row];
     IndexSet::Collector touched = aggregates_.start();
@@ -153,62 +170,99 @@ class ScalarSmoother {
         add(e, f < 0 ? 0 : std::min(1.0, modulus(mirrors[f]) / modulus(m_.values[e])));
       });
     }
-    write_largest(touched.indices(), conjugate(vector_[row]), writer);
+    write_largest(touched.indices(), conjugate(vector_[row]), out);
   }
 
  private:
-  // `aggregates` starts with the row's own, which is always kept.
-  void write_largest(std::span<std::int32_t> aggregates, W phase, RowWriter<W>& writer) {
-    const auto weight = [&](std::int32_t aggregate) { return std::real(phase * sums_[aggregate]); };
-    W total{};
-    double largest = 0;
-    for (const std::int32_t aggregate : aggregates) {
-      total += sums_[aggregate];
-      largest = std::max(largest, weight(aggregate));
+  // Moves the heaviest aggregates to the front, behind the row's own, and takes the others' sums.
+  W drop_lightest(std::span<std::int32_t> aggregates, W phase) {
+    for (std::size_t k = 1; k < max_scalar_entries; ++k) {
+      std::size_t best = k;
+      double heaviest = std::real(phase * sums_[aggregates[k]]);
+      for (std::size_t i = k + 1; i < aggregates.size(); ++i) {
+        const double weight = std::real(phase * sums_[aggregates[i]]);
+        best += (i - best) * static_cast<std::size_t>(weight > heaviest);
+        heaviest = std::max(heaviest, weight);
+      }
+      std::swap(aggregates[k], aggregates[best]);
     }
-    std::int64_t count = 1;
-    for (std::int32_t& aggregate : aggregates.subspan(1)) {
-      const bool is_kept = weight(aggregate) > min_weight * largest;
-      std::swap(aggregates[count], aggregate);
-      count += is_kept ? 1 : 0;
+    W dropped{};
+    for (const std::int32_t aggregate : aggregates.subspan(max_scalar_entries)) {
+      dropped += std::exchange(sums_[aggregate], W{});
     }
-    if (count > max_scalar_entries) {
-      std::partial_sort(aggregates.begin() + 1, aggregates.begin() + max_scalar_entries,
-                        aggregates.begin() + count,
-                        [&](std::int32_t p, std::int32_t q) { return weight(p) > weight(q); });
-      count = max_scalar_entries;
-    }
+    return dropped;
+  }
 
-    const std::span<std::int32_t> kept = aggregates.first(count);
-    W dropped = total;
+  // `aggregates` starts with the row's own, which is always kept. The loops have a fixed length,
+  // and no address depends on a weight, so the next row can start before this one ends.
+  void write_largest(std::span<std::int32_t> aggregates, W phase, PaddedRow<W> out) {
+    constexpr std::int32_t length = max_scalar_entries;
+    const auto count = static_cast<std::int32_t>(aggregates.size());
+    W dropped = count > length ? drop_lightest(aggregates, phase) : W{};
+    const std::int32_t own = aggregates[0], padding = padding_;
+    PaddedRows::Columns columns{};
+    for (std::int32_t k = 0; k < length; ++k) {
+      columns[k] = pick(k < count, aggregates[std::min(k, count - 1)], padding + k);
+    }
+    sort_columns(columns);
+
+    std::array<W, length> sums{};
+    std::array<double, length> weights{};
+    for (std::int32_t k = 0; k < length; ++k) sums[k] = sums_[columns[k]];
+    for (std::int32_t k = 0; k < length; ++k) {
+      sums_[columns[k]] = W{};
+      const double weight = std::real(phase * sums[k]);
+      weights[k] = (weight + std::abs(weight)) / 2;
+    }
+    const double least = min_weight_ * std::ranges::max(weights);
+    std::array<double, length> scales{};
     double kept_weight = 0;
-    for (const std::int32_t aggregate : kept) {
-      dropped -= sums_[aggregate];
-      kept_weight += std::max(0.0, weight(aggregate));
+    for (std::int32_t k = 0; k < length; ++k) {
+      const int is_kept = (weights[k] > least ? 1 : 0) | (columns[k] == own ? 1 : 0);
+      const double share = is_kept;
+      scales[k] = share * inverse_lengths_[columns[k]];
+      out.columns[k] = pick(is_kept != 0, columns[k], padding + k);
+      dropped += (1 - share) * sums[k];
+      kept_weight += share * weights[k];
     }
     const W per_weight = kept_weight > 0 ? dropped / kept_weight : W{};
-    const auto [columns, values] = writer.add_row(count);
-    for (const std::int32_t aggregate : kept) {
-      const auto place = std::ranges::count_if(kept, [&](auto other) { return other < aggregate; });
-      const W entry = sums_[aggregate] + per_weight * std::max(0.0, weight(aggregate));
-      const double length = std::real(lengths_[aggregate]);
-      columns[place] = aggregate;
-      values[place] = length > 0 ? entry / length : W{};
+    for (std::int32_t k = 0; k < length; ++k) {
+      out.values[k] = (sums[k] + per_weight * weights[k]) * scales[k];
     }
-    for (const std::int32_t aggregate : aggregates) sums_[aggregate] = W{};
+  }
+
+  static void sort_columns(PaddedRows::Columns& columns) {
+    static_assert(max_scalar_entries == 4);
+    const auto order = [&](int i, int j) {
+      const std::int32_t p = columns[i], q = columns[j];
+      columns[i] = std::min(p, q);
+      columns[j] = std::max(p, q);
+    };
+    order(0, 1);
+    order(2, 3);
+    order(0, 2);
+    order(1, 3);
+    order(1, 2);
+  }
+
+  // condition ? p : q, without a branch.
+  static std::int32_t pick(bool condition, std::int32_t p, std::int32_t q) {
+    return q + (p - q) * static_cast<std::int32_t>(condition);
   }
 
   const Smoothing<W>& m_;
-  const W *vector_, *lengths_;  // b and B_c
+  const W* vector_;  // b
   const LevelMatrix* adjoint_;
+  std::int32_t padding_;  // the first column beyond the last
+  double min_weight_;
   IndexSet aggregates_;
-  HostVector<W> sums_;  // 0 between rows
+  HostVector<W> sums_;                  // 0 between rows
+  HostVector<double> inverse_lengths_;  // of B_c, and 0 for the padding
 };
 
 // P, from a writer of rows for each thread. A row that is in no aggregate is empty.
 template <class W, class MakeRows>
-LevelMatrix assemble_prolongator(const Tentative& tentative, double cost,
-                                 const MakeRows& make_rows) {
+Interpolation assemble_blocks(const Tentative& tentative, double cost, const MakeRows& make_rows) {
   const auto write = [&](RowWriter<W>& writer, std::int64_t begin, std::int64_t end) {
     auto rows = make_rows();
     for (std::int64_t row = begin; row < end; ++row) {
@@ -219,8 +273,28 @@ LevelMatrix assemble_prolongator(const Tentative& tentative, double cost,
       }
     }
   };
-  return RowWriter<W>::assemble(std::ssize(tentative.aggregate_of_row),
-                                tentative.coarse.vectors.shape()[0], cost, write);
+  const LevelMatrix p = RowWriter<W>::assemble(std::ssize(tentative.aggregate_of_row),
+                                               tentative.coarse.vectors.shape()[0], cost, write);
+  return {p, tentative.coarse.width()};
+}
+
+// The same as assemble_blocks, for one vector.
+template <class W, class MakeRows>
+Interpolation assemble_scalars(const Tentative& tentative, double cost, const MakeRows& make_rows) {
+  const std::int64_t n = std::ssize(tentative.aggregate_of_row), cols = tentative.coarse.nodes();
+  PaddedRows padded{HostVector<PaddedRows::Columns>(n),
+                    raw::allocate({n, max_scalar_entries}, options_of(tentative.basis))};
+  W* values = data_of<W>(padded.values);
+  parallel_for(n, cost / static_cast<double>(n), [&](std::int64_t begin, std::int64_t end) {
+    auto rows = make_rows();
+    for (std::int64_t row = begin; row < end; ++row) {
+      const PaddedRow<W> out{padded.columns[row].data(), values + row * max_scalar_entries};
+      std::iota(out.columns, out.columns + max_scalar_entries, cols);
+      std::fill_n(out.values, max_scalar_entries, W{});
+      if (tentative.aggregate_of_row[row] != Aggregates::none) rows.write(row, out);
+    }
+  });
+  return {std::move(padded), cols};
 }
 
 template <class W>
@@ -228,8 +302,11 @@ struct PlainRows {
   const Tentative& tentative;
 
   void write(std::int64_t row, RowWriter<W>& writer) const {
+    write(row, writer.add_row(tentative.coarse.width()));
+  }
+  void write(std::int64_t row, PaddedRow<W> out) const {
     const std::int64_t width = tentative.coarse.width();
-    const auto [columns, values] = writer.add_row(width);
+    const auto [columns, values] = out;
     std::iota(columns, columns + width, tentative.aggregate_of_row[row] * width);
     std::copy_n(data_of<W>(tentative.basis) + row * width, width, values);
   }
@@ -270,26 +347,28 @@ Tentative fit_to_aggregates(const NearNullSpace& space, const Aggregates& aggreg
   return result;
 }
 
-LevelMatrix plain_prolongator(const Tentative& tentative) {
+Interpolation plain_prolongator(const Tentative& tentative) {
   return visit_data(tentative.basis, [&]<class W>(const W* /*basis*/) {
-    return assemble_prolongator<W>(tentative, 8 * static_cast<double>(tentative.basis.numel()),
-                                   [&] { return PlainRows<W>{tentative}; });
+    const double cost = 8 * static_cast<double>(tentative.basis.numel());
+    const auto make_rows = [&] { return PlainRows<W>{tentative}; };
+    return tentative.coarse.width() == 1 ? assemble_scalars<W>(tentative, cost, make_rows)
+                                         : assemble_blocks<W>(tentative, cost, make_rows);
   });
 }
 
-LevelMatrix smoothed_prolongator(const LevelMatrix& a, const Relaxation& relaxation,
-                                 const NearNullSpace& space, const Tentative& tentative,
-                                 bool is_hermitian) {
+Interpolation smoothed_prolongator(const LevelMatrix& a, const Relaxation& relaxation,
+                                   const NearNullSpace& space, const Tentative& tentative,
+                                   bool is_hermitian) {
   return a.visit([&]<class W>(const W* values) {
     const double damping = is_hermitian && space.width() == 1 ? scalar_damping : usual_damping;
     const Smoothing<W> smoothing{a.pattern->view(), values, data_of<W>(relaxation.inverse_diagonal),
                                  damping / relaxation.radius, tentative};
     const double cost = 8 * static_cast<double>(a.pattern->nnz());
     if (space.width() > 1) {
-      return assemble_prolongator<W>(tentative, cost, [&] { return BlockSmoother<W>(smoothing); });
+      return assemble_blocks<W>(tentative, cost, [&] { return BlockSmoother<W>(smoothing); });
     }
     const LevelMatrix adjoint = is_hermitian ? a : a.adjoint();
-    return assemble_prolongator<W>(tentative, cost, [&] {
+    return assemble_scalars<W>(tentative, cost, [&] {
       return ScalarSmoother<W>(smoothing, data_of<W>(space.vectors),
                                is_hermitian ? nullptr : &adjoint);
     });

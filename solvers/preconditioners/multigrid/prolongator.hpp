@@ -2,7 +2,7 @@
 #pragma once
 
 #include "solvers/preconditioners/multigrid/aggregation.hpp"
-#include "solvers/preconditioners/multigrid/galerkin.hpp"
+#include "solvers/preconditioners/multigrid/interpolation.hpp"
 
 namespace spgrad::detail::multigrid {
 
@@ -18,10 +18,10 @@ Tentative fit_to_aggregates(const NearNullSpace& space, const Aggregates& aggreg
                             ConstColumn masses);
 
 // P = T, which gives the sparsest coarse matrix.
-LevelMatrix plain_prolongator(const Tentative& tentative);
+Interpolation plain_prolongator(const Tentative& tentative);
 // P = (I − ω D⁻¹ A) T, without its smallest entries.
-LevelMatrix smoothed_prolongator(const LevelMatrix& a, const Relaxation& relaxation,
-                                 const NearNullSpace& space, const Tentative& tentative,
-                                 bool is_hermitian);
+Interpolation smoothed_prolongator(const LevelMatrix& a, const Relaxation& relaxation,
+                                   const NearNullSpace& space, const Tentative& tentative,
+                                   bool is_hermitian);
 
 }  // namespace spgrad::detail::multigrid

@@ -138,6 +138,12 @@ Relaxation chebyshev(const Tensor& inverse_diagonal, double radius, int steps = 
 
 }  // namespace
 
+void lengthen(Relaxation& relaxation) {
+  // More steps leave less room for an estimate of the radius to be wrong.
+  if (relaxation.radius != dominant_radius) return;
+  relaxation = chebyshev(relaxation.inverse_diagonal, dominant_radius, 3);
+}
+
 Tensor diagonal_of(const LevelMatrix& a) {
   const CsrView pattern = a.pattern->view();
   Tensor diagonal = a.allocate({a.rows(), 1});

@@ -32,6 +32,9 @@ struct RelaxationSetup {
 Relaxation prepare_relaxation(const LevelMatrix& a, const Tensor& diagonal,
                               const RelaxationSetup& setup);
 
+// Gives the finest level of a Hermitian matrix a third step, where that is safe.
+void lengthen(Relaxation& relaxation);
+
 // With 0 where none is stored.
 Tensor diagonal_of(const LevelMatrix& a);
 

@@ -37,8 +37,11 @@ class RowWriter {
     const int parts = threads_for(cost);
     std::vector<RowWriter> writers(parts);
     parallel(parts, [&](int part) {
+      const std::int64_t begin = share_begin(count, part, parts),
+                         end = share_begin(count, part + 1, parts);
       RowWriter writer;
-      write(writer, share_begin(count, part, parts), share_begin(count, part + 1, parts));
+      writer.ends_.reserve(end - begin);
+      write(writer, begin, end);
       writers[part] = std::move(writer);
     });
 

@@ -52,7 +52,8 @@ Couplings scalar_couplings(const LevelMatrix& a, const W* inverse_diagonal, cons
   Couplings result = unweighed(a.pattern);
   for_each_row(links, [&](std::int64_t row) {
     const auto weight = [&](std::int64_t e) {
-      return std::max(0.0, -std::real(conjugate(v[row]) * values[e] * v[links.columns[e]]));
+      const double signed_weight = -std::real(conjugate(v[row]) * values[e] * v[links.columns[e]]);
+      return (signed_weight + std::abs(signed_weight)) / 2;  // at least 0, without a branch
     };
     double heaviest = 0, total = 0;
     for (std::int64_t e = links.offsets[row]; e < links.offsets[row + 1]; ++e) {
