@@ -295,10 +295,10 @@ class AggregateRows {
 // A lasting copy of the list, at the end of blocks that never move.
 std::span<const std::int32_t> keep_list(std::span<const std::int32_t> list,
                                         std::vector<Pattern::Coordinates>& blocks) {
-  constexpr std::size_t min_block = 1 << 12, max_block = 1 << 20;
+  constexpr std::size_t min_block = 1 << 12, max_block = 1 << 22;
   if (blocks.empty() || blocks.back().size() + list.size() > blocks.back().capacity()) {
     const std::size_t size =
-        blocks.empty() ? min_block : std::min(2 * blocks.back().capacity(), max_block);
+        blocks.empty() ? min_block : std::min(block_growth * blocks.back().capacity(), max_block);
     blocks.emplace_back().reserve(std::max(size, list.size()));
   }
   Pattern::Coordinates& block = blocks.back();

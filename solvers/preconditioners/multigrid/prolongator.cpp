@@ -23,7 +23,17 @@ constexpr double scalar_damping = 1.65;
 // Small aggregates, as rough coefficients give, would fill the coarse matrix, so more is dropped.
 constexpr double usual_min_weight = 0.05;
 constexpr double small_aggregates_min_weight = 0.2;
-constexpr double max_small_aggregate = 5;  // nodes, on average
+// In nodes, on average. Smaller ones are the lines of an anisotropic problem, which needs the
+// entries.
+constexpr double min_small_aggregate = 3.1;
+constexpr double max_small_aggregate = 5;
+
+double min_weight_for(const Tentative& tentative) {
+  const double size = static_cast<double>(tentative.aggregate_of_row.size()) /
+                      static_cast<double>(tentative.coarse.nodes());
+  return size > min_small_aggregate && size < max_small_aggregate ? small_aggregates_min_weight
+                                                                  : usual_min_weight;
+}
 
 // Gram and Schmidt's method, twice over, on one aggregate's rows of `basis`. The column of a
 // dependent vector becomes 0, and its coarse unknown then takes no part.
@@ -131,10 +141,7 @@ class ScalarSmoother {
         vector_(vector),
         adjoint_(adjoint),
         padding_(static_cast<std::int32_t>(m_.tentative.coarse.nodes())),
-        min_weight_(adjoint == nullptr &&
-                            static_cast<double>(m_.a.rows) < max_small_aggregate * padding_
-                        ? small_aggregates_min_weight
-                        : usual_min_weight),
+        min_weight_(adjoint == nullptr ? min_weight_for(m_.tentative) : usual_min_weight),
         aggregates_(padding_),
         sums_(padding_ + max_scalar_entries, W{}),
         inverse_lengths_(sums_.size(), 0.0) {

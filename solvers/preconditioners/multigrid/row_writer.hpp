@@ -9,6 +9,10 @@
 
 namespace spgrad::detail::multigrid {
 
+// Blocks grow fast, as only large ones get huge pages, and room that is never touched costs
+// nothing.
+constexpr int block_growth = 16;
+
 // Takes one thread's rows, in order. It grows by whole blocks, so that nothing is moved.
 template <class W>
 class RowWriter {
@@ -20,7 +24,8 @@ class RowWriter {
 
   Row add_row(std::int64_t length) {
     if (blocks_.empty() || blocks_.back().used + length > std::ssize(blocks_.back().values)) {
-      const std::int64_t size = std::max(length, std::clamp(entries_, min_block, max_block));
+      const std::int64_t size =
+          std::max(length, std::clamp(block_growth * entries_, min_block, max_block));
       blocks_.push_back({Pattern::Coordinates(size), HostVector<W>(size), 0});
     }
     Block& block = blocks_.back();
@@ -70,7 +75,7 @@ class RowWriter {
   }
 
  private:
-  static constexpr std::int64_t min_block = 1 << 12, max_block = 1 << 20;
+  static constexpr std::int64_t min_block = 1 << 12, max_block = 1 << 21;
 
   struct Block {
     Pattern::Coordinates columns;
