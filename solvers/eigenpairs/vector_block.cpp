@@ -269,9 +269,10 @@ SmallMatrix<W> VectorBlock<W>::inner_products(Span v) const {
 template <class W>
 void VectorBlock<W>::update(Span v, const SmallMatrix<W>& h, bool overwrites) {
   if (v.empty()) return;
-  const auto kernel = width_ == 1 ? subtract_from_vector<W> : subtract_from_block<W>;
-  for_chunks(*this, std::ssize(v),
-             [&](Chunk chunk) { kernel(*this, v, &h(0, 0), chunk, overwrites); });
+  for_chunks(*this, std::ssize(v), [&](Chunk chunk) {
+    if (width_ == 1) return subtract_from_vector<W>(*this, v, &h(0, 0), chunk, overwrites);
+    subtract_from_block<W>(*this, v, &h(0, 0), chunk, overwrites);
+  });
 }
 
 template <class W>
