@@ -75,10 +75,12 @@ CsrTensor filled_with(const CsrTensor& pattern, double value) {
 
 StateDict initial_model() {
   const CsrTensor pattern = random_pattern(entries, 0);
-  return {{"weight", pattern.with_values(randn({pattern.nnz()}, seed(for_weights, 0)) / 4)},
-          {"bias", zeros({hidden})},
-          {"head", randn({classes, hidden}, seed(for_weights, 1)) / 8},
-          {"step", zeros({}, {DType::int64})}};
+  StateDict model;
+  model.emplace("weight", pattern.with_values(randn({pattern.nnz()}, seed(for_weights, 0)) / 4));
+  model.emplace("bias", zeros({hidden}));
+  model.emplace("head", randn({classes, hidden}, seed(for_weights, 1)) / 8);
+  model.emplace("step", zeros({}, {DType::int64}));
+  return model;
 }
 
 class Trainer {
@@ -95,10 +97,10 @@ class Trainer {
 
   StateDict state() const {
     StateDict state = optimizer_.state();
-    state.insert({{"weight", weight_},
-                  {"bias", bias_},
-                  {"head", head_},
-                  {"step", tensor<std::int64_t>({step_}, {})}});
+    state.emplace("weight", weight_);
+    state.emplace("bias", bias_);
+    state.emplace("head", head_);
+    state.emplace("step", tensor<std::int64_t>({step_}, {}));
     return state;
   }
 
