@@ -53,7 +53,14 @@ HWY_INLINE auto maximum_of(D d, const T* x, std::int64_t length) {
     odd = hn::Max(odd, load(j + lanes));
   }
   if (j + lanes < length) even = hn::Max(even, load(j));
+#if HWY_TARGET == HWY_EMU128
+  // Its MaxOfLanes starts from the lowest finite number, so it never gives −∞.
+  std::array<T, lanes> each{};
+  hn::StoreU(hn::Max(even, odd), d, each.data());
+  return hn::Set(d, *std::max_element(each.begin(), each.end()));
+#else
   return hn::MaxOfLanes(d, hn::Max(even, odd));
+#endif
 }
 
 // Whether a sum of squares has neither overflowed nor lost a term that matters to underflow.
