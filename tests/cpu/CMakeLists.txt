@@ -2,6 +2,8 @@
 add_library(spgrad_reference OBJECT ../backend/reference.cpp)
 spgrad_configure_target(spgrad_reference)
 target_link_libraries(spgrad_reference PRIVATE spgrad_objects)
+# It must round as the library does, where the compiler would fuse multiply-adds.
+target_compile_options(spgrad_reference PRIVATE -ffp-contract=off)
 
 add_executable(spgrad_kernel_tests
   ../core/block_shelf_test.cpp
