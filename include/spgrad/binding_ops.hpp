@@ -1,5 +1,5 @@
-// What the bindings to other languages need beyond the C++ API, as they keep no graph between
-// calls. Call these under NoGrad. Like all of spgrad::detail, they are not for use outside.
+// What the bindings to other languages and the MPI library need beyond the C++ API, as they record
+// their own graphs. Call these under NoGrad. Like all of spgrad::detail, they are not for users.
 #pragma once
 
 #include <optional>
@@ -26,7 +26,7 @@ struct ProductForm {
 };
 
 // That product, contiguous.
-Tensor product_in_form(const AnySparse& a, const Tensor& x, ProductForm form);
+SPGRAD_API Tensor product_in_form(const AnySparse& a, const Tensor& x, ProductForm form);
 
 // A frozen matrix has no gradient for its values, nor a layer without a bias for that.
 struct WantedGradients {

@@ -29,6 +29,7 @@ class SPGRAD_API ThreadLimit {
 /// Frees the working memory that threads keep between calls, the large blocks that loops have left
 /// for reuse, and the cached patterns of sparse sums and products. Returns about how many bytes
 /// those held. It may be called at any time: memory that a running op or a tensor is using stays.
+/// If a GPU has been used, it waits for the device and empties the pool there too.
 SPGRAD_API std::size_t release_scratch();
 
 /// Makes any one allocation above `bytes` a MemoryError, raised before the memory is touched.

@@ -360,7 +360,7 @@ spgrad_status spgrad_set_allocation_limit(size_t bytes);
 spgrad_status spgrad_allocation_limit(size_t* bytes);
 /** Frees the working memory and large blocks that are kept between calls, and drops the cached
  * patterns of sparse sums and products. Writes about how much those held to `bytes`, unless that is
- * NULL. It may be called at any time. */
+ * NULL. It may be called at any time. It waits for a GPU that was used, and empties its pool. */
 spgrad_status spgrad_release_scratch(size_t* bytes);
 
 /** 1 if device 1, the first GPU, can be used; else 0. */

@@ -1,5 +1,5 @@
-// Sparse kernels as the work for one element of the output: the plain algorithms, which are the
-// reference's loop bodies and CUDA's threads. C++17, for nvcc.
+// Sparse kernels as the work for one element of the output: the plain algorithms, for the reference
+// and for those of CUDA's kernels that give each thread an element. C++17, for nvcc.
 #pragma once
 
 #include "src/backend/math.hpp"

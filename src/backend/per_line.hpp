@@ -1,5 +1,5 @@
-// Kernels as the work for one contiguous line: the plain algorithms, which are the reference's loop
-// bodies and CUDA's threads. C++17, for nvcc.
+// Kernels as the work for one contiguous line: the plain algorithms, for the reference and for what
+// the CPU and CUDA have no faster form of. C++17, for nvcc.
 #pragma once
 
 #include "src/backend/math.hpp"
