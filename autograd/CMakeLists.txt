@@ -1,12 +1,15 @@
 target_sources(spgrad_objects PRIVATE
+  engine/collective.cpp
   engine/engine.cpp
   engine/gradcheck.cpp
   engine/gradient_sum.cpp
+  engine/joint_pass.cpp
   engine/jvp.cpp
   engine/leaves.cpp
   engine/modes.cpp
   engine/node.cpp
   engine/pass.cpp
+  engine/pending_ops.cpp
   engine/read_log.cpp
   engine/recomputation.cpp
   engine/recorder.cpp

@@ -23,6 +23,7 @@ target_sources(spgrad_objects PRIVATE
   tensor/checks.cpp
   tensor/factories.cpp
   tensor/index_list.cpp
+  tensor/prepared_positions.cpp
   tensor/print.cpp
   tensor/raw.cpp
   tensor/storage.cpp

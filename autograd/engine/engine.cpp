@@ -1,7 +1,6 @@
 // `backward` and `grad`, and what a rule sees of their pass.
 #include <algorithm>
 #include <spgrad/dense_ops.hpp>
-#include <spgrad/factories.hpp>
 
 #include "autograd/engine/pass.hpp"
 #include "autograd/engine/recorder.hpp"
@@ -63,24 +62,12 @@ void add_to_leaves(const std::vector<Step*>& steps) {
   }
 }
 
-// The gradient of a loss with respect to itself.
-Tensor unit_gradient(const Tensor& output) {
-  check_recorded(output);
-  if (output.numel() != 1 || is_complex(output.dtype())) {
-    fail<AutogradError>(
-        "the output ({} {}) is not one real number; reduce it to one, or pass grad_output",
-        output.dtype(), output.shape());
-  }
-  const ForcedMode mode(Mode::no_grad);
-  return ones(output.shape(), options_of(output));
-}
-
-void check_grad_output(const Tensor& output, const Tensor& grad_output) {
-  check_alike(output, grad_output);
-  if (grad_output.shape() != output.shape()) {
-    fail<ShapeError>("grad_output has shape {}; give it the output's, {}", grad_output.shape(),
-                     output.shape());
-  }
+void run_backward(const Tensor& output, const std::optional<Tensor>& grad_output,
+                  GradOptions options) {
+  const OpScope scope("backward");
+  Pass pass(output, options, nullptr);
+  pass.run(grad_output);
+  add_to_leaves(pass.steps());
 }
 
 const Node::Input& input_of(const Step& step, std::size_t input) {
@@ -160,32 +147,22 @@ void Backward::set(std::size_t input, const Tensor& gradient) {
   step_->results[input] = has_stray_graph ? gradient.detach() : gradient;
 }
 
-void Tensor::backward(GradOptions options) const {
-  const OpScope scope("backward");
-  backward(unit_gradient(*this), options);
-}
+void Tensor::backward(GradOptions options) const { run_backward(*this, {}, options); }
 
 void Tensor::backward(const Tensor& grad_output, GradOptions options) const {
-  const OpScope scope("backward");
-  Pass pass(*this, options);
-  check_grad_output(*this, grad_output);
-  for (Step* step : pass.steps()) step->is_target = step->node->is_leaf;
-  pass.run(grad_output);
-  add_to_leaves(pass.steps());
+  run_backward(*this, grad_output, options);
 }
 
 std::vector<Tensor> grad(const Tensor& scalar_output, const std::vector<Tensor>& inputs,
                          GradOptions options) {
   const OpScope scope("grad");
-  return grad(scalar_output, inputs, unit_gradient(scalar_output), options);
+  return Pass(scalar_output, options, &inputs).gradients({});
 }
 
 std::vector<Tensor> grad(const Tensor& output, const std::vector<Tensor>& inputs,
                          const Tensor& grad_output, GradOptions options) {
   const OpScope scope("grad");
-  Pass pass(output, options, horizon_of(inputs));
-  check_grad_output(output, grad_output);
-  return pass.gradients_of(inputs, grad_output);
+  return Pass(output, options, &inputs).gradients(grad_output);
 }
 
 }  // namespace spgrad

@@ -40,6 +40,21 @@ Tensor paired(const std::vector<Tensor>& tensors, const std::vector<Tensor>& tan
   });
 }
 
+// Some v, and Jᵀ v recorded as a function of it.
+std::pair<Tensor, std::vector<Tensor>> pull_back(const Tensor& output,
+                                                 const std::vector<Tensor>& points,
+                                                 const Tensor& zero) {
+  Pass pass(output, {.create_graph = true}, &points);
+  pass.require_differentiable_rules();
+  // With zeros, an iterative solve has nothing to do in this pass. But a user's rule that iterates
+  // would then record too few of its steps.
+  const auto is_users = [](const Step* step) { return step->node->has_user_rule; };
+  Tensor v = std::ranges::any_of(pass.steps(), is_users)
+                 ? randn(output.shape(), 0, options_of(output))
+                 : zero.detach();
+  return {v, pass.gradients(v.requires_grad_())};
+}
+
 Tensor push_forward(const TensorFunction& f, const std::vector<Tensor>& inputs,
                     const std::vector<Tensor>& tangents) {
   const bool is_recording = thread_mode == Mode::grad;
@@ -60,15 +75,8 @@ Tensor push_forward(const TensorFunction& f, const std::vector<Tensor>& inputs,
   Tensor none = raw::filled(output.shape(), options_of(output));
   if (!output.requires_grad()) return none;
 
-  Pass pull_back(output, {.create_graph = true}, horizon_of(points));
-  pull_back.require_differentiable_rules();
-  // With zeros, an iterative solve has nothing to do in this pass. But a user's rule that iterates
-  // would then record too few of its steps.
-  const auto is_users = [](const Step* step) { return step->node->has_user_rule; };
-  Tensor v = std::ranges::any_of(pull_back.steps(), is_users)
-                 ? randn(output.shape(), 0, options_of(output))
-                 : none.detach();
-  const Tensor pairing = paired(pull_back.gradients_of(points, v.requires_grad_()), directions);
+  const auto [v, pulled] = pull_back(output, points, none);
+  const Tensor pairing = paired(pulled, directions);
   if (!pairing.requires_grad()) return none;
 
   const auto requires_grad = [](const Tensor& x) { return x.requires_grad(); };

@@ -60,7 +60,8 @@ struct Node {
   std::function<void(Backward&)> rule;
   std::optional<Window> window;  // for a view: which of its input's elements it shows
   bool has_user_rule = false;
-  bool is_stand_in = false;  // which the user never asked for, so no pass spends it
+  bool is_collective = false;  // see Note [Joint passes]
+  bool is_stand_in = false;    // which the user never asked for, so no pass spends it
   bool spent = false;
 
   // Nodes are numbered as they are made. None that is older than a node's first user leads to it.

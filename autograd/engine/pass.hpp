@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "autograd/engine/gradient_sum.hpp"
+#include "autograd/engine/joint_pass.hpp"
 #include "autograd/engine/node.hpp"
 #include "src/tensor/thread_mode.hpp"
 
@@ -21,6 +22,7 @@ struct Step {
   std::optional<Tensor> gradient{};  // of a target, once the sum is complete
   bool is_target = false;            // the caller wants its gradient
   bool leads_to_target = false;      // so its rule has to run
+  unsigned needed_anywhere = 0;      // of a collective op: a bit for each input that a rank wants
 
   // What the rule reads and writes while it runs.
   const Pass* pass = nullptr;
@@ -34,8 +36,8 @@ struct Step {
 
 class Pass {
  public:
-  // Looks no further than the nodes whose number is below `horizon`.
-  Pass(const Tensor& output, GradOptions options, std::uint64_t horizon = 0);
+  // For the gradients of `inputs`, or of every leaf if that is null. They must outlive it.
+  Pass(const Tensor& output, GradOptions options, const std::vector<Tensor>* inputs);
   // Goes through the graph of `output` in place of the rule of `outer`. That graph must end at the
   // inputs of `outer`, whose gradients go straight to their steps in the outer pass.
   Pass(const Tensor& output, const Step& outer);
@@ -44,7 +46,7 @@ class Pass {
   const char* name() const { return name_; }
   bool is_recorded() const { return is_recorded_; }
 
-  // Every step, each after those of its inputs.
+  // Every step, each after those of its inputs. A joint pass may add more as it runs.
   const std::vector<Step*>& steps() const { return order_; }
   Step* find(const Node* node) const;
 
@@ -52,15 +54,25 @@ class Pass {
   // gradient that it got.
   void require_differentiable_rules() { checks_rules_ = true; }
 
-  // Leaves the gradient of each target in its step.
-  void run(const Tensor& grad_output);
-  // Runs it for these targets, and returns their gradients as `grad` does.
-  std::vector<Tensor> gradients_of(const std::vector<Tensor>& inputs, const Tensor& grad_output);
+  // Leaves the gradient of each target in its step. Without `grad_output`, the output is a loss.
+  void run(const std::optional<Tensor>& grad_output);
+  // Runs it, and returns the gradients of the inputs as `grad` does.
+  std::vector<Tensor> gradients(const std::optional<Tensor>& grad_output);
 
  private:
-  void sort_from(const std::shared_ptr<Node>& root, std::uint64_t horizon);
+  void sort_from(const std::shared_ptr<Node>& root);
+  void run_jointly(const std::optional<Tensor>& grad_output);
+  void mark_targets();
+  void check_steps();
+  void decide_on_collective(Step& step);
+  void run_steps(const std::optional<Tensor>& seed);
   void propagate(Step& step);
 
+  Tensor output_;
+  const std::vector<Tensor>* inputs_ = nullptr;
+  bool is_spliced_ = false;    // into an outer pass, whose targets it has
+  std::uint64_t horizon_ = 0;  // it looks no further than the nodes whose number is below this
+  std::unique_ptr<JointPass> joint_;
   const char* name_;
   ForcedMode mode_;
   bool is_recorded_;
@@ -72,13 +84,7 @@ class Pass {
   std::vector<Step*> order_;
 };
 
-// The horizon of a pass that wants the gradients of only these.
-std::uint64_t horizon_of(const std::vector<Tensor>& inputs);
-
 // The gradient as a contiguous tensor that nothing else refers to. It copies only if it must.
 Tensor exclusive(std::optional<Tensor>& slot);
-
-// An AutogradError unless a pass can start from this tensor.
-void check_recorded(const Tensor& output);
 
 }  // namespace spgrad::detail

@@ -26,7 +26,7 @@ struct ProductForm {
 };
 
 // That product, contiguous.
-SPGRAD_API Tensor product_in_form(const AnySparse& a, const Tensor& x, ProductForm form);
+Tensor product_in_form(const AnySparse& a, const Tensor& x, ProductForm form);
 
 // A frozen matrix has no gradient for its values, nor a layer without a bias for that.
 struct WantedGradients {
@@ -40,8 +40,9 @@ struct ProductGradients {
 
 // What `grad` gives for `matmul` and for `linear`, by the same kernels. The product itself is
 // computed only where an activation's slope depends on it.
-ProductGradients matmul_gradients(const AnyMatrix& a, const Tensor& x, const Tensor& grad_out,
-                                  WantedGradients wanted, ProductForm form = {});
+SPGRAD_API ProductGradients matmul_gradients(const AnyMatrix& a, const Tensor& x,
+                                             const Tensor& grad_out, WantedGradients wanted,
+                                             ProductForm form = {});
 ProductGradients linear_gradients(const Tensor& x, const AnyMatrix& weight,
                                   const std::optional<Tensor>& bias, Activation activation,
                                   const Tensor& grad_out, WantedGradients wanted);

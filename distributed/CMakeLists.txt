@@ -1,0 +1,24 @@
+# spgrad::mpi. It is a library of its own, as PETSc may link code under the GPL.
+add_library(spgrad_mpi
+  ballot.cpp
+  communicator.cpp
+  distributed_matrix.cpp
+  distributed_products.cpp
+  halo.cpp
+  lifetime.cpp
+  partition.cpp
+  petsc.cpp
+  rank_sums.cpp
+  split_rows.cpp)
+add_library(spgrad::mpi ALIAS spgrad_mpi)
+spgrad_configure_target(spgrad_mpi)
+# It uses the core's internals, so it is tied to the minor release.
+set_target_properties(spgrad_mpi PROPERTIES EXPORT_NAME mpi VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} POSITION_INDEPENDENT_CODE ON
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_include_directories(spgrad_mpi PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(spgrad_mpi PUBLIC spgrad MPI::MPI_CXX PRIVATE PkgConfig::spgrad_petsc fmt::fmt)
+if(BUILD_SHARED_LIBS)
+  # MPI and PETSc call back into it when they end.
+  target_link_options(spgrad_mpi PRIVATE LINKER:-z,nodelete)
+endif()
