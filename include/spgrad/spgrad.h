@@ -52,7 +52,7 @@ typedef enum SPGRAD_ENUM_BASE {
   SPGRAD_SOLVE_ERROR = 7,      /**< A system that could not be solved. */
   SPGRAD_FILE_ERROR = 8,       /**< A file that can't be read or written, or is malformed. */
   SPGRAD_MEMORY_ERROR = 9,     /**< An allocation that failed or is above the limit. */
-  SPGRAD_INTERNAL_ERROR = 10   /**< Any other failure, such as a thread that can't start. */
+  SPGRAD_INTERNAL_ERROR = 10   /**< Any other failure. */
 } spgrad_status;
 
 /** The type of an array's elements. */
@@ -132,7 +132,7 @@ typedef enum SPGRAD_ENUM_BASE {
   SPGRAD_ACTIVATION_SILU = 3  /**< y times the sigmoid of y. For real floating dtypes. */
 } spgrad_activation;
 
-/** How to solve. Cholesky and LU are direct, and run on the host whatever the device. */
+/** How to solve. Cholesky, LDL and LU are direct, and run on the host whatever the device. */
 typedef enum SPGRAD_ENUM_BASE {
   SPGRAD_METHOD_AUTOMATIC = 0, /**< The fastest direct method that suits. */
   SPGRAD_METHOD_CHOLESKY = 1,  /**< For Hermitian positive definite matrices. */
@@ -158,7 +158,7 @@ typedef struct {
   spgrad_method method;                 /**< Direct unless it names an iterative one. */
   spgrad_preconditioner preconditioner; /**< Jacobi's by default. */
   /** The largest true relative residual to accept. With 0, iterations aim at 1e-10 (1e-5 in single
-   * precision), and a direct method at the limit of rounding. */
+   * precision), and a direct answer is right to 1e-6 of its norm. */
   double tolerance;
   int64_t max_iterations;   /**< For each right-hand side; 0 for 10 n, and at least 1000. */
   int64_t restart;          /**< GMRES's iterations between restarts; 0 for 50. */
