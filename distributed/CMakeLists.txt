@@ -6,6 +6,7 @@ add_library(spgrad_mpi
   distributed_products.cpp
   halo.cpp
   lifetime.cpp
+  load_rows.cpp
   partition.cpp
   petsc.cpp
   rank_sums.cpp

@@ -14,6 +14,7 @@ target_sources(spgrad_objects PRIVATE
   matrix_market/mtx_symmetry.cpp
   matrix_market/mtx_writer.cpp
   matrix_market/numbers.cpp
+  matrix_market/row_filter.cpp
   matrix_market/tar_matrices.cpp
   numpy/npy.cpp
   numpy/npz_archive.cpp

@@ -58,7 +58,7 @@ bool sum_into(T& result, std::span<const T> terms) {
 
 // One value for each entry of the pattern, from `values` in sorted order.
 template <class T>
-Tensor sum_duplicates(const SortedEntries& sorted, const Tensor& values) {
+Tensor sum_duplicates(const SortedEntries& sorted, const Tensor& values, std::int64_t first_row) {
   const Pattern& pattern = *sorted.pattern;
   Tensor sums = raw::allocate({pattern.nnz()}, {values.dtype()});
   const T* const terms = elements_of<T>(values);
@@ -70,7 +70,7 @@ Tensor sum_duplicates(const SortedEntries& sorted, const Tensor& values) {
     reject(whole_file,
            "{} can't hold the sum of the duplicates in row {} and column {}, counted from 1; ask "
            "for a wider dtype, or in C++ use load_coo to keep them apart",
-           name(values.dtype()), pattern.row_indices()[entry] + 1,
+           name(values.dtype()), first_row + pattern.row_indices()[entry] + 1,
            pattern.col_indices()[entry] + 1);
   }
   return sums;
@@ -78,7 +78,7 @@ Tensor sum_duplicates(const SortedEntries& sorted, const Tensor& values) {
 
 }  // namespace
 
-CsrTensor compress(Entries entries) {
+CsrTensor compress(Entries entries, std::int64_t first_row) {
   const std::int64_t height = entries.shape[0], width = entries.shape[1];
   if (is_canonical_list(entries.rows, entries.cols)) {
     const auto pattern = Pattern::compressed(height, width, count_offsets(entries.rows, height),
@@ -93,8 +93,8 @@ CsrTensor compress(Entries entries) {
   Tensor& values = entries.values;
   values = raw::gather(values, 0, *sorted.order);
   if (!sorted.repeats.empty()) {
-    values =
-        visit_dtype(values.dtype(), [&]<class T>(T) { return sum_duplicates<T>(sorted, values); });
+    values = visit_dtype(values.dtype(),
+                         [&]<class T>(T) { return sum_duplicates<T>(sorted, values, first_row); });
   }
   return from_parts<CsrTensor>(make_parts(SparseLayout::csr, *sorted.pattern, values));
 }

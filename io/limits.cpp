@@ -34,6 +34,15 @@ void check_shape_bytes(const Shape& shape, DType dtype, Target target, const Fil
          shape, bytes, limits.shape_bytes);
 }
 
+void check_offset_bytes(std::int64_t rows, const FileLimits& limits) {
+  const std::size_t bytes = checked_bytes(static_cast<std::size_t>(rows) + 1, sizeof(std::int64_t));
+  if (bytes <= limits.shape_bytes) return;
+  reject(whole_file,
+         "the offsets of {} of its rows take {} bytes, above the limit of {}; raise "
+         "FileLimits::shape_bytes, or load fewer rows",
+         rows, bytes, limits.shape_bytes);
+}
+
 void InflationBudget::check(std::uint64_t bytes) const {
   if (bytes <= limit_ - spent_) return;
   reject(whole_file,

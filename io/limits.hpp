@@ -17,6 +17,8 @@ enum class Target { coo, csr, dense };
 
 // Rejects a sparse matrix whose `shape` alone would cost `target` more than `shape_bytes`.
 void check_shape_bytes(const Shape& shape, DType dtype, Target target, const FileLimits& limits);
+// The same for some `rows` of a matrix, as CSR.
+void check_offset_bytes(std::int64_t rows, const FileLimits& limits);
 
 // Counts all that one call inflates, in however many files and members.
 class InflationBudget {

@@ -1,12 +1,14 @@
 // Chooses a reader by the file's content, and gives its result the layout that was asked for.
 #include <cstdint>
 #include <spgrad/io.hpp>
+#include <spgrad/sparse_ops.hpp>
 #include <utility>
 #include <variant>
 
 #include "io/checkpoint.hpp"
 #include "io/compress.hpp"
 #include "io/entries.hpp"
+#include "io/file_rows.hpp"
 #include "io/holds.hpp"
 #include "io/limits.hpp"
 #include "io/matrix_market/line_reader.hpp"
@@ -191,6 +193,31 @@ Tensor dense_from(const Request& request) {
   });
 }
 
+FileRows rows_from(const Request& request, RowChoice choose) {
+  Input input(request.path, request.limits);
+  const Content content = input.bytes.content();
+  if (content != Content::text && content != Content::tar) {
+    reject(whole_file,
+           "it is not Matrix Market, the one format that can be loaded by rows; read it with "
+           "load_csr, and either save it as .mtx or slice it on each rank");
+  }
+  MtxSummary summary;
+  const auto read = [&](ByteSource& text) -> Stored {
+    return read_mtx_rows(text, choose, request.dtype, request.limits, summary);
+  };
+  const auto read_member = [&](Stream& member) {
+    ByteSource text(member, input.budget);
+    return read(text);
+  };
+  Stored stored = content == Content::text ? read(input.bytes)
+                                           : read_tar_matrix(input.bytes, {}, request.limits,
+                                                             read_member, "unpack it and load");
+  const CsrTensor rows = compress(std::get<Entries>(std::move(stored)), summary.rows.begin);
+  // Of an array only nonzeros are stored, and the dtype may have rounded some to zero.
+  return {summary.header.format == Format::array ? spgrad::prune(rows) : rows,
+          {describe(summary.header), summary.checksum}};
+}
+
 std::vector<std::string> names_in(const std::filesystem::path& path, const FileLimits& limits) {
   Input input(path, limits);
   switch (input.bytes.content()) {
@@ -233,6 +260,19 @@ StateDict state_in(const std::filesystem::path& path, const FileLimits& limits) 
 }
 
 }  // namespace
+
+std::variant<FileRows, FileFault> load_file_rows(const std::filesystem::path& path,
+                                                 RowChoice choose, std::optional<DType> dtype,
+                                                 const FileLimits& limits) {
+  return about_file(path, [&]() -> std::variant<FileRows, FileFault> {
+    try {
+      return rows_from({path, std::nullopt, dtype, limits}, choose);
+    } catch (const BadInput& bad) {
+      return FileFault{file_error(path, bad), bad.line};
+    }
+  });
+}
+
 }  // namespace detail::io
 
 using namespace detail::io;

@@ -1,6 +1,8 @@
 #include "io/matrix_market/mtx_header.hpp"
 
-#include <initializer_list>
+#include <algorithm>
+#include <array>
+#include <cstddef>
 #include <limits>
 #include <optional>
 #include <string>
@@ -18,9 +20,31 @@ namespace {
 
 constexpr std::string_view banner_example = "'%%MatrixMarket matrix coordinate real general'";
 
-template <class Enum>
-Enum keyword(Scanner& scanner, std::string_view role,
-             std::initializer_list<std::pair<std::string_view, Enum>> choices) {
+template <class Enum, std::size_t count>
+using Keywords = std::array<std::pair<std::string_view, Enum>, count>;
+
+constexpr Keywords<Object, 2> object_words{
+    {{"matrix", Object::matrix}, {"vector", Object::vector}}};
+constexpr Keywords<Format, 2> format_words{
+    {{"coordinate", Format::coordinate}, {"array", Format::array}}};
+constexpr Keywords<Field, 6> field_words{{{"real", Field::real},
+                                          {"double", Field::real},
+                                          {"integer", Field::integer},
+                                          {"unsigned-integer", Field::integer},
+                                          {"complex", Field::complex},
+                                          {"pattern", Field::pattern}}};
+constexpr Keywords<Symmetry, 4> symmetry_words{{{"general", Symmetry::general},
+                                                {"symmetric", Symmetry::symmetric},
+                                                {"skew-symmetric", Symmetry::skew_symmetric},
+                                                {"hermitian", Symmetry::hermitian}}};
+
+template <class Enum, std::size_t count>
+std::string_view word_for(Enum value, const Keywords<Enum, count>& choices) {
+  return std::ranges::find(choices, value, &std::pair<std::string_view, Enum>::second)->first;
+}
+
+template <class Enum, std::size_t count>
+Enum keyword(Scanner& scanner, std::string_view role, const Keywords<Enum, count>& choices) {
   const std::string_view word = scanner.word();
   std::string names;
   for (const auto& [name, value] : choices) {
@@ -63,22 +87,10 @@ std::optional<MtxHeader> parse_banner(Scanner& scanner) {
   }
 
   MtxHeader header;
-  header.object =
-      keyword<Object>(scanner, "object", {{"matrix", Object::matrix}, {"vector", Object::vector}});
-  header.format = keyword<Format>(scanner, "format",
-                                  {{"coordinate", Format::coordinate}, {"array", Format::array}});
-  header.field = keyword<Field>(scanner, "field",
-                                {{"real", Field::real},
-                                 {"double", Field::real},
-                                 {"integer", Field::integer},
-                                 {"unsigned-integer", Field::integer},
-                                 {"complex", Field::complex},
-                                 {"pattern", Field::pattern}});
-  header.symmetry = keyword<Symmetry>(scanner, "symmetry",
-                                      {{"general", Symmetry::general},
-                                       {"symmetric", Symmetry::symmetric},
-                                       {"skew-symmetric", Symmetry::skew_symmetric},
-                                       {"hermitian", Symmetry::hermitian}});
+  header.object = keyword(scanner, "object", object_words);
+  header.format = keyword(scanner, "format", format_words);
+  header.field = keyword(scanner, "field", field_words);
+  header.symmetry = keyword(scanner, "symmetry", symmetry_words);
   if (scanner.has_word()) {
     reject(scanner.line(),
            "the banner goes on with {} after its symmetry; if that is a comment, start it with %",
@@ -163,6 +175,13 @@ MtxHeader read_mtx_header(LineReader& lines, const FileLimits& limits) {
   }
   if (lines.line() == 0) reject(whole_file, "the file is empty; copy or download it again");
   reject_without_banner(lines.line(), "it ends without a banner");
+}
+
+std::string describe(const MtxHeader& header) {
+  return fmt::format("{} {} {} {} {} {} {}", word_for(header.object, object_words),
+                     word_for(header.format, format_words), word_for(header.field, field_words),
+                     word_for(header.symmetry, symmetry_words), header.rows, header.cols,
+                     header.entries);
 }
 
 }  // namespace spgrad::detail::io

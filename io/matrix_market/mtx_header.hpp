@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <spgrad/io.hpp>
+#include <string>
 
 #include "io/matrix_market/line_reader.hpp"
 
@@ -26,5 +27,8 @@ struct MtxHeader {
 
 // Leaves `lines` just after the size line.
 MtxHeader read_mtx_header(LineReader& lines, const FileLimits& limits);
+
+// Such as "matrix coordinate real general 3 4 5".
+std::string describe(const MtxHeader& header);
 
 }  // namespace spgrad::detail::io

@@ -1,5 +1,5 @@
 // Joins the stages of reading Matrix Market: byte_source (gzip), line_reader (encodings, line
-// ends), mtx_header, mtx_entries (on each block, in parallel) and mtx_symmetry.
+// ends), mtx_header, mtx_entries (on each block, in parallel), row_filter and mtx_symmetry.
 #include "io/matrix_market/mtx_reader.hpp"
 
 #include <algorithm>
@@ -17,6 +17,7 @@
 #include "io/matrix_market/mtx_entries.hpp"
 #include "io/matrix_market/mtx_header.hpp"
 #include "io/matrix_market/mtx_symmetry.hpp"
+#include "io/matrix_market/row_filter.hpp"
 #include "io/streams/bad_input.hpp"
 #include "src/core/parallel.hpp"
 #include "src/tensor/raw.hpp"
@@ -25,25 +26,20 @@
 namespace spgrad::detail::io {
 namespace {
 
-// Joins the entries of consecutive blocks, and checks what no block shows alone.
+// Joins the entries of consecutive blocks, which are no more than the header declares.
 template <class V>
-class Collector {
+class BodyBuilder {
  public:
-  Collector(const MtxHeader& header, const FileLimits& limits)
+  explicit BodyBuilder(const MtxHeader& header)
       : header_(header),
-        limits_(limits),
         body_{{{header.rows, header.cols}, {}, {}, raw::allocate({0}, {dtype_of<V>()})}, {}} {}
 
-  void add(const BlockEntries<V>& block, std::int64_t first_line) {
-    comment_bytes_ += block.leading_comment_bytes;
-    check_comments(comment_bytes_, first_line, limits_);
-    if (block.count == 0) return;
-    comment_bytes_ = block.trailing_comment_bytes;
-
-    if (block.count > declared() - count_) reject_extra(block.lines.line_of(declared() - count_));
+  void add(const BlockEntries<V>& block) {
     Entries& all = body_.entries;
     const std::size_t total = count_ + block.count;
-    if (std::cmp_greater(total, all.values.numel())) reserve(trusted_capacity(total, declared()));
+    if (std::cmp_greater(total, all.values.numel())) {
+      reserve(trusted_capacity(total, static_cast<std::size_t>(header_.entries)));
+    }
     if (has_indices()) {
       all.rows.insert(all.rows.end(), block.rows.data(), block.rows.data() + block.count);
       all.cols.insert(all.cols.end(), block.cols.data(), block.cols.data() + block.count);
@@ -53,16 +49,9 @@ class Collector {
     count_ = total;
   }
 
-  MtxBody finish(std::int64_t last_line) {
-    if (count_ == declared()) return std::move(body_);
-    reject(last_line,
-           "the file ends after {} of the {} entries that line {} declares; if it was cut short, "
-           "copy or download it again, or else correct that line",
-           count_, declared(), header_.size_line);
-  }
+  MtxBody finish() && { return std::move(body_); }
 
  private:
-  std::size_t declared() const { return static_cast<std::size_t>(header_.entries); }
   bool has_indices() const { return header_.format == Format::coordinate; }
 
   void reserve(std::size_t capacity) {
@@ -75,17 +64,54 @@ class Collector {
     all.cols.reserve(capacity);
   }
 
+  const MtxHeader& header_;
+  MtxBody body_;
+  std::size_t count_ = 0;
+};
+
+template <class V>
+using BlockSink = FunctionRef<void(const BlockEntries<V>&)>;
+
+// Checks what no block shows alone, and passes the blocks on.
+template <class V>
+class Collector {
+ public:
+  Collector(const MtxHeader& header, const FileLimits& limits, BlockSink<V> sink)
+      : header_(header), limits_(limits), sink_(sink) {}
+
+  void add(const BlockEntries<V>& block, std::int64_t first_line) {
+    comment_bytes_ += block.leading_comment_bytes;
+    check_comments(comment_bytes_, first_line, limits_);
+    if (block.count == 0) return;
+    comment_bytes_ = block.trailing_comment_bytes;
+
+    if (block.count > declared() - count_) reject_extra(block.lines.line_of(declared() - count_));
+    sink_(block);
+    count_ += block.count;
+  }
+
+  void finish(std::int64_t last_line) const {
+    if (count_ == declared()) return;
+    reject(last_line,
+           "the file ends after {} of the {} entries that line {} declares; if it was cut short, "
+           "copy or download it again, or else correct that line",
+           count_, declared(), header_.size_line);
+  }
+
+ private:
+  std::size_t declared() const { return static_cast<std::size_t>(header_.entries); }
+
   [[noreturn]] void reject_extra(std::int64_t line) const {
     reject(line, "there are more entries than the {} that line {} declares; {}", declared(),
            header_.size_line,
-           !has_indices() && header_.symmetry != Symmetry::general
+           header_.format == Format::array && header_.symmetry != Symmetry::general
                ? "if the file holds both triangles, write 'general' in the banner"
                : "correct that line, or split the file if it holds several matrices");
   }
 
   const MtxHeader& header_;
   const FileLimits& limits_;
-  MtxBody body_;
+  BlockSink<V> sink_;
   std::size_t count_ = 0;
   std::size_t comment_bytes_ = 0;  // since the last entry
 };
@@ -136,8 +162,8 @@ void collect_round(const std::vector<Job<V>>& round, Collector<V>& collector) {
 // Reading (which may be inflating) and collecting are serial. So each step reads one round of
 // blocks and collects another while the other threads parse the round between them.
 template <class V>
-MtxBody read_mtx_body(LineReader& lines, const MtxHeader& header, DType dtype,
-                      const FileLimits& limits) {
+void read_mtx_body(LineReader& lines, const MtxHeader& header, DType dtype,
+                   const FileLimits& limits, BlockSink<V> sink) {
   constexpr std::int64_t entries_per_thread = 4096;  // about a block
   const auto threads = static_cast<int>(
       std::clamp<std::int64_t>(header.entries / entries_per_thread, 1, num_threads()));
@@ -145,8 +171,8 @@ MtxBody read_mtx_body(LineReader& lines, const MtxHeader& header, DType dtype,
   constexpr int read_task = 0, collect_task = 1, first_parse_task = 2;
   const int blocks = threads * tasks_per_thread - first_parse_task;
   std::vector<Job<V>> to_read(blocks), to_parse(blocks), to_collect(blocks);
-  Collector<V> collector(header, limits);
-  const Mode callers_mode = thread_mode;  // the collector makes tensors, on any thread
+  Collector<V> collector(header, limits, sink);
+  const Mode callers_mode = thread_mode;  // the sink makes tensors, on any thread
 
   bool has_more = true;
   const auto is_pending = [](const Job<V>& job) { return job.has_text || job.failure; };
@@ -166,7 +192,7 @@ MtxBody read_mtx_body(LineReader& lines, const MtxHeader& header, DType dtype,
     to_collect.swap(to_parse);
     to_parse.swap(to_read);
   }
-  return collector.finish(lines.line());
+  collector.finish(lines.line());
 }
 
 DType own_dtype(Field field) {
@@ -178,11 +204,24 @@ DType own_dtype(Field field) {
 template <class V>
 Stored read_matrix(LineReader& lines, const MtxHeader& header, DType dtype,
                    const FileLimits& limits) {
-  MtxBody body = read_mtx_body<V>(lines, header, dtype, limits);
+  BodyBuilder<V> builder(header);
+  read_mtx_body<V>(lines, header, dtype, limits,
+                   [&](const BlockEntries<V>& block) { builder.add(block); });
+  MtxBody body = std::move(builder).finish();
   if (header.symmetry != Symmetry::general) return expand_symmetry<V>(body, header, dtype);
   if (header.format == Format::coordinate) return std::move(body.entries);
   const Tensor columns = body.entries.values.reshape({header.cols, header.rows});
   return raw::copy(columns.permute({1, 0}), columns.dtype());
+}
+
+template <class V>
+Entries read_some_rows(LineReader& lines, MtxSummary& summary, DType dtype,
+                       const FileLimits& limits) {
+  RowFilter<V> filter(summary.header, summary.rows);
+  read_mtx_body<V>(lines, summary.header, dtype, limits,
+                   [&](const BlockEntries<V>& block) { filter.add(block); });
+  summary.checksum = filter.checksum();
+  return std::move(filter).finish(dtype);
 }
 
 }  // namespace
@@ -206,6 +245,23 @@ Stored read_mtx(ByteSource& bytes, std::optional<DType> wanted, Target target,
   Tensor& values = entries != nullptr ? entries->values : std::get<Tensor>(matrix);
   values = raw::as_dtype(values, dtype);
   return matrix;
+}
+
+Entries read_mtx_rows(ByteSource& bytes, RowChoice choose, std::optional<DType> wanted,
+                      const FileLimits& limits, MtxSummary& summary) {
+  LineReader lines(bytes, limits.line_bytes);
+  const MtxHeader header = read_mtx_header(lines, limits);
+  check_dimensions({header.rows, header.cols}, limits, header.size_line);
+  summary = {header, choose(header.rows)};
+  check_offset_bytes(summary.rows.size(), limits);
+
+  const DType dtype = wanted.value_or(own_dtype(header.field));
+  auto* read = read_some_rows<double>;
+  if (is_integer(dtype)) read = read_some_rows<std::int64_t>;
+  if (is_complex(dtype)) read = read_some_rows<std::complex<double>>;
+  Entries entries = read(lines, summary, dtype, limits);
+  entries.values = raw::as_dtype(entries.values, dtype);
+  return entries;
 }
 
 }  // namespace spgrad::detail::io

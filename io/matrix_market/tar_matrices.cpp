@@ -87,15 +87,16 @@ Distance distance_to_main(std::string_view path) {
 }
 
 // Rejects the nearest member, `chosen`, unless it is the one beyond doubt.
-void check_main(const std::string& chosen, const std::vector<std::string>& paths) {
+void check_main(const std::string& chosen, const std::vector<std::string>& paths,
+                std::string_view how_to_pick) {
   const bool is_namesake = distance_to_main(chosen) == 0;
   const std::string companion = fmt::format("{}_", stem_of(chosen));
   for (const std::string& path : paths) {
     const bool is_rival =
         is_namesake ? distance_to_main(path) == 0 : !stem_of(path).starts_with(companion);
     if (!is_rival || path == chosen) continue;
-    reject(whole_file, "it holds {} matrices, and no one is the main one; name one of {}",
-           paths.size(), some_of(paths));
+    reject(whole_file, "it holds {} matrices, and no one is the main one; {} one of {}",
+           paths.size(), how_to_pick, some_of(paths));
   }
 }
 
@@ -146,7 +147,8 @@ std::vector<std::string> tar_matrix_names(Stream& bytes, const FileLimits& limit
 }
 
 Stored read_tar_matrix(Stream& bytes, std::optional<std::string_view> name,
-                       const FileLimits& limits, FunctionRef<Stored(Stream&)> read) {
+                       const FileLimits& limits, FunctionRef<Stored(Stream&)> read,
+                       std::string_view how_to_pick) {
   if (name) name = without_leading_dots(*name);
   TarReader tar(bytes);
   std::optional<Candidate> candidate;
@@ -166,7 +168,7 @@ Stored read_tar_matrix(Stream& bytes, std::optional<std::string_view> name,
   if (name) {
     check_named(*name, nearest, paths);
   } else {
-    check_main(candidate->path(), paths);
+    check_main(candidate->path(), paths, how_to_pick);
   }
   return candidate->take();
 }

@@ -20,7 +20,10 @@ std::vector<std::string> tar_matrix_names(Stream& bytes, const FileLimits& limit
 
 // What `read` makes of the member that `name` picks, which may lack folders and the extension.
 // Without a name it is the main matrix: NAME/NAME.mtx, or else NAME.mtx if any others are NAME_*.
+// If there is none, the error says `how_to_pick` one. The result is that of the last call of
+// `read`.
 Stored read_tar_matrix(Stream& bytes, std::optional<std::string_view> name,
-                       const FileLimits& limits, FunctionRef<Stored(Stream&)> read);
+                       const FileLimits& limits, FunctionRef<Stored(Stream&)> read,
+                       std::string_view how_to_pick = "name");
 
 }  // namespace spgrad::detail::io

@@ -30,9 +30,9 @@ bool spells(std::string_view word, std::string_view keyword) {
   return std::ranges::equal(word, keyword, {}, lower_case);
 }
 
-void throw_file_error(const std::filesystem::path& path, const BadInput& bad) {
-  if (bad.line == whole_file) fail<FileError>("'{}': {}", path.string(), bad.what());
-  fail<FileError>("'{}', line {}: {}", path.string(), bad.line, bad.what());
+FileError file_error(const std::filesystem::path& path, const BadInput& bad) {
+  const std::string line = bad.line == whole_file ? "" : fmt::format(", line {}", bad.line);
+  return FileError(fmt::format("{}: '{}'{}: {}", OpScope::name(), path.string(), line, bad.what()));
 }
 
 }  // namespace spgrad::detail::io

@@ -48,7 +48,7 @@ constexpr char lower_case(char c) { return c >= 'A' && c <= 'Z' ? static_cast<ch
 // Whether `word` is the lower-case `keyword` in any case.
 bool spells(std::string_view word, std::string_view keyword);
 
-[[noreturn]] void throw_file_error(const std::filesystem::path& path, const BadInput& bad);
+FileError file_error(const std::filesystem::path& path, const BadInput& bad);
 
 // Runs `work`. What it rejects becomes a FileError, and any lack of memory a MemoryError.
 template <class Work>
@@ -56,7 +56,7 @@ auto about_file(const std::filesystem::path& path, const Work& work) {
   try {
     return work();
   } catch (const BadInput& bad) {
-    throw_file_error(path, bad);
+    throw file_error(path, bad);
   } catch (const std::bad_alloc&) {
     out_of_memory("work on the file");
   }

@@ -1,10 +1,11 @@
 add_executable(spgrad_mpi_tests
   joint_backward_test.cpp
+  load_rows_test.cpp
   products_test.cpp
   rank_errors_test.cpp
   ranks.cpp)
 spgrad_configure_test_target(spgrad_mpi_tests)
-target_link_libraries(spgrad_mpi_tests PRIVATE spgrad::mpi spgrad_test_support)
+target_link_libraries(spgrad_mpi_tests PRIVATE spgrad::mpi spgrad_test_support ZLIB::ZLIB)
 foreach(ranks 1 2 3 4)
   spgrad_add_mpi_test(mpi/${ranks}_ranks ${ranks} $<TARGET_FILE:spgrad_mpi_tests>)
 endforeach()
