@@ -72,15 +72,19 @@ std::vector<VectorOps::Coefficients> weights_of_ended(Cycle& cycle,
 
 // Takes each lane through the iterations whose sums are in `log`, as far as its end. The first of
 // them began with `count` basis vectors.
-void replay(Cycle& cycle, std::span<HessenbergProblem> problems,
-            std::span<const VectorOps::Coefficients> log, std::size_t count) {
-  for (; !log.empty(); log = log.subspan(++count)) {
-    for (std::int64_t j = 0; j < cycle.width(); ++j) {
+void replay(Cycle& cycle, std::span<HessenbergProblem> problems, std::span<const LaneSums> log,
+            std::size_t count) {
+  const std::int64_t width = cycle.width();
+  for (; !log.empty(); log = log.subspan(++count * width)) {
+    for (std::int64_t j = 0; j < width; ++j) {
       Lane& lane = cycle[j];
       if (lane.is_over) continue;
       std::vector<VectorOps::Coefficient> column(count + 1);
-      for (std::size_t i = 0; i < count; ++i) column[i] = log[i][j];
-      column[count] = std::sqrt(log[count][j].real());
+      for (std::size_t i = 0; i < count; ++i) {
+        const LaneSums& sums = log[i * width + j];
+        column[i] = {sums.first, sums.second};
+      }
+      column[count] = std::sqrt(log[count * width + j].first);
       if (!problems[j].add(std::move(column))) lane.end(Ending::unfinished);
       lane.note(problems[j].residual());
       lane.close_iteration();

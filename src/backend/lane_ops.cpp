@@ -1,6 +1,6 @@
 #include "src/backend/lane_ops.hpp"
 
-#include <utility>
+#include <algorithm>
 
 #include "src/backend/queued_backend.hpp"
 
@@ -11,10 +11,10 @@ class HostLaneOps final : public LaneOps {
  public:
   explicit HostLaneOps(VectorOps& vectors) : vectors_(vectors) {}
 
-  std::vector<Coefficients> take_log() override {
-    std::vector<Coefficients> next;
-    next.reserve(log_.size() + 1);  // GMRES logs one more sum in each iteration
-    return std::exchange(log_, std::move(next));
+  std::span<const LaneSums> take_log() override {
+    taken_.swap(log_);
+    log_.clear();
+    return taken_;
   }
 
   void advance(KrylovStep step) override {
@@ -30,6 +30,7 @@ class HostLaneOps final : public LaneOps {
   }
 
   void dot(const View& x, const View& y, KrylovStep then) override {
+    if (!is_complex(x.dtype)) return real_dot(x, y, then);
     const Coefficients sums = vectors_.dot(x, y);
     advance_by(then, [&](std::size_t j) { return LaneSums{sums[j].real(), sums[j].imag()}; });
   }
@@ -43,13 +44,15 @@ class HostLaneOps final : public LaneOps {
   }
 
   void update_residual(const View& r, const View& q, const View* d, KrylovStep then) override {
-    const VectorOps::Squares sums = vectors_.update_residual(r, real_parts(&Lane::alpha), q, d);
+    const VectorOps::Squares sums =
+        vectors_.update_residual(r, real_parts(alphas_, &Lane::alpha), q, d);
     advance_by(then, [&](std::size_t j) { return LaneSums{sums.plain[j], sums.weighted[j]}; });
   }
 
   void update_direction(const View& x, const View& p, const View* d, const View& z,
                         const View& /*best*/) override {
-    vectors_.update_direction(x, p, real_parts(&Lane::alpha), real_parts(&Lane::beta), d, z);
+    vectors_.update_direction(x, p, real_parts(alphas_, &Lane::alpha),
+                              real_parts(betas_, &Lane::beta), d, z);
   }
 
  private:
@@ -61,8 +64,7 @@ class HostLaneOps final : public LaneOps {
     return factors;
   }
 
-  VectorOps::Reals real_parts(Complex128 Lane::*member) {
-    VectorOps::Reals parts{};
+  const VectorOps::Reals& real_parts(VectorOps::Reals& parts, Complex128 Lane::*member) {
     std::ranges::transform(lanes(), parts.begin(),
                            [&](const Lane& lane) { return (lane.*member).re; });
     return parts;
@@ -70,11 +72,11 @@ class HostLaneOps final : public LaneOps {
 
   template <class SumsOf>
   void advance_by(KrylovStep step, const SumsOf& sums_of) {
-    if (is_logged(step)) log_.emplace_back();
-    for (std::size_t j = 0; j < lanes().size(); ++j) {
-      const LaneSums sums = sums_of(j);
-      if (is_logged(step)) log_.back()[j] = {sums.first, sums.second};
-      advance_lane(step, lanes()[j], sums);
+    std::size_t j = 0;
+    for (Lane& lane : lanes()) {
+      const LaneSums sums = sums_of(j++);
+      if (is_logged(step)) log_.push_back(sums);
+      advance_lane(step, lane, sums);
     }
   }
 
@@ -83,8 +85,10 @@ class HostLaneOps final : public LaneOps {
   }
 
   VectorOps& vectors_;
-  Coefficients of_x_, of_y_;  // kept, as zeroing them for each pass slows a small solve
-  std::vector<Coefficients> log_;
+  // Kept, as zeroing them for each pass slows a small solve.
+  Coefficients of_x_, of_y_;
+  VectorOps::Reals alphas_{}, betas_{};
+  std::vector<LaneSums> log_, taken_;
 };
 
 }  // namespace

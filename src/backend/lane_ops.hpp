@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "src/backend/krylov_steps.hpp"
@@ -21,8 +22,9 @@ class LaneOps : public Interface {
   virtual bool is_queued() const { return false; }
   virtual void store() {}
   virtual void fetch() {}
-  // The sums of the logged steps since the last call, in order. It waits for them.
-  virtual std::vector<Coefficients> take_log() = 0;
+  // The sums of the logged steps since the last call, [steps, lanes]. It waits for them, and they
+  // last until the next step.
+  virtual std::span<const LaneSums> take_log() = 0;
 
   // A step that takes no sums.
   virtual void advance(KrylovStep step) = 0;

@@ -28,14 +28,10 @@ class DeviceLanes final : public LaneOps {
     Context(device_).download(lanes().data(), lanes_there_.data(), lanes().size() * sizeof(Lane));
   }
 
-  std::vector<Coefficients> take_log() override {
-    std::vector<LaneSums> sums(std::exchange(logged_, 0));
-    Context(device_).download(sums.data(), log_.data(), sums.size() * sizeof(LaneSums));
-    const std::size_t width = lanes().size();
-    std::vector<Coefficients> log(sums.size() / width);
-    for (std::size_t i = 0; i < sums.size(); ++i)
-      log[i / width][i % width] = {sums[i].first, sums[i].second};
-    return log;
+  std::span<const LaneSums> take_log() override {
+    taken_.resize(std::exchange(logged_, 0));
+    Context(device_).download(taken_.data(), log_.data(), taken_.size() * sizeof(LaneSums));
+    return taken_;
   }
 
   void advance(KrylovStep step) override { advance_by(Context(device_), step, 0); }
@@ -117,6 +113,7 @@ class DeviceLanes final : public LaneOps {
   int device_;
   Buffer lanes_there_, partial_sums_, log_;
   std::int64_t logged_ = 0;
+  std::vector<LaneSums> taken_;
 };
 
 }  // namespace
