@@ -30,13 +30,14 @@ bool is_forward_csr(const Case& config) {
   return !config.task.training() && config.layout == Storage::csr;
 }
 
-bool is_single_product(const Case& config) {
-  return is_forward_csr(config) && config.task.batch == 1;
+constexpr int warp = 32;
+
+bool is_wide_product(const Case& config) {
+  return is_forward_csr(config) && config.task.batch == 1 && config.task.width >= warp;
 }
 
-// Narrower than a warp.
 bool is_narrow_batch(const Case& config) {
-  return is_forward_csr(config) && config.task.batch > 1 && config.task.width < 32;
+  return is_forward_csr(config) && config.task.batch > 1 && config.task.width < warp;
 }
 
 class CudaPlatform final : public Platform {
@@ -53,10 +54,10 @@ class CudaPlatform final : public Platform {
     conditions.cpu = cpu_name();
     conditions.gpu = gpu_name() + (own_spmm_ ? ", with spgrad's own SpMM kernel" : "");
     conditions.versions = {{"cusparse", cusparse_version()}};
-    conditions.peers = {cuda::direct_peer, cuda::strided_peer};
+    conditions.peers = {cuda::cusparse_peer};
     conditions.targets = {
-        {"single products within 5% of a direct call", is_single_product, 1 / 1.05},
-        {"narrow batches 2x a loop of direct calls", is_narrow_batch, 2}};
+        {"wide products within 5% of cuSPARSE's best call", is_wide_product, 1 / 1.05},
+        {"narrow batches 2x cuSPARSE's best route", is_narrow_batch, 2}};
     return conditions;
   }
 

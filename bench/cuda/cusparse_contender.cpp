@@ -1,6 +1,9 @@
 // Plain calls to cuSPARSE. Memory, descriptors and workspaces are all made before the timing.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <spgrad/factories.hpp>
+#include <stdexcept>
 
 #include "gpu.hpp"
 
@@ -74,60 +77,180 @@ struct Csr {
 
 using Descriptors = std::vector<Owned<cusparseDnMatDescr_t>>;
 
-// One for each call, where a call takes `per_call` items.
+// A batch of `count` row-major matrices, and the ways to describe it to cuSPARSE.
 template <class T>
-Descriptors describe(const Items<T>& items, std::int64_t rows, const Task& task, int per_call) {
-  const Cusparse& api = cusparse();
-  Descriptors descriptors;
-  for (std::int64_t first = 0; first < task.batch; first += per_call) {
-    descriptors.push_back(make(api.cusparseCreateDnMat, api.cusparseDestroyDnMat, rows, task.width,
-                               task.width, items.data(first), data_type<T>, CUSPARSE_ORDER_ROW));
-    if (per_call > 1) {
-      check(api.cusparseDnMatSetStridedBatch(descriptors.back().get(), per_call, items.stride()));
+struct Operand {
+  Items<T> items;
+  std::int64_t rows;
+  std::int64_t cols;
+  std::int64_t count;
+
+  // One for each call, where a call takes `per_call` items.
+  Descriptors by_rows(int per_call) const {
+    const Cusparse& api = cusparse();
+    Descriptors descriptors;
+    for (std::int64_t first = 0; first < count; first += per_call) {
+      descriptors.push_back(make(api.cusparseCreateDnMat, api.cusparseDestroyDnMat, rows, cols,
+                                 cols, items.data(first), data_type<T>, CUSPARSE_ORDER_ROW));
+      if (per_call > 1) {
+        check(api.cusparseDnMatSetStridedBatch(descriptors.back().get(), per_call, items.stride()));
+      }
     }
+    return descriptors;
   }
-  return descriptors;
+
+  // A batch of vectors is one column-major matrix.
+  Descriptors as_columns() const {
+    return {make(cusparse().cusparseCreateDnMat, cusparse().cusparseDestroyDnMat, rows, count,
+                 items.stride(), items.data(), data_type<T>, CUSPARSE_ORDER_COL)};
+  }
+
+  std::vector<Owned<cusparseDnVecDescr_t>> as_vectors() const {
+    std::vector<Owned<cusparseDnVecDescr_t>> vectors;
+    vectors.reserve(count);
+    for (std::int64_t i = 0; i < count; ++i) {
+      vectors.push_back(make(cusparse().cusparseCreateDnVec, cusparse().cusparseDestroyDnVec, rows,
+                             items.data(i), data_type<T>));
+    }
+    return vectors;
+  }
+
+  Tensor as_tensor() const {
+    return borrow(items.data(), {count, rows, cols}, {items.stride(), cols, 1}, Device::cuda());
+  }
+};
+
+// Room for the items of a batch side by side, as one matrix and as a view of the batch's shape.
+template <class T>
+struct SideBySide {
+  SideBySide(const Gpu& gpu, const Operand<T>& batch)
+      : matrix{Items<T>(gpu, 1, batch.rows * batch.count * batch.cols), batch.rows,
+               batch.count * batch.cols, 1},
+        view(borrow(matrix.items.data(), {batch.count, batch.rows, batch.cols},
+                    {batch.cols, matrix.cols, 1}, Device::cuda())) {
+    matrix.items.poison();
+  }
+
+  Operand<T> matrix;
+  Tensor view;
+};
+
+enum class Calls { vectors, items, strided, columns, wide };
+
+struct Route {
+  std::string_view name;
+  Calls calls;
+  cusparseSpMMAlg_t algorithm = CUSPARSE_SPMM_CSR_ALG2;
+};
+
+std::vector<Route> routes_for(const Task& task) {
+  using enum Calls;
+  if (task.batch == 1 && task.width == 1) return {{"SpMV", vectors}};
+  if (task.batch == 1) return {{"alg2", items}, {"alg3", items, CUSPARSE_SPMM_CSR_ALG3}};
+  std::vector<Route> routes{{"wide", wide}, {"wide-alg3", wide, CUSPARSE_SPMM_CSR_ALG3}};
+  if (task.width == 1) {
+    routes.insert(routes.end(), {{"loop", vectors}, {"columns", columns, CUSPARSE_SPMM_CSR_ALG1}});
+  } else {
+    routes.insert(routes.end(), {{"loop", items}, {"strided", strided}});
+  }
+  return routes;
+}
+
+// The most items that can go in each of a set of equal calls, under cuSPARSE's limit.
+int items_per_call(int batch) {
+  int count = std::min(batch, 65'535);
+  while (batch % count != 0) --count;
+  return count;
+}
+
+using Run = std::function<void()>;
+
+template <class T>
+Run spmv(const Gpu& gpu, const Csr<T>& a, const Operand<T>& x, const Operand<T>& y) {
+  const Cusparse& api = cusparse();
+  const auto call = [a, xs = x.as_vectors(), ys = y.as_vectors(), handle = gpu.handle()](
+                        auto function, std::int64_t i, auto last) {
+    const T alpha = 1;
+    const T beta = 0;
+    check(function(handle, plain, &alpha, a.descriptor.get(), xs[i].get(), &beta, ys[i].get(),
+                   data_type<T>, CUSPARSE_SPMV_ALG_DEFAULT, last));
+  };
+  std::size_t bytes = 0;
+  call(api.cusparseSpMV_bufferSize, 0, &bytes);
+  const Owned<void*> workspace = allocate(bytes);
+  call(api.cusparseSpMV_preprocess, 0, workspace.get());
+  return [call, &api, calls = x.count, workspace] {
+    for (std::int64_t i = 0; i < calls; ++i) call(api.cusparseSpMV, i, workspace.get());
+  };
+}
+
+template <class T>
+Run spmm(const Gpu& gpu, const Csr<T>& a, const Descriptors& xs, const Descriptors& ys,
+         cusparseSpMMAlg_t algorithm) {
+  const Cusparse& api = cusparse();
+  const auto call = [a, xs, ys, algorithm, handle = gpu.handle()](auto function, std::size_t i,
+                                                                  auto last) {
+    const T alpha = 1;
+    const T beta = 0;
+    check(function(handle, plain, plain, &alpha, a.descriptor.get(), xs[i].get(), &beta,
+                   ys[i].get(), data_type<T>, algorithm, last));
+  };
+  std::size_t bytes = 0;
+  call(api.cusparseSpMM_bufferSize, 0, &bytes);
+  const Owned<void*> workspace = allocate(bytes);
+  // Only the other two gain from it.
+  if (algorithm != CUSPARSE_SPMM_CSR_ALG2) call(api.cusparseSpMM_preprocess, 0, workspace.get());
+  return [call, &api, calls = xs.size(), workspace] {
+    for (std::size_t i = 0; i < calls; ++i) call(api.cusparseSpMM, i, workspace.get());
+  };
+}
+
+// CUDA's own strided copies are slow for short rows, so spgrad's kernel does the repacking.
+template <class T>
+Run wide_spmm(const Gpu& gpu, const Csr<T>& a, const Operand<T>& x, const Operand<T>& y,
+              cusparseSpMMAlg_t algorithm) {
+  SideBySide<T> wide_x(gpu, x);
+  const SideBySide<T> wide_y(gpu, y);
+  const Run multiply = spmm(gpu, a, wide_x.matrix.by_rows(1), wide_y.matrix.by_rows(1), algorithm);
+  return [=, from = x.as_tensor(), to = y.as_tensor()]() mutable {
+    wide_x.view.copy_(from);
+    multiply();
+    to.copy_(wide_y.view);
+  };
 }
 
 // One result of a problem, with the calls that compute it.
 template <class T>
 struct Step {
-  std::function<void()> run;
+  Run run;
   Items<T> result;
 };
 
 // a @ x
 template <class T>
-Step<T> product(const Gpu& gpu, const Matrix& matrix, const Task& task, const Items<T>& x,
-                int per_call) {
-  const Cusparse& api = cusparse();
+Step<T> product(const Gpu& gpu, const Matrix& matrix, const Operand<T>& x, const Route& route) {
   const Csr<T> a(gpu, matrix);
-  if (per_call > 1) check(api.cusparseCsrSetStridedBatch(a.descriptor.get(), per_call, 0, 0));
-  const Items<T> y(gpu, task.batch, std::int64_t{matrix.rows} * task.width);
-  const Descriptors xs = describe(x, matrix.cols, task, per_call);
-  const Descriptors ys = describe(y, matrix.rows, task, per_call);
-  const auto call = [a, xs, ys, handle = gpu.handle()](auto function, std::size_t i, auto last) {
-    const T alpha = 1;
-    const T beta = 0;
-    check(function(handle, plain, plain, &alpha, a.descriptor.get(), xs[i].get(), &beta,
-                   ys[i].get(), data_type<T>, CUSPARSE_SPMM_CSR_ALG2, last));
-  };
-  std::size_t bytes = 0;
-  call(api.cusparseSpMM_bufferSize, 0, &bytes);
-  const auto run = [call, &api, calls = xs.size(), workspace = allocate(bytes)] {
-    for (std::size_t i = 0; i < calls; ++i) call(api.cusparseSpMM, i, workspace.get());
-  };
-  return {run, y};
+  const Operand<T> y{Items<T>(gpu, x.count, matrix.rows * x.cols), matrix.rows, x.cols, x.count};
+  if (route.calls == Calls::vectors) return {spmv(gpu, a, x, y), y.items};
+  if (route.calls == Calls::wide) return {wide_spmm(gpu, a, x, y, route.algorithm), y.items};
+  if (route.calls == Calls::columns) {
+    return {spmm(gpu, a, x.as_columns(), y.as_columns(), route.algorithm), y.items};
+  }
+  const int per_call =
+      route.calls == Calls::strided ? items_per_call(static_cast<int>(x.count)) : 1;
+  if (per_call > 1)
+    check(cusparse().cusparseCsrSetStridedBatch(a.descriptor.get(), per_call, 0, 0));
+  return {spmm(gpu, a, x.by_rows(per_call), y.by_rows(per_call), route.algorithm), y.items};
 }
 
 // grad_y @ xᵀ at the entries of the matrix. No call sums over a batch, so this always loops.
 template <class T>
-Step<T> values_gradient(const Gpu& gpu, const Matrix& matrix, const Task& task,
-                        const Items<T>& grad_y, const Items<T>& x) {
+Step<T> values_gradient(const Gpu& gpu, const Matrix& matrix, const Operand<T>& grad_y,
+                        const Operand<T>& x) {
   const Cusparse& api = cusparse();
   const Csr<T> out(gpu, matrix);
-  const Descriptors us = describe(grad_y, matrix.rows, task, 1);
-  const Descriptors vs = describe(x, matrix.cols, task, 1);
+  const Descriptors us = grad_y.by_rows(1);
+  const Descriptors vs = x.by_rows(1);
   const auto call = [out, us, vs, handle = gpu.handle()](auto function, std::size_t i, auto last) {
     const T alpha = 1;
     const T beta = i == 0 ? 0 : 1;
@@ -147,15 +270,13 @@ Step<T> values_gradient(const Gpu& gpu, const Matrix& matrix, const Task& task,
 template <class T>
 class DirectCalls final : public Contender {
  public:
-  DirectCalls(const Problem& problem, const Gpu& gpu, int per_call) : gpu_(&gpu) {
-    const Matrix& a = problem.matrix();
-    const Task& task = problem.task();
-    const Items<T> x = upload(problem.x(), task);
-    steps_.push_back(product(gpu, a, task, x, per_call));
-    if (!task.training()) return;
-    const Items<T> grad_y = upload(problem.grad_y(), task);
-    steps_.push_back(values_gradient(gpu, a, task, grad_y, x));
-    steps_.push_back(product(gpu, transposed(a), task, grad_y, per_call));
+  // The operands are x, and in training the gradient of y.
+  DirectCalls(const Gpu& gpu, const Matrix& a, const std::vector<Operand<T>>& operands,
+              const Route& route)
+      : gpu_(&gpu), operands_(operands), steps_{product(gpu, a, operands[0], route)} {
+    if (operands.size() == 1) return;
+    steps_.push_back(values_gradient(gpu, a, operands[1], operands[0]));
+    steps_.push_back(product(gpu, transposed(a), operands[1], route));
   }
 
   double time(std::int64_t calls) override {
@@ -178,37 +299,42 @@ class DirectCalls final : public Contender {
   }
 
  private:
-  Items<T> upload(const Tensor& operand, const Task& task) {
-    return operands_.emplace_back(*gpu_, task.batch, operand.to_vector<T>());
-  }
-
   const Gpu* gpu_;
-  std::vector<Items<T>> operands_;  // the steps' descriptors point into them
+  std::vector<Operand<T>> operands_;  // the steps' descriptors point into them
   std::vector<Step<T>> steps_;
 };
 
-std::unique_ptr<Contender> contender(const Problem& problem, const Gpu& gpu, int per_call) {
-  if (problem.task().dtype == DType::float32) {
-    return std::make_unique<DirectCalls<float>>(problem, gpu, per_call);
-  }
-  return std::make_unique<DirectCalls<double>>(problem, gpu, per_call);
-}
+template <class T>
+std::vector<Entrant> entrants_in(const Problem& problem, const Gpu& gpu) {
+  const Task& task = problem.task();
+  const auto upload = [&](const Tensor& operand, std::int64_t rows) {
+    return Operand<T>{Items<T>(gpu, task.batch, operand.to_vector<T>()), rows, task.width,
+                      task.batch};
+  };
+  std::vector<Operand<T>> operands{upload(problem.x(), problem.matrix().cols)};
+  if (task.training()) operands.push_back(upload(problem.grad_y(), problem.matrix().rows));
 
-// The most items that can go in each of a set of equal calls, under cuSPARSE's limit.
-int items_per_call(int batch) {
-  int count = std::min(batch, 65'535);
-  while (batch % count != 0) --count;
-  return count;
+  std::vector<Entrant> entrants;
+  for (const Route& route : routes_for(task)) {
+    // Which algorithms take which operands depends on the version.
+    try {
+      entrants.push_back(
+          {cusparse_peer, route.name,
+           std::make_unique<DirectCalls<T>>(gpu, problem.matrix(), operands, route)});
+    } catch (const std::runtime_error& error) {
+      fmt::print(stderr, "spgrad-bench: the route {} is left out, as {}\n", route.name,
+                 error.what());
+    }
+  }
+  if (entrants.empty()) throw std::runtime_error("cuSPARSE has refused every route");
+  return entrants;
 }
 
 }  // namespace
 
 std::vector<Entrant> cusparse_entrants(const Problem& problem, const Gpu& gpu) {
-  const int batch = problem.task().batch;
-  std::vector<Entrant> entrants;
-  entrants.push_back({direct_peer, batch > 1 ? "loop" : "call", contender(problem, gpu, 1)});
-  entrants.push_back({strided_peer, "call", contender(problem, gpu, items_per_call(batch))});
-  return entrants;
+  return problem.task().dtype == DType::float32 ? entrants_in<float>(problem, gpu)
+                                                : entrants_in<double>(problem, gpu);
 }
 
 }  // namespace spgrad::bench::cuda

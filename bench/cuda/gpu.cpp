@@ -1,10 +1,8 @@
 #include "gpu.hpp"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <stdexcept>
-#include <string>
 
 namespace spgrad::cuda_handles {
 
@@ -22,14 +20,6 @@ void check(cusparseStatus_t status) {
 }  // namespace spgrad::cuda_handles
 
 namespace spgrad::bench::cuda {
-
-void* find_cusparse_function(const char* name) {
-  static const std::string file = fmt::format("libcusparse.so.{}", CUSPARSE_VER_MAJOR);
-  static void* const library = dlopen(file.c_str(), RTLD_NOW | RTLD_NOLOAD);
-  void* function = library != nullptr ? dlsym(library, name) : nullptr;
-  if (function == nullptr) throw std::runtime_error(fmt::format("no {} in {}", name, file));
-  return function;
-}
 
 const Cusparse& cusparse() {
   static const Cusparse functions;

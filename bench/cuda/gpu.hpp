@@ -35,7 +35,13 @@ struct Cusparse {
   SPGRAD_BENCH_FUNCTION(cusparseCreateDnMat);
   SPGRAD_BENCH_FUNCTION(cusparseDnMatSetStridedBatch);
   SPGRAD_BENCH_FUNCTION(cusparseDestroyDnMat);
+  SPGRAD_BENCH_FUNCTION(cusparseCreateDnVec);
+  SPGRAD_BENCH_FUNCTION(cusparseDestroyDnVec);
+  SPGRAD_BENCH_FUNCTION(cusparseSpMV_bufferSize);
+  SPGRAD_BENCH_FUNCTION(cusparseSpMV_preprocess);
+  SPGRAD_BENCH_FUNCTION(cusparseSpMV);
   SPGRAD_BENCH_FUNCTION(cusparseSpMM_bufferSize);
+  SPGRAD_BENCH_FUNCTION(cusparseSpMM_preprocess);
   SPGRAD_BENCH_FUNCTION(cusparseSpMM);
   SPGRAD_BENCH_FUNCTION(cusparseSDDMM_bufferSize);
   SPGRAD_BENCH_FUNCTION(cusparseSDDMM_preprocess);
@@ -64,9 +70,8 @@ class Gpu {
   Owned<cusparseHandle_t> handle_;
 };
 
-// The peers: cuSPARSE called once for each item of a batch, and once for the whole of it.
-constexpr std::string_view direct_peer = "direct";
-constexpr std::string_view strided_peer = "strided";
+// The one peer, which enters with each route that suits the problem.
+constexpr std::string_view cusparse_peer = "cusparse";
 std::vector<Entrant> cusparse_entrants(const Problem& problem, const Gpu& gpu);
 
 }  // namespace spgrad::bench::cuda

@@ -22,5 +22,5 @@ set_target_properties(spgrad_bench_portable PROPERTIES
   OUTPUT_NAME spgrad-bench RUNTIME_OUTPUT_DIRECTORY portable)
 
 spgrad_add_bench_tests(spgrad-bench
-  flags json json_fields mkl_kernels table layer frozen half ceiling refusals no_gpu cuda
+  flags json json_fields mkl_kernels table layer frozen half ceiling refusals
   checkpoint tensor_patterns npz layer_batches strategy verdicts noise pytorch_case once)

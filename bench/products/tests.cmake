@@ -354,27 +354,3 @@ function(test_once)
   expect(0 "\n  once +training +csr +2 +2 " ${quickly} --group once --threads 2 mesh)
   expect(0 "\n  once +training +csr +1 +2 " ${quickly} --group all --threads 1 --peers none good/graph.mtx)
 endfunction()
-
-function(test_no_gpu)
-  set(ENV{CUDA_VISIBLE_DEVICES} -1)  # hides any that the machine has
-  expect_refusal("no GPU can be used, as " --device cuda good)
-endfunction()
-
-function(test_cuda)
-  execute_process(COMMAND ${PROGRAM} --device cuda absent.mtx WORKING_DIRECTORY ${scratch}
-    ERROR_VARIABLE err)
-  if(err MATCHES "no GPU can be used")
-    message("Skipped: ${err}")
-    return()
-  endif()
-  run(0 ${quickly} --device cuda --json --batch 1,3 --width 4,5 --dtype float32,float64 --layout csr,coo
-    --mode inference,training good)
-  expect_field(".+" gpu)
-  expect_field("loop" cases 63 timings direct route)
-  expect_field("[0-9].*" cases 63 ratios strided)
-  run(0 ${quickly} --device cuda --own-spmm --json --batch 3 --width 5 --mode inference,training good)
-  expect_field(".*own SpMM kernel" gpu)
-  expect_keys("goal least_ratio cases met ratio worst" targets 0)
-  expect_field("8" targets 0 cases)
-  expect_field("8" targets 1 cases)
-endfunction()

@@ -273,6 +273,10 @@ cusparseStatus_t cusparseCreate(cusparseHandle_t* handle) {
   return sparse_call(__func__, [&] { *handle = handles().create(); });
 }
 
+cusparseStatus_t cusparseDestroy(cusparseHandle_t handle) {
+  return sparse_call(__func__, [&] { handles().destroy(handle); });
+}
+
 cusparseStatus_t cusparseSetStream(cusparseHandle_t handle, cudaStream_t stream) {
   return sparse_call(__func__, [&] { handles().set_stream(handle, stream); });
 }
@@ -284,6 +288,16 @@ cusparseStatus_t cusparseSpMV_bufferSize(cusparseHandle_t handle, cusparseOperat
                                          cusparseSpMVAlg_t algorithm, size_t* size) {
   return sparse_call(__func__,
                      [&] { *size = spmv(handle, op_a, a, x, y, type, algorithm).query_size(); });
+}
+
+cusparseStatus_t cusparseSpMV_preprocess(cusparseHandle_t handle, cusparseOperation_t op_a,
+                                         const void* /*alpha*/, cusparseConstSpMatDescr_t a,
+                                         cusparseConstDnVecDescr_t x, const void* /*beta*/,
+                                         cusparseDnVecDescr_t y, cudaDataType type,
+                                         cusparseSpMVAlg_t algorithm, void* workspace) {
+  const char* call = __func__;
+  return sparse_call(
+      call, [&] { spmv(handle, op_a, a, x, y, type, algorithm).preprocess(call, workspace); });
 }
 
 cusparseStatus_t cusparseSpMV(cusparseHandle_t handle, cusparseOperation_t op_a, const void* alpha,
@@ -304,6 +318,18 @@ cusparseStatus_t cusparseSpMM_bufferSize(cusparseHandle_t handle, cusparseOperat
                                          size_t* size) {
   return sparse_call(
       __func__, [&] { *size = spmm(handle, op_a, op_b, a, b, c, type, algorithm).query_size(); });
+}
+
+cusparseStatus_t cusparseSpMM_preprocess(cusparseHandle_t handle, cusparseOperation_t op_a,
+                                         cusparseOperation_t op_b, const void* /*alpha*/,
+                                         cusparseConstSpMatDescr_t a, cusparseConstDnMatDescr_t b,
+                                         const void* /*beta*/, cusparseDnMatDescr_t c,
+                                         cudaDataType type, cusparseSpMMAlg_t algorithm,
+                                         void* workspace) {
+  const char* call = __func__;
+  return sparse_call(call, [&] {
+    spmm(handle, op_a, op_b, a, b, c, type, algorithm).preprocess(call, workspace);
+  });
 }
 
 cusparseStatus_t cusparseSpMM(cusparseHandle_t handle, cusparseOperation_t op_a,

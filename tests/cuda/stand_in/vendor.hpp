@@ -27,6 +27,7 @@ class Handles {
     return handle;
   }
 
+  void destroy(Handle handle) { require(states_.erase(handle) == 1, "the handle doesn't exist"); }
   void set_stream(Handle handle, cudaStream_t stream) { use(handle).stream = stream; }
   Stream& stream_of(Handle handle) { return Stream::of(use(handle).stream); }
 
