@@ -32,6 +32,7 @@ add_executable(spgrad_cuda_tests on_gpu.cpp)
 spgrad_configure_test_target(spgrad_cuda_tests)
 target_link_libraries(spgrad_cuda_tests PRIVATE spgrad ${suites} CUDA::cudart_static)
 spgrad_register_suites(spgrad_cuda_tests PREFIX cuda/ LABEL cuda)
+add_subdirectory(bundle)
 
 add_executable(spgrad_cuda_host_tests
   on_stand_in.cpp resources_test.cpp routes_test.cpp runtime_test.cpp stand_in_test.cpp
