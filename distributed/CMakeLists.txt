@@ -10,6 +10,19 @@ add_library(spgrad_mpi
   partition.cpp
   petsc.cpp
   rank_sums.cpp
+  solve/checked_solve.cpp
+  solve/distributed_solve.cpp
+  solve/distributed_system.cpp
+  solve/option_database.cpp
+  solve/petsc_basis.cpp
+  solve/petsc_matrix.cpp
+  solve/petsc_solver.cpp
+  solve/petsc_vectors.cpp
+  solve/recipe.cpp
+  solve/set_up.cpp
+  solve/solve_checks.cpp
+  solve/solver_pool.cpp
+  solve/users_functions.cpp
   split_rows.cpp)
 add_library(spgrad::mpi ALIAS spgrad_mpi)
 spgrad_configure_target(spgrad_mpi)

@@ -1,0 +1,173 @@
+#include "distributed/solve/recipe.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <initializer_list>
+#include <string_view>
+
+#include "distributed/solve/petsc_vectors.hpp"
+#include "distributed/solve/solve_checks.hpp"
+
+namespace spgrad::mpi::detail {
+namespace {
+
+bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+const char* name_of(Method method) {
+  constexpr std::array names{"automatic", "cholesky", "lu",  "cg",
+                             "bicgstab",  "gmres",    "ldl", "minres"};
+  return names.at(static_cast<std::size_t>(method));
+}
+
+const char* name_of_preconditioner(const SolveOptions& options) {
+  if (is_direct(options.method)) return "none";
+  const auto* kind = std::get_if<Preconditioner>(&options.preconditioner);
+  constexpr std::array names{"jacobi", "incomplete", "none", "amg"};
+  return kind != nullptr ? names.at(static_cast<std::size_t>(*kind)) : "custom";
+}
+
+// BoomerAMG is the faster on diffusion, but it has no use for modes.
+std::string petscs_preconditioner(const SolveOptions& options, bool has_modes) {
+  if (is_direct(options.method)) return "lu";
+  std::string name = name_of_preconditioner(options);
+  if (name == "custom") return "shell";
+  if (name == "incomplete") return "bjacobi";
+  if (name != "amg") return name;
+  return PetscDefined(HAVE_HYPRE) && !petsc_is_complex && !has_modes ? "hypre" : "gamg";
+}
+
+std::string factorisation_package(int ranks) {
+  if (auto chosen = text_option("pc_factor_mat_solver_type")) return *chosen;
+  if (PetscDefined(HAVE_MUMPS)) return "mumps";
+  if (PetscDefined(HAVE_SUPERLU_DIST)) return "superlu_dist";
+  if (ranks == 1) return "petsc";
+  refuse<SolveError>(
+      "this PETSc has neither MUMPS nor SuperLU_DIST, so it can't factorise over several ranks; "
+      "choose an iterative method, or build PETSc with one of them");
+}
+
+template <class T>
+std::string text_or_unset(const std::optional<T>& value) {
+  return value ? fmt::format("{}", *value) : "unset";
+}
+
+}  // namespace
+
+std::int64_t width_of(const std::optional<Tensor>& basis) {
+  if (!basis) return 0;
+  return basis->shape().size() == 1 ? 1 : basis->shape()[1];
+}
+
+std::optional<Tensor> multigrid_modes(const SolveOptions& options) {
+  const bool has_own = options.near_null_space && !is_direct(options.method);
+  return has_own ? options.near_null_space : options.null_space;
+}
+
+Recipe::Recipe(const SolveOptions& options, const Partition& a, DType of_operands)
+    : dtype(of_operands),
+      tolerance(options.tolerance),
+      restart_(std::clamp<std::int64_t>(a.size[0], 1, options.restart)) {
+  const Method method = options.method;
+  const auto chosen_pc = text_option("pc_type");
+  const std::int64_t modes = width_of(multigrid_modes(options));
+  has_modes_ = modes > 0;
+  pc_ = chosen_pc.value_or(petscs_preconditioner(options, has_modes_));
+  is_custom_ = std::string_view(name_of_preconditioner(options)) == "custom";
+  if (is_factorising()) package_ = factorisation_package(a.communicator->size());
+  wants_lu_ = method == Method::lu;
+  wants_cholesky_ = !chosen_pc && method == Method::cholesky;
+  wants_symmetric_ = wants_cholesky_ || (!chosen_pc && method == Method::ldl);
+
+  method_name_ = detail::is_direct(method) && !is_factorising() ? "gmres" : name_of(method);
+  ksp_ = method == Method::bicgstab ? "bcgs" : method_name_;
+  if (detail::is_direct(method) && is_factorising()) ksp_ = "preonly";
+  if (const auto chosen = text_option("ksp_type")) method_name_ = ksp_ = *chosen;
+
+  if (const auto chosen = number_option("ksp_rtol")) tolerance = chosen;
+  std::optional<std::int64_t> limit = options.max_iterations;
+  if (const auto chosen = number_option("ksp_max_it")) limit = std::llround(*chosen);
+  check_limits(tolerance, limit);
+  max_iterations = limit.value_or(std::max<std::int64_t>(10 * a.size[0], 1000));
+  if (!limit && !is_among(ksp_, {"cg", "minres"})) {
+    patience = std::max<std::int64_t>(1000, 4 * restart_);
+  }
+
+  const std::string overrides = solver_options();
+  facts_ = {{ErrorKind::dtype, "the dtype", text(dtype)},
+            {ErrorKind::solve, "the method", name_of(method)},
+            {ErrorKind::solve, "the preconditioner", name_of_preconditioner(options)},
+            {ErrorKind::solve, "restart", std::to_string(options.restart)},
+            {ErrorKind::shape, "null_space's width", std::to_string(width_of(options.null_space))},
+            {ErrorKind::shape, "near_null_space's width", std::to_string(modes)},
+            {ErrorKind::solve, "the list of PETSc's options", '"' + overrides + '"'}};
+  facts_in_key_ = facts_.size();
+  facts_.push_back({ErrorKind::solve, "the tolerance", text_or_unset(tolerance)});
+  facts_.push_back({ErrorKind::solve, "max_iterations", text_or_unset(limit)});
+}
+
+std::string Recipe::key() const {
+  std::string key;
+  for (std::size_t i = 0; i < facts_in_key_; ++i) key.append(facts_[i].value).append("\n");
+  return key;
+}
+
+OptionList Recipe::defaults(bool is_hermitian, int workspace) const {
+  // PETSc's symmetric factors don't conjugate.
+  const bool is_symmetric = is_hermitian && !petsc_is_complex;
+  OptionList options{{"ksp_type", ksp_}, {"pc_type", pc_}, {"ksp_divtol", "1e30"}};
+  if (ksp_ == "gmres") options["ksp_gmres_restart"] = std::to_string(restart_);
+  // So that the recurrence follows the residual by which it will be judged.
+  if (is_among(ksp_, {"cg", "gmres", "bcgs"}) && !text_option("ksp_pc_side")) {
+    options["ksp_norm_type"] = "unpreconditioned";
+  }
+
+  if (pc_ == "jacobi" && needs_hermitian()) options["pc_jacobi_abs"] = "true";
+  if (pc_ == "bjacobi") {
+    options["sub_pc_type"] = is_symmetric && needs_hermitian() ? "icc" : "ilu";
+    options["sub_pc_factor_shift_type"] = "positive_definite";
+  }
+  if (is_factorising()) options["pc_factor_mat_solver_type"] = package_;
+  if (uses_mumps()) {
+    if (is_symmetric && !wants_lu_) options["pc_type"] = "cholesky";
+    options["mat_mumps_icntl_1"] = "0";  // the stream for its errors
+    options["mat_mumps_icntl_14"] = std::to_string(workspace);
+  }
+  if (is_multigrid()) add_multigrid_defaults(options, is_hermitian);
+  return options;
+}
+
+void Recipe::add_multigrid_defaults(OptionList& options, bool is_hermitian) const {
+  if (pc_ == "gamg") {
+    options["pc_use_amat"] = "false";
+    options["pc_gamg_reuse_interpolation"] = "false";  // it may not suit the new values
+    options["pc_gamg_threshold"] = "0";
+    if (is_hermitian && needs_definite()) return;
+    // Chebyshev's smoother needs a positive spectrum.
+    options["mg_levels_ksp_type"] = "richardson";
+    options["mg_levels_pc_type"] = "sor";
+    if (is_hermitian) return;
+    options["pc_gamg_agg_nsmooths"] = "0";
+    options["pc_gamg_symmetrize_graph"] = "true";
+    return;
+  }
+  // These are hypre's own defaults. PETSc's are older, and fill in badly in three dimensions.
+  const std::string prefix = "pc_hypre_boomeramg_";
+  options[prefix + "coarsen_type"] = "HMIS";
+  options[prefix + "interp_type"] = "ext+i";
+  options[prefix + "P_max"] = "4";
+  options[prefix + "no_CF"] = "true";
+  if (text_option(prefix + "relax_type_all")) return;
+  options[prefix + "relax_type_down"] = "l1-Gauss-Seidel";
+  options[prefix + "relax_type_up"] = "backward-l1-Gauss-Seidel";
+}
+
+bool Recipe::can_transpose() const {
+  if (!is_among(ksp_, {"preonly", "gmres", "bcgs"})) return false;
+  if (pc_ == "lu") return is_among(package_, {"mumps", "petsc"});
+  if (pc_ == "bjacobi") return text_option("sub_pc_type").value_or("ilu") == "ilu";
+  return is_among(pc_, {"none", "jacobi", "shell"});
+}
+
+}  // namespace spgrad::mpi::detail
