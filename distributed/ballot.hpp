@@ -30,6 +30,8 @@ struct Ballot {
 
   static Ballot of_vote(unsigned flags, std::uint64_t hash_of_facts);
   static Ballot of_error(int rank, const std::exception_ptr& error) noexcept;
+  // Of a rank in MPI_Finalize. To any that isn't, it is an error.
+  static Ballot of_leaving(int rank) noexcept;
 
   // It commutes and associates. Of several errors, the lowest rank's stays.
   void merge(const Ballot& other);
@@ -43,7 +45,8 @@ struct Ballot {
   std::uint32_t flags = 0;
   std::int32_t failed_rank = nobody;
   ErrorKind kind = ErrorKind::other;
-  std::array<char, 740> what{};
+  bool do_all_leave = false;
+  std::array<char, 739> what{};
 };
 
 }  // namespace spgrad::mpi::detail

@@ -92,6 +92,13 @@ void Communicator::destroy_kept_objects() noexcept {
   dropped_at_last_look_ = 0;
 }
 
+bool Communicator::try_to_leave() noexcept {
+  if (request_ == MPI_REQUEST_NULL && post(Ballot::of_leaving(rank_)) != MPI_SUCCESS) return true;
+  int is_answered = 0;
+  if (MPI_Test(&request_, &is_answered, MPI_STATUS_IGNORE) != MPI_SUCCESS) return true;
+  return is_answered != 0 && received_.do_all_leave;
+}
+
 void Communicator::end() noexcept {
   if (handle_ == MPI_COMM_NULL) return;
   spgrad::detail::forget_all_ops(*this);

@@ -61,7 +61,7 @@ class Communicator final : public spgrad::detail::Team {
   // Ours. Its errors are returned, not fatal.
   MPI_Comm handle() const { return handle_; }
   int rank() const { return rank_; }
-  int size() const { return size_; }
+  int size() const override { return size_; }
   // The same on every rank, and different each time.
   std::int64_t next_serial() { return ++serials_; }
 
@@ -83,6 +83,9 @@ class Communicator final : public spgrad::detail::Team {
   // Collective. Handles to them are left empty.
   void destroy_kept_objects() noexcept;
 
+  // For MPI_Finalize, which calls it until it is true. It doesn't wait. Meanwhile the calls of the
+  // ranks that are still at work fail, where they would wait for this one for ever.
+  bool try_to_leave() noexcept;
   // Collective. Using it afterwards is an Error.
   void end() noexcept;
 

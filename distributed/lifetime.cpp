@@ -3,6 +3,9 @@
 #include <petscsys.h>
 
 #include <array>
+#include <chrono>
+#include <set>
+#include <thread>
 #include <vector>
 
 #include "distributed/petsc.hpp"
@@ -13,6 +16,7 @@ namespace {
 struct Process {
   std::vector<std::shared_ptr<Communicator>> communicators;  // oldest first, as ranks end them
   int key = MPI_KEYVAL_INVALID;                              // ours, as an attribute of the user's
+  std::set<const Communicator*> outliving;                   // those whose user has freed theirs
   bool watches_petsc = false;
   MPI_Comm petsc_world = MPI_COMM_NULL;  // if we started PETSc
 };
@@ -30,21 +34,41 @@ std::shared_ptr<Communicator>* entry_of(const void* communicator) {
   return nullptr;
 }
 
+// Collective.
+void end_unless_needed(const std::shared_ptr<Communicator>& communicator) {
+  spgrad::detail::forget_dropped_ops(*communicator);
+  if (communicator->agree("its end", communicator.use_count() > 1 ? 1 : 0) != 0) return;
+  communicator->end();
+  process().outliving.erase(communicator.get());
+}
+
+bool have_same_ranks(const Communicator& a, const Communicator& b) {
+  int likeness = MPI_UNEQUAL;
+  check_mpi(MPI_Comm_compare(a.handle(), b.handle(), &likeness));
+  return likeness != MPI_UNEQUAL;
+}
+
+// A matrix often outlives its communicator by a line or two. So this also ends those of the same
+// ranks that were freed before, or a loop would pile them up.
 int on_users_free(MPI_Comm /*users*/, int /*key*/, void* ours, void* /*state*/) {
-  std::shared_ptr<Communicator>* entry = entry_of(ours);
+  const std::shared_ptr<Communicator>* entry = entry_of(ours);
   if (entry == nullptr) return MPI_SUCCESS;  // MPI is ending
+  Process& state = process();
   Communicator& communicator = **entry;
   try {
     spgrad::detail::run_collective("MPI_Comm_free", communicator, [&] {
       communicator.agree("its start", 0);
-      spgrad::detail::forget_dropped_ops(communicator);
-      if (communicator.agree("its end", entry->use_count() > 1 ? 1 : 0) != 0) return;
-      communicator.end();
+      for (const auto& older : state.communicators) {
+        if (state.outliving.contains(older.get()) && have_same_ranks(*older, communicator)) {
+          end_unless_needed(older);
+        }
+      }
+      state.outliving.insert(&communicator);
+      end_unless_needed(*entry);
     });
-  } catch (const std::exception&) {
-    return MPI_SUCCESS;  // ours then ends with MPI
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): ours then ends with MPI
   }
-  std::erase_if(process().communicators,
+  std::erase_if(state.communicators,
                 [](const auto& known) { return known->handle() == MPI_COMM_NULL; });
   return MPI_SUCCESS;
 }
@@ -55,9 +79,19 @@ PetscErrorCode on_petsc_end() {
   return 0;
 }
 
+// In all communicators at once, as another rank may be waiting in any of them. It sleeps, as one
+// rank may have much left to do.
+void leave(std::vector<std::shared_ptr<Communicator>> communicators) {
+  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+    std::erase_if(communicators, [](const auto& known) { return known->try_to_leave(); });
+    if (communicators.empty()) return;
+  }
+}
+
 // MPI deletes the attributes of MPI_COMM_SELF first, while all of it still works.
 int on_mpi_end(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*state*/) {
   Process& state = process();
+  leave(state.communicators);
   for (const auto& communicator : std::exchange(state.communicators, {})) communicator->end();
   if (state.petsc_world == MPI_COMM_NULL) return MPI_SUCCESS;
   if (PetscInitializeCalled == PETSC_TRUE) {

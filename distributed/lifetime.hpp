@@ -13,8 +13,8 @@ namespace spgrad::mpi::detail {
 // other rank learns of it.
 void check_usable(const char* op, MPI_Comm users);
 
-// The first call for a communicator is collective. Ours ends with the user's, or with MPI if a
-// matrix or a graph still needs it then.
+// The first call for a communicator is collective. Ours ends with the user's. If a matrix or a
+// graph still needs it then, it ends with a later one of the same ranks, or with MPI.
 std::shared_ptr<Communicator> communicator_for(const char* op, MPI_Comm users);
 
 // Starts PETSc unless it is running. That involves no other rank.

@@ -1,5 +1,6 @@
 #include "autograd/engine/collective.hpp"
 
+#include "autograd/engine/one_process.hpp"
 #include "autograd/engine/pass.hpp"
 #include "autograd/engine/pending_ops.hpp"
 #include "autograd/engine/read_log.hpp"
@@ -39,6 +40,13 @@ CollectiveRecorder::CollectiveRecorder(std::shared_ptr<Team> team, std::vector<T
         "a collective op can't run inside checkpoint, which a rank may not run again; checkpoint "
         "the local parts between such ops");
   }
+  if (OneProcess::op() != nullptr && team_->size() > 1) {
+    fail<AutogradError>(
+        "a collective op can't run in the function of {}, which each rank calls on its own; call "
+        "it "
+        "before or after",
+        OneProcess::op());
+  }
   if (thread_mode != Mode::grad) {
     votes_ = is_not_recording;
     return;
@@ -47,7 +55,7 @@ CollectiveRecorder::CollectiveRecorder(std::shared_ptr<Team> team, std::vector<T
     if (!inputs_[i].requires_grad()) continue;
     check_unedited(inputs_[i]);
     votes_ |= 1U << i;
-    if (!impl_of(inputs_[i]).node->spent) votes_ |= has_graph_left;
+    if (is_live(*impl_of(inputs_[i]).node)) votes_ |= has_graph_left;
   }
 }
 

@@ -26,6 +26,8 @@ class SPGRAD_API Team {
   Team& operator=(const Team&) = delete;
   virtual ~Team() = default;
 
+  virtual int size() const = 0;
+
   // The union of the ranks' flags. It throws on all of them unless all name the same stage.
   virtual unsigned agree(std::string_view stage, unsigned flags) = 0;
   // Does nothing if the team has had this error. It doesn't wait, as a rank in several teams must

@@ -3,6 +3,7 @@
 #include <spgrad/autograd.hpp>
 #include <spgrad/factories.hpp>
 
+#include "autograd/engine/one_process.hpp"
 #include "autograd/engine/recorder.hpp"
 #include "src/core/host_memory.hpp"
 #include "src/tensor/checks.hpp"
@@ -93,6 +94,7 @@ void check_input(const TensorFunction& function, std::vector<Tensor> inputs, std
 
 void gradcheck(const TensorFunction& function, const std::vector<Tensor>& inputs) {
   const OpScope scope("gradcheck");
+  const OneProcess alone;
   const ForcedMode mode(Mode::grad);
   const bool any_marked = std::any_of(inputs.begin(), inputs.end(),
                                       [](const Tensor& input) { return input.requires_grad(); });

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "autograd/engine/one_process.hpp"
 #include "autograd/engine/pass.hpp"
 #include "autograd/engine/read_log.hpp"
 #include "src/tensor/checks.hpp"
@@ -33,10 +34,7 @@ std::optional<std::uint64_t> oldest_op_behind(const Tensor& output) {
 std::optional<std::uint64_t> first_joint_number(const Tensor& output,
                                                 const std::vector<Tensor>* inputs) {
   if (!is_inner_pass()) {
-    const auto is_this_threads = [](const PendingOp& op) {
-      return op.thread == std::this_thread::get_id();
-    };
-    if (any_pending_op(is_this_threads) || oldest_op_behind(output)) return 0;
+    if (any_pending_op(&PendingOp::is_this_threads) || oldest_op_behind(output)) return 0;
     return {};
   }
   // Ranks may run different numbers of inner passes, as in find_root on their own problems. So one
@@ -47,9 +45,31 @@ std::optional<std::uint64_t> first_joint_number(const Tensor& output,
     if (input.requires_grad()) first = std::min(first, impl_of(input).node->number);
   }
   const auto is_between = [&](const PendingOp& op) {
-    return first < op.node->number && op.node->number <= impl_of(output).node->number;
+    const std::uint64_t number = op.node->number;
+    return op.is_this_threads() && first < number && number <= impl_of(output).node->number;
   };
   return any_pending_op(is_between) ? std::optional(first + 1) : std::nullopt;
+}
+
+// Whether this thread's passes may involve the op's ranks. They don't rerun a checkpoint together.
+bool may_join(const PendingOp& op) {
+  const bool is_alone = OneProcess::op() != nullptr || ReadLog::is_open();
+  return !passes_are_local && (!is_alone || op.team->size() == 1);
+}
+
+using Teams = std::vector<std::shared_ptr<Team>>;
+
+void add_team(Teams& teams, const PendingOp& op) {
+  if (std::ranges::find(teams, op.team) == teams.end()) teams.push_back(op.team);
+}
+
+Teams teams_since(std::uint64_t first) {
+  Teams teams;
+  if (!has_pending_ops()) return teams;
+  for_each_pending_op([&](const PendingOp& op) {
+    if (op.node->number >= first && op.is_this_threads() && may_join(op)) add_team(teams, op);
+  });
+  return teams;
 }
 
 unsigned flag(bool is_set, unsigned bit = 1) { return is_set ? bit : 0; }
@@ -63,16 +83,14 @@ std::unique_ptr<JointPass> JointPass::begin(const Tensor& output, const std::vec
   if (!has_pending_ops() || passes_are_local) return nullptr;
   const std::optional<std::uint64_t> first = first_joint_number(output, inputs);
   if (!first) return nullptr;
-  PendingOps ops = take_pending_ops([&](const PendingOp& op) { return op.node->number >= *first; });
+  PendingOps ops = take_pending_ops(
+      [&](const PendingOp& op) { return op.node->number >= *first && may_join(op); });
   return ops.empty() ? nullptr : std::make_unique<JointPass>(std::move(ops), options);
 }
 
 JointPass::JointPass(PendingOps ops, GradOptions options)
     : ops_(std::move(ops)), options_(options) {
-  for (const PendingOp& op : ops_) {
-    if (std::ranges::find(teams_, op.team) == teams_.end()) teams_.push_back(op.team);
-    op.team->next_sweep = 0;  // as the pass shortens the list
-  }
+  for (const PendingOp& op : ops_) add_team(teams_, op);
 }
 
 JointPass::~JointPass() {
@@ -82,8 +100,11 @@ JointPass::~JointPass() {
 
 void JointPass::agree_on_start(bool has_graph) {
   const char* stage = options_.create_graph ? "a pass with create_graph" : "a pass";
-  unsigned any = 0;
-  for (const auto& team : teams_) any |= team->agree(stage, flag(has_graph));
+  unsigned any = flag(has_graph);
+  for (const auto& team : teams_) {
+    any = team->agree(stage, any);  // so that the rows of a grid tell its columns
+    team->next_sweep = 0;           // as the pass shortens the list, now that all ranks are in it
+  }
   if (any != 0) return;
   fail<AutogradError>(
       "the tensor has no graph on any rank; call requires_grad_() on an input, and compute it "
@@ -155,6 +176,20 @@ PendingOps::const_iterator JointPass::find(const Node& node) const {
 void JointPass::retire() {
   for (const auto& node : std::exchange(spent_, {})) node->spend();
   std::erase_if(ops_, [](const PendingOp& op) { return op.node == nullptr || op.node->spent; });
+}
+
+bool is_so_on_any_rank(std::uint64_t first, bool is_so) {
+  for (const auto& team : teams_since(first)) {
+    run_collective(OpScope::name(), *team,
+                   [&] { is_so = team->agree("choosing a pass", flag(is_so)) != 0; });
+  }
+  return is_so;
+}
+
+void forget_dropped_ops_since(std::uint64_t first) {
+  for (const auto& team : teams_since(first)) {
+    run_collective(OpScope::name(), *team, [&] { forget_dropped_ops(*team); });
+  }
 }
 
 }  // namespace spgrad::detail

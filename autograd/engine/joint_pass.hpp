@@ -58,4 +58,9 @@ class JointPass {
   GradOptions options_;
 };
 
+// For an op such as `jvp`, which runs passes through a function that it called when the next node's
+// number was `first`. These involve the ranks with which that function recorded collective ops.
+bool is_so_on_any_rank(std::uint64_t first, bool is_so);
+void forget_dropped_ops_since(std::uint64_t first);
+
 }  // namespace spgrad::detail

@@ -72,17 +72,18 @@ Tensor push_forward(const TensorFunction& f, const std::vector<Tensor>& inputs,
     fail<DTypeError>("the function gives {}, which has no derivative; return a floating tensor",
                      output.dtype());
   }
-  Tensor none = raw::filled(output.shape(), options_of(output));
-  if (!output.requires_grad()) return none;
-
-  const auto [v, pulled] = pull_back(output, points, none);
+  // Each pass starts at a new node, even for a constant. It then comes after the function's
+  // collective ops on every rank, so all take part. See Note [Joint passes].
+  const Tensor zero = raw::filled(output.shape(), options_of(output));
+  const auto [v, pulled] =
+      pull_back(stand_in(output.requires_grad() ? output : zero), points, zero);
   const Tensor pairing = paired(pulled, directions);
-  if (!pairing.requires_grad()) return none;
 
   const auto requires_grad = [](const Tensor& x) { return x.requires_grad(); };
-  const bool create_graph = is_recording && (std::ranges::any_of(directions, requires_grad) ||
-                                             leads_outside(output, first, points));
-  return grad(pairing, {v}, {.create_graph = create_graph})[0];
+  const bool needs_graph = is_recording && pairing.requires_grad() &&
+                           (std::ranges::any_of(directions, requires_grad) ||
+                            (output.requires_grad() && leads_outside(output, first, points)));
+  return grad(stand_in(pairing), {v}, {.create_graph = is_so_on_any_rank(first, needs_graph)})[0];
 }
 
 }  // namespace
@@ -94,7 +95,9 @@ Tensor jvp(const TensorFunction& f, const std::vector<Tensor>& inputs,
            const std::vector<Tensor>& tangents) {
   const OpScope scope("jvp");
   check_tangents(inputs, tangents);
+  const std::uint64_t first = Node::next_number();
   const Tensor result = push_forward(f, inputs, tangents);
+  forget_dropped_ops_since(first);  // which would tie the caller's next pass to other ranks
   return thread_mode == Mode::inference ? result.clone() : result;
 }
 

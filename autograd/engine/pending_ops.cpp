@@ -26,6 +26,11 @@ bool any_pending_op(const PendingTest& test) {
   return std::ranges::any_of(pending_ops(), test);
 }
 
+void for_each_pending_op(const std::function<void(const PendingOp&)>& visit) {
+  const PendingLock lock;
+  std::ranges::for_each(pending_ops(), visit);
+}
+
 std::size_t count_pending_ops(const Team& team) {
   const PendingLock lock;
   return std::ranges::count_if(pending_ops(),
@@ -57,9 +62,27 @@ void put_pending_ops(PendingOps ops) {
   some_are_pending = true;
 }
 
+bool is_live(const Node& node) {
+  // Each collective op asks, so in a long chain the search must end early.
+  constexpr std::size_t most_nodes = 64;
+  std::vector<const Node*> found{&node};
+  for (std::size_t done = 0; done < found.size(); ++done) {
+    const Node& next = *found[done];
+    if (next.spent) continue;
+    // A pass may end at a stand-in, and another rank's may go on from a collective op.
+    if (next.is_leaf || next.is_stand_in || next.is_collective) return true;
+    for (const Node::Input& edge : next.inputs) {
+      if (edge.node == nullptr || std::ranges::count(found, edge.node.get()) > 0) continue;
+      if (found.size() == most_nodes) return true;
+      found.push_back(edge.node.get());
+    }
+  }
+  return false;
+}
+
 bool has_live_input(const Node& node) {
   return std::ranges::any_of(node.inputs, [](const Node::Input& edge) {
-    return edge.node != nullptr && !edge.node->spent;
+    return edge.node != nullptr && is_live(*edge.node);
   });
 }
 

@@ -21,6 +21,7 @@ struct PendingOp {
 
   // Whether a tensor or another node of this rank leads here.
   bool is_held() const { return node.use_count() > 1; }
+  bool is_this_threads() const { return thread == std::this_thread::get_id(); }
 };
 
 // They are in the order of their nodes.
@@ -30,13 +31,15 @@ using PendingTest = std::function<bool(const PendingOp&)>;
 // Without a lock, for the passes of a program that has none.
 bool has_pending_ops();
 bool any_pending_op(const PendingTest& test);
+void for_each_pending_op(const std::function<void(const PendingOp&)>& visit);
 std::size_t count_pending_ops(const Team& team);
 
 // Whoever takes some must put back those that it doesn't retire.
 PendingOps take_pending_ops(const PendingTest& test);
 void put_pending_ops(PendingOps ops);
 
-// Whether an input needs a gradient and isn't spent.
+// False only if every way from here to a leaf is spent, as from `loss / n` after backward.
+bool is_live(const Node& node);
 bool has_live_input(const Node& node);
 
 }  // namespace spgrad::detail

@@ -8,6 +8,7 @@
 #include <spgrad/functions.hpp>
 
 #include "autograd/engine/node.hpp"
+#include "autograd/engine/one_process.hpp"
 #include "autograd/engine/recorder.hpp"
 #include "src/tensor/checks.hpp"
 #include "src/tensor/raw.hpp"
@@ -97,6 +98,7 @@ UsersFunction::UsersFunction(const LinearOperator& a, bool copies) : apply_(a.ap
 
 Tensor UsersFunction::operator()(const Tensor& x, const std::vector<Tensor>& parameters) const {
   Tensor y = [&] {
+    const OneProcess alone;
     const OpScope users = OpScope::suspended();
     return apply_(x, parameters);
   }();

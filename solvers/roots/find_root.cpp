@@ -9,6 +9,7 @@
 
 #include "autograd/engine/inference_copies.hpp"
 #include "autograd/engine/node.hpp"
+#include "autograd/engine/one_process.hpp"
 #include "autograd/engine/recorder.hpp"
 #include "solvers/roots/newton_progress.hpp"
 #include "solvers/roots/newton_system.hpp"
@@ -270,6 +271,7 @@ void check_root_problem(const ResidualFunction& residual, const SparseParts& pat
 Tensor find_root(const ResidualFunction& residual, const SparseParts& pattern, const Tensor& guess,
                  const std::vector<Tensor>& parameters, const RootOptions& options) {
   const OpScope scope("find_root");
+  const OneProcess alone;
   check_root_problem(residual, pattern, guess, options);
   const InferenceCopies copies;
   const BoundResidual bound(residual, parameters, thread_mode == Mode::grad);

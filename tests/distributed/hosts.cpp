@@ -116,6 +116,52 @@ void some_ranks() {
   MPI_Finalize();
 }
 
+// The last rank goes straight to the end, as after an error of its own.
+void one_leaves() {
+  MPI_Init(nullptr, nullptr);
+  MPI_Comm copy = MPI_COMM_NULL;
+  MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+  const mpi::Matrix a = full_matrix(MPI_COMM_WORLD);
+  const mpi::Matrix b = full_matrix(copy);
+  const Tensor y = use(a);
+  if (a.row_range().end < a.shape()[0]) {
+    require_refusal([&] { use(b); }, "MPI_Finalize has been called");
+    require_refusal([&] { sum(y).backward(); }, "LocalBackward");
+    MPI_Comm_free(&copy);
+  }
+  MPI_Finalize();
+}
+
+// Each matrix outlives its communicator. A copied attribute counts all the duplicates.
+void many_communicators() {
+  MPI_Init(nullptr, nullptr);
+  static int alive = 0;
+  int key = MPI_KEYVAL_INVALID;
+  MPI_Comm_create_keyval(
+      [](MPI_Comm, int, void*, void*, void*, int* is_copied) {
+        ++alive;
+        *is_copied = 1;
+        return MPI_SUCCESS;
+      },
+      [](MPI_Comm, int, void*, void*) {
+        --alive;
+        return MPI_SUCCESS;
+      },
+      &key, nullptr);
+  MPI_Comm_set_attr(MPI_COMM_WORLD, key, nullptr);
+  int after_first = 0;
+  for (int i = 0; i < 10; ++i) {
+    MPI_Comm copy = MPI_COMM_NULL;
+    MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+    const mpi::Matrix a = full_matrix(copy);
+    MPI_Comm_free(&copy);
+    use(a);
+    if (i == 0) after_first = alive;
+  }
+  require(after_first > 0 && alive == after_first, "only the last one's duplicates are left");
+  MPI_Finalize();
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -123,7 +169,9 @@ int main(int argc, char** argv) try {
                                                 {"petsc_first", petsc_first},
                                                 {"petsc_later", petsc_later},
                                                 {"petsc_twice", petsc_twice},
-                                                {"some_ranks", some_ranks}};
+                                                {"some_ranks", some_ranks},
+                                                {"one_leaves", one_leaves},
+                                                {"many_communicators", many_communicators}};
   hosts.at(argc == 2 ? argv[1] : "")();
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

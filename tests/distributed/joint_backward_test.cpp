@@ -1,5 +1,7 @@
 // Ranks whose graphs differ. A fault here shows as a deadlock, which the test's time limit ends.
 #include <boost/test/unit_test.hpp>
+#include <future>
+#include <latch>
 #include <thread>
 
 #include "distributed/ranks.hpp"
@@ -155,6 +157,22 @@ BOOST_AUTO_TEST_CASE(several_communicators_share_a_graph) {
   MPI_Comm_free(&pair);
 }
 
+BOOST_AUTO_TEST_CASE(so_do_the_rows_and_columns_of_a_grid) {
+  if (rank_count() != 4) return;
+  MPI_Comm row = MPI_COMM_NULL;
+  MPI_Comm column = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, my_rank() / 2, 0, &row);
+  MPI_Comm_split(MPI_COMM_WORLD, my_rank() % 2, 0, &column);
+  const Tensor x = leaf({1});
+  // This pass takes the ops that earlier tests left, which would tie all four ranks together.
+  sum(x).backward();
+  const Tensor total = sum(mpi::all_reduce(column, mpi::all_reduce(row, x)));
+  (my_rank() == 0 ? total : zeros({})).backward();
+  expect_grad(x, {2});
+  MPI_Comm_free(&row);
+  MPI_Comm_free(&column);
+}
+
 BOOST_AUTO_TEST_CASE(backward_may_run_on_another_thread) {
   SmallSystem s;
   const Tensor loss = sum(mpi::matmul(s.a, s.x.requires_grad_()));
@@ -173,6 +191,89 @@ BOOST_AUTO_TEST_CASE(passes_are_local_again_once_the_graph_is_spent) {
   expect_equal(before, after);
   EXPECT_ERROR(AutogradError, "backward", loss.backward());
   EXPECT_ERROR(AutogradError, "backward", after.backward());
+}
+
+BOOST_AUTO_TEST_CASE(so_they_are_after_logging_the_mean_loss) {
+  SmallSystem s;
+  const Tensor y = mpi::matmul(s.a, s.x.requires_grad_());
+  const Tensor loss = sum(y * y);
+  const Tensor before = mpi::all_reduce(MPI_COMM_WORLD, loss / 12);
+  loss.backward();
+  const Tensor after = mpi::all_reduce(MPI_COMM_WORLD, sum(y * y) / 12);
+  run_a_pass_on_rank_0();
+  expect_equal(before, after);
+
+  // That doesn't stop a derivative at a spent result.
+  const TensorFunction f = [&](const Tensors& in) { return mpi::matmul(s.a, 2 * in[0]); };
+  expect_close(jvp(f, {y}, {s.x.detach()}), 2 * y.detach());
+}
+
+BOOST_AUTO_TEST_CASE(jvp_allows_graphs_that_differ) {
+  SmallSystem s;
+  const Tensor tangent = s.whole_x.clone();
+  tangent.slice(0, 12 / rank_count(), 12).fill_(0);
+  const TensorFunction of_rank_0 = [&](const Tensors& in) {
+    return mpi::matmul(s.a, my_rank() == 0 ? in[0] : s.x);
+  };
+  expect_close(jvp(of_rank_0, {s.x}, {s.x}), rows_of(matmul(s.whole, tangent), s.mine));
+
+  const Tensor expected = rows_of(matmul(s.whole, s.whole_x), s.mine);
+  for (const bool is_constant : {false, true}) {
+    const TensorFunction for_rank_0 = [&](const Tensors& in) {
+      const Tensor own = is_constant ? s.x : 2 * in[0];
+      const Tensor y = mpi::matmul(s.a, in[0]);
+      return my_rank() == 0 ? y : own;
+    };
+    expect_close(jvp(for_rank_0, {s.x}, {s.x}),
+                 my_rank() == 0 ? expected : s.x * (is_constant ? 0 : 2));
+  }
+  run_a_pass_on_rank_0();
+
+  const Tensor values = s.a.values().requires_grad_(my_rank() == 0);
+  const TensorFunction product = [&](const Tensors& in) { return mpi::matmul(s.a, in[0]); };
+  sum(jvp(product, {s.x}, {s.x})).backward();
+  if (my_rank() != 0) return;
+  const Tensor whole = sum(matmul(s.whole.requires_grad_(), s.whole_x));
+  expect_close(values.grad().value(),
+               entries_of(whole_gradient(whole, s.whole.values()), s.whole, s.mine));
+}
+
+BOOST_AUTO_TEST_CASE(a_function_that_ranks_call_unequally_may_run_passes) {
+  const auto slope = [](const Tensor& at) {  // of u⁴ / 4
+    const EnableGrad recording;
+    const Tensor u = at.requires_grad() ? at : at.clone().requires_grad_();
+    return grad(sum(pow(u, 4)) / 4, {u}, {.create_graph = true})[0];
+  };
+  const Tensor w = leaf({1});
+  const Tensor shared = mpi::replicated(MPI_COMM_WORLD, w);
+  Tensor loss = zeros({}, {DType::float64});
+  if (my_rank() == 0) {
+    const Tensor root =
+        find_root([&](const Tensor& u, const Tensors& p) { return slope(u) - p[0]; },
+                  to_csr(ones({1, 1})), reals({2}), {shared}, {.tolerance = 1e-15});
+    loss = sum(3 * root + checkpoint([&](const Tensors& in) { return slope(in[0]); }, {w}));
+  }
+  loss.backward();
+  expect_close(w.grad().value(), reals({my_rank() == 0 ? 4.0 : 1.0}));
+}
+
+BOOST_AUTO_TEST_CASE(another_threads_passes_stay_out) {
+  SmallSystem s;
+  std::latch has_begun(1);
+  std::latch is_recorded(1);
+  const TensorFunction twice = [&](const Tensors& in) {
+    has_begun.count_down();
+    is_recorded.wait();
+    return 2 * in[0];
+  };
+  auto tangent = std::async(std::launch::async, [&] {
+    return my_rank() == 0 ? jvp(twice, {reals({1})}, {reals({1})}) : twice({reals({1})});
+  });
+  has_begun.wait();
+  const Tensor loss = sum(mpi::matmul(s.a, s.x.requires_grad_()));
+  is_recorded.count_down();
+  expect_values(tangent.get(), {2});
+  loss.backward();
 }
 
 BOOST_AUTO_TEST_CASE(a_rank_may_work_alone_in_between) {

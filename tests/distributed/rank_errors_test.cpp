@@ -134,4 +134,42 @@ BOOST_AUTO_TEST_CASE(a_rank_skips_backward) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(after_that_they_still_look_for_dropped_graphs_together) {
+  if (rank_count() == 1) return;
+  Tensors held;
+  while (held.size() < 5) held.push_back(mpi::matmul(a, x.requires_grad_()));
+  if (is_last_rank()) {
+    EXPECT_ERROR(Error, "mpi::matmul", mpi::matmul(a, x));
+  } else {
+    EXPECT_ERROR(Error, "backward", sum(held[0]).backward());
+  }
+  held.clear();
+  for (int i = 0; i < 10; ++i) mpi::matmul(a, x);
+}
+
+BOOST_AUTO_TEST_CASE(a_collective_op_in_a_function_of_one_process) {
+  const Tensor b = reals({8});
+  const auto solutions = [&](MPI_Comm communicator) {
+    const auto twice = [=](const Tensor& u) { return 2 * mpi::all_reduce(communicator, u); };
+    return std::vector<std::function<Tensor()>>{
+        [=] {
+          const auto apply = [=](const Tensor& u, const Tensors&) { return twice(u); };
+          return solve(LinearOperator{1, {}, apply}, b);
+        },
+        [=] {
+          return find_root([=](const Tensor& u, const Tensors& p) { return twice(u) - p[0]; },
+                           to_csr(ones({1, 1})), reals({0}), {b});
+        },
+        [=] {
+          gradcheck([=](const Tensors& in) { return twice(in[0]); }, {b});
+          return b / 2;
+        }};
+  };
+  for (const auto& solution : solutions(MPI_COMM_SELF)) expect_close(solution(), reals({4}));
+  if (rank_count() == 1) return;
+  for (const auto& solution : solutions(MPI_COMM_WORLD)) {
+    expect_mentions(EXPECT_ERROR(AutogradError, "mpi::all_reduce", solution()), {"on its own"});
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()
