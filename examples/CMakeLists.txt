@@ -17,9 +17,19 @@ target_link_libraries(serve_mlp PRIVATE Threads::Threads)
 target_sources(topology PRIVATE elasticity.cpp picture.cpp)
 target_link_libraries(topology PRIVATE ZLIB::ZLIB)
 
+if(SPGRAD_WITH_MPI)
+  foreach(example mpi_gcn mpi_inverse)
+    add_executable(${example} ${example}.cpp mpi_run.cpp)
+    spgrad_configure_target(${example})
+    target_link_libraries(${example} PRIVATE spgrad::mpi)
+  endforeach()
+  target_link_libraries(mpi_gcn PRIVATE spgrad_example_support)
+  add_dependencies(spgrad_mpi_programs gcn mpi_gcn mpi_inverse)
+endif()
+
 function(spgrad_add_example_test test example)
   add_test(NAME example_${test} COMMAND ${CMAKE_COMMAND} -DEXAMPLE=$<TARGET_FILE:${example}>
-    -DTEST=${test} -P ${CMAKE_CURRENT_SOURCE_DIR}/tests.cmake)
+    -DTEST=${test} ${ARGN} -P ${CMAKE_CURRENT_SOURCE_DIR}/tests.cmake)
   set_tests_properties(example_${test} PROPERTIES
     LABELS examples SKIP_REGULAR_EXPRESSION "Skipped: ")
 endfunction()
@@ -40,6 +50,19 @@ if(SPGRAD_BUILD_TESTS)
   spgrad_add_example_test(topology_beam topology)
   spgrad_add_example_test(topology_cantilever topology)
   spgrad_add_example_test(topology_refusals topology)
+endif()
+
+# Each of these starts several runs, on up to four ranks.
+function(spgrad_add_mpi_example_test test example)
+  spgrad_add_example_test(${test} ${example} -DMPIEXEC=${MPIEXEC_EXECUTABLE} -DGCN=$<TARGET_FILE:gcn>)
+  set_tests_properties(example_${test} PROPERTIES LABELS "examples;mpi" TIMEOUT 600 PROCESSORS 4
+    ENVIRONMENT LSAN_OPTIONS=detect_leaks=0)
+endfunction()
+
+if(SPGRAD_BUILD_TESTS AND SPGRAD_WITH_MPI)
+  spgrad_add_mpi_example_test(mpi_gcn mpi_gcn)
+  spgrad_add_mpi_example_test(mpi_gcn_cora mpi_gcn)
+  spgrad_add_mpi_example_test(mpi_inverse mpi_inverse)
 endif()
 
 include(c_api.cmake)

@@ -1,9 +1,18 @@
 # Runs an example as a user would: cmake -DEXAMPLE=<program> -DTEST=<name> -P tests.cmake
 cmake_minimum_required(VERSION 3.25)
 
+macro(use_ranks count)
+  set(ENV{MPIEXEC} ${MPIEXEC})
+  set(launcher ${CMAKE_CURRENT_LIST_DIR}/../scripts/local-mpiexec ${count})
+endmacro()
+
+if(MPIEXEC)
+  use_ranks(2)
+endif()
+
 # Sets `output`.
 function(expect expected_status pattern)
-  execute_process(COMMAND ${EXAMPLE} ${ARGN}
+  execute_process(COMMAND ${launcher} ${EXAMPLE} ${ARGN}
     RESULT_VARIABLE status OUTPUT_VARIABLE output ERROR_VARIABLE output)
   if(NOT status STREQUAL expected_status OR NOT output MATCHES "${pattern}")
     message(FATAL_ERROR
@@ -12,12 +21,15 @@ function(expect expected_status pattern)
   set(output "${output}" PARENT_SCOPE)
 endfunction()
 
+# Sets `accuracy`, in hundredths of a percent.
 function(expect_accuracy least most)
   expect(0 "median training epoch: [0-9.]+ ms" ${ARGN})
   string(REGEX MATCH "mean test accuracy: ([0-9.]+)%" line "${output}")
   if(NOT line OR CMAKE_MATCH_1 LESS least OR CMAKE_MATCH_1 GREATER most)
     message(FATAL_ERROR "expected a mean accuracy from ${least}% to ${most}%:\n${output}")
   endif()
+  string(REPLACE "." "" hundredths ${CMAKE_MATCH_1})
+  set(accuracy ${hundredths} PARENT_SCOPE)
 endfunction()
 
 function(expect_png picture)
@@ -68,6 +80,58 @@ function(test_gcn_cora)
     return()
   endif()
   expect_accuracy(80.5 82.5 --seeds 5 "$ENV{SPGRAD_DATA}/cora")
+endfunction()
+
+# One rank draws the dropout that `gcn` does, and only rounds differently. More draw their own.
+function(expect_accuracy_of_gcn least most)
+  block(PROPAGATE accuracy)
+    unset(launcher)
+    set(EXAMPLE ${GCN})
+    expect_accuracy(${least} ${most} ${ARGN})
+  endblock()
+  set(wanted ${accuracy})
+  set(tolerances 20 100 100 100)
+  set(counts 1 2 3 4)
+  foreach(ranks tolerance IN ZIP_LISTS counts tolerances)
+    use_ranks(${ranks})
+    expect_accuracy(${least} ${most} ${ARGN})
+    math(EXPR gap "${accuracy} - ${wanted}")
+    if(gap LESS -${tolerance} OR gap GREATER ${tolerance})
+      message(FATAL_ERROR "on ${ranks} ranks the accuracy is ${gap}/100 points from gcn's")
+    endif()
+  endforeach()
+endfunction()
+
+function(test_mpi_gcn)
+  expect_accuracy_of_gcn(90 100)
+  # One of the four ranks has no node.
+  use_ranks(4)
+  write_good_folder()
+  expect_accuracy(100 100 ${folder})
+  expect_bad_file(features.mtx "${banner}2 2 0\n" "2 rows for 3 nodes")
+endfunction()
+
+function(test_mpi_gcn_cora)
+  if("$ENV{SPGRAD_DATA}" STREQUAL "")
+    message("Skipped: SPGRAD_DATA is not set")
+    return()
+  endif()
+  expect_accuracy_of_gcn(80.5 82.5 --seeds 5 "$ENV{SPGRAD_DATA}/cora")
+endfunction()
+
+# The number of ranks changes the multigrid hierarchy, but not the digits that are printed.
+function(test_mpi_inverse)
+  use_ranks(1)
+  expect(0 "^step +0: misfit +[0-9.]+%, field error 100.0%")
+  string(REGEX MATCH "step 60: misfit +([0-9.]+)%, field error +([0-9.]+)%" line "${output}")
+  if(NOT line OR CMAKE_MATCH_1 GREATER 1.5 OR CMAKE_MATCH_2 GREATER 35)
+    message(FATAL_ERROR "expected a misfit under 1.5% and an error under 35%:\n${output}")
+  endif()
+  set(on_one_rank "${output}")
+  foreach(ranks 2 3 4)
+    use_ranks(${ranks})
+    expect(0 "${on_one_rank}")
+  endforeach()
 endfunction()
 
 # The readings have 1% of noise.
@@ -159,7 +223,7 @@ function(test_topology_refusals)
   expect(1 "design.png: cannot be written" --height 2 ${CMAKE_CURRENT_BINARY_DIR}/absent/design.png)
 endfunction()
 
-set(folder ${CMAKE_CURRENT_BINARY_DIR}/tiny_graph)
+set(folder ${CMAKE_CURRENT_BINARY_DIR}/tiny_graph_of_${TEST})
 set(banner "%%MatrixMarket matrix coordinate pattern general\n")
 
 function(write_good_folder)

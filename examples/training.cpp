@@ -24,7 +24,7 @@ test.txt (lists of nodes). Classes and nodes count from 0.
 
   --seeds N       Train N times, from consecutive seeds (default: 1)
   --first-seed N  The first of those seeds (default: 0)
-  --threads N     Use at most N threads (default: all cores)
+  --threads N     Use at most N threads (default: all cores, or under MPI an even share)
 )";
 
 struct Settings {
@@ -85,10 +85,13 @@ Tensor loss(const Tensor& logits, const Split& split) {
   return cross_entropy(index_select(logits, 0, split.nodes), split.labels);
 }
 
-double accuracy(const Tensor& logits, const Split& split) {
+std::int64_t hits(const Tensor& logits, const Split& split) {
   const Tensor misses = argmax(index_select(logits, 0, split.nodes)) - split.labels;
-  const auto hits = std::ranges::count(misses.data<std::int64_t>(), 0);
-  return static_cast<double>(hits) / static_cast<double>(misses.numel());
+  return std::ranges::count(misses.data<std::int64_t>(), 0);
+}
+
+double accuracy(const Tensor& logits, const Split& split) {
+  return static_cast<double>(hits(logits, split)) / static_cast<double>(split.nodes.numel());
 }
 
 double run_epochs(int count, const std::function<void()>& epoch) {
@@ -108,14 +111,19 @@ double run_epochs(int count, const std::function<void()>& epoch) {
   return median(seconds);
 }
 
-int run_trials(int argc, char** argv, Trial (*train)(const Graph& graph, std::uint64_t seed)) try {
+Graph whole_graph(const std::optional<std::filesystem::path>& folder) {
+  return folder ? load_graph(*folder) : generate_graph();
+}
+
+int run_trials(int argc, char** argv, Trial (*train)(const Graph& graph, std::uint64_t seed),
+               Graph (*get_graph)(const std::optional<std::filesystem::path>&)) try {
   const Settings settings = parse(argc, argv);
   if (settings.help) {
     std::printf(usage, argv[0]);
     return 0;
   }
   set_num_threads(settings.threads);
-  const Graph graph = settings.folder ? load_graph(*settings.folder) : generate_graph();
+  const Graph graph = get_graph(settings.folder);
 
   double total_accuracy = 0;
   std::vector<double> epoch_seconds;
