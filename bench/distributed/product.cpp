@@ -177,18 +177,6 @@ void measure_traffic(const BoxedMesh& mesh, std::int64_t width) {
   require_equal("the adjoint", gradients()[1], mpi::matmul(a, x));  // as the matrix is symmetric
 }
 
-std::int64_t number_in(const Arguments& arguments, std::size_t place, std::int64_t otherwise) {
-  if (place >= arguments.size()) return otherwise;
-  const std::string& word = arguments[place];
-  const bool is_number = !word.empty() && word.size() <= 4 &&
-                         word.find_first_not_of("0123456789") == std::string::npos;
-  const std::int64_t number = is_number ? std::stoll(word) : 0;
-  if (number < 1 || number > 1290) {
-    throw std::runtime_error(fmt::format("'{}' is not a number from 1 to 1290", printable(word)));
-  }
-  return number;
-}
-
 void run(Arguments arguments) {
   const std::string mode = arguments.empty() ? "" : arguments[0];
   if ((mode != "time" && mode != "traffic") || arguments.size() > 3) {

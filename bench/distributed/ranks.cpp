@@ -1,5 +1,7 @@
 #include "distributed/ranks.hpp"
 
+#include <fmt/format.h>
+
 #include <chrono>
 #include <spgrad/runtime.hpp>
 #include <stdexcept>
@@ -7,6 +9,7 @@
 
 #include "support/quantile.hpp"
 #include "support/stopwatch.hpp"
+#include "support/text.hpp"
 
 namespace spgrad::bench {
 namespace {
@@ -43,6 +46,18 @@ int run_on_ranks(std::string_view program, std::string_view usage, int argc, cha
   if (status != 0) MPI_Abort(MPI_COMM_WORLD, status);
   PetscFinalize();
   return status;
+}
+
+std::int64_t number_in(const Arguments& arguments, std::size_t place, std::int64_t otherwise) {
+  if (place >= arguments.size()) return otherwise;
+  const std::string& word = arguments[place];
+  const bool is_number = !word.empty() && word.size() <= 4 &&
+                         word.find_first_not_of("0123456789") == std::string::npos;
+  const std::int64_t number = is_number ? std::stoll(word) : 0;
+  if (number < 1 || number > 1290) {
+    throw std::runtime_error(fmt::format("'{}' is not a number from 1 to 1290", printable(word)));
+  }
+  return number;
 }
 
 void check(PetscErrorCode code) {

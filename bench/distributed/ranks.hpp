@@ -19,6 +19,9 @@ int world_size();
 int run_on_ranks(std::string_view program, std::string_view usage, int argc, char** argv,
                  void (*run)(Arguments));
 
+// The argument at that place, if there is one. The most is the side of the largest cube.
+std::int64_t number_in(const Arguments& arguments, std::size_t place, std::int64_t otherwise);
+
 void check(PetscErrorCode code);
 
 // The caller destroys it.
