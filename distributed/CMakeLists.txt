@@ -13,6 +13,7 @@ add_library(spgrad_mpi
   solve/checked_solve.cpp
   solve/distributed_solve.cpp
   solve/distributed_system.cpp
+  solve/isolated_matrix.cpp
   solve/option_database.cpp
   solve/petsc_basis.cpp
   solve/petsc_matrix.cpp

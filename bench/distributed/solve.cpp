@@ -63,9 +63,11 @@ std::vector<SolveCase> solve_cases() {
                      true,
                      cg + "-pc_type hypre -pc_hypre_boomeramg_coarsen_type HMIS "
                           "-pc_hypre_boomeramg_interp_type ext+i -pc_hypre_boomeramg_P_max 4 "
-                          "-pc_hypre_boomeramg_no_CF "
+                          "-pc_hypre_boomeramg_no_CF -pc_hypre_boomeramg_agg_nl 1 "
                           "-pc_hypre_boomeramg_relax_type_down l1-Gauss-Seidel "
-                          "-pc_hypre_boomeramg_relax_type_up backward-l1-Gauss-Seidel"});
+                          "-pc_hypre_boomeramg_relax_type_up backward-l1-Gauss-Seidel "
+                          "-pc_hypre_boomeramg_relax_type_coarse l1scaled-SOR/Jacobi "
+                          "-pc_hypre_boomeramg_max_coarse_size 1"});
   }
   return cases;
 }

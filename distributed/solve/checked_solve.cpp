@@ -1,6 +1,7 @@
 #include "distributed/solve/checked_solve.hpp"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 namespace spgrad::mpi::detail {
@@ -15,7 +16,7 @@ constexpr double largest_noise = 1e-6;
 constexpr double noise_roundings = 4;
 // Rows within this factor of each other count as alike.
 constexpr double like_rows = 4;
-// Sums of squares are safe for a b whose size is within this power of 2 of 1.
+// Sums of squares are safe while the exponents of A and b are within this, as a float's are.
 constexpr int harmless_exponent = 200;
 
 constexpr double direct_error = 1e-6;
@@ -242,7 +243,7 @@ class Course {
       round();
       is_met = relative() <= limit();
     }
-    if (!is_met && !job_.failure) job_.failure = why_it_failed();
+    if ((!is_met || ending_ == Ending::stopped) && !job_.failure) job_.failure = why_it_failed();
   }
 
   // Until the residual is within that share of its limits, or the method gets no further.
@@ -253,7 +254,7 @@ class Course {
         return;
       }
       const bool has_helped = run_cycle(share);
-      job_.is_ended = ending_ >= Ending::stopped && !(excess() <= share);
+      job_.is_ended = ending_ == Ending::stopped || (ending_ > Ending::stopped && excess() > share);
       if (!has_helped || ending_ != Ending::by_itself) return;
     }
   }
@@ -321,6 +322,16 @@ class Course {
   Ending ending_ = Ending::by_itself;  // of the last cycle
 };
 
+// A power of 2 by which to divide b and x, so that the squares of both stay in range.
+double safe_scale(SetUp& s) {
+  const auto exponent_of = [](double size) { return std::isnormal(size) ? std::ilogb(size) : 0; };
+  const double largest = norm_of(s.b, NORM_INFINITY);
+  const int of_b = exponent_of(largest > 0 ? std::max(largest, DBL_MIN) : 1);
+  const int of_a = exponent_of(s.row_sizes(false).most);
+  if (std::max(std::abs(of_a), std::abs(of_b)) <= harmless_exponent) return 1;
+  return std::ldexp(1.0, std::clamp(of_b - of_a / 2, -1000, 1000));
+}
+
 // Takes b's part in the null space away, and returns the norm of the rest.
 double project_right_hand_side(SetUp& s) {
   const double whole = norm_of(s.b);
@@ -338,9 +349,7 @@ void solve_checked(SetUp& set_up, Job& job) {
     check_petsc(VecSet(set_up.x, 0));
     if (!job.recipe.tolerance && !set_up.inverse_norm) probe_inverse(set_up, job);
   }
-  const double largest = norm_of(set_up.b, NORM_INFINITY);
-  const int exponent = largest > 0 ? std::clamp(std::ilogb(largest), -1000, 1000) : 0;
-  const double scale = std::abs(exponent) > harmless_exponent ? std::ldexp(1.0, exponent) : 1;
+  const double scale = safe_scale(set_up);
   for (Vec vector : {Vec(set_up.b), Vec(set_up.x)}) check_petsc(VecScale(vector, 1 / scale));
 
   const double b_norm = project_right_hand_side(set_up);

@@ -96,6 +96,19 @@ void find_extremes(RowSizes& sizes) {
 
 }  // namespace
 
+void make_square_matrix(OwnedMat& matrix, MPI_Comm communicator, std::span<const PetscInt> offsets,
+                        std::span<const PetscInt> columns, PetscInt block_size) {
+  const auto rows = static_cast<PetscInt>(offsets.size() - 1);
+  check_petsc(MatCreate(communicator, matrix.out()));
+  check_petsc(MatSetSizes(matrix, rows, rows, PETSC_DETERMINE, PETSC_DETERMINE));
+  check_petsc(MatSetBlockSize(matrix, block_size));
+  check_petsc(MatSetType(matrix, MATAIJ));
+  // The one that doesn't suit the number of ranks does nothing.
+  check_petsc(MatSeqAIJSetPreallocationCSR(matrix, offsets.data(), columns.data(), nullptr));
+  check_petsc(MatMPIAIJSetPreallocationCSR(matrix, offsets.data(), columns.data(), nullptr));
+  check_petsc(MatSetOption(matrix, MAT_NO_OFF_PROC_ENTRIES, PETSC_TRUE));
+}
+
 void PetscMatrix::make(const Partition& a, bool finds_nodes) {
   a_ = &a;
   const PetscPattern pattern(a);
@@ -107,16 +120,8 @@ void PetscMatrix::make(const Partition& a, bool finds_nodes) {
   const auto* const node =
       std::ranges::find_if(node_sizes, [&](int size) { return (misfits >> size & 1U) == 0; });
 
-  const auto mine = static_cast<PetscInt>(a.rows.size());
-  const auto all = static_cast<PetscInt>(a.size[0]);
-  check_petsc(MatCreate(a.communicator->handle(), matrix_.out()));
-  check_petsc(MatSetSizes(matrix_, mine, mine, all, all));
-  check_petsc(MatSetBlockSize(matrix_, node != node_sizes.end() ? *node : 1));
-  check_petsc(MatSetType(matrix_, MATAIJ));
-  const auto preallocate =
-      a.communicator->size() == 1 ? MatSeqAIJSetPreallocationCSR : MatMPIAIJSetPreallocationCSR;
-  check_petsc(preallocate(matrix_, pattern.offsets.data(), pattern.columns.data(), nullptr));
-  check_petsc(MatSetOption(matrix_, MAT_NO_OFF_PROC_ENTRIES, PETSC_TRUE));
+  make_square_matrix(matrix_, a.communicator->handle(), pattern.offsets, pattern.columns,
+                     node != node_sizes.end() ? *node : 1);
   make_vector(rows_.each, matrix_);
 }
 

@@ -10,6 +10,10 @@ namespace spgrad::mpi::detail {
 
 using OwnedMat = PetscHandle<Mat, MatDestroy>;
 
+// With this rank's rows of a CSR pattern, and zeros for its values.
+void make_square_matrix(OwnedMat& matrix, MPI_Comm communicator, std::span<const PetscInt> offsets,
+                        std::span<const PetscInt> columns, PetscInt block_size);
+
 // The sums of the magnitudes in each row.
 struct RowSizes {
   Vector each;

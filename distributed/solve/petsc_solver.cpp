@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+// Weak, as it is there only if PETSc has brought hypre in.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" [[gnu::weak, gnu::visibility("default")]] int HYPRE_ClearAllErrors();
+
 namespace spgrad::mpi::detail {
 namespace {
 
@@ -13,6 +17,11 @@ constexpr double least_progress = 0.999;
 
 // Its value is an error code, which is an enum in later versions.
 constexpr auto petsc_success = static_cast<PetscErrorCode>(0);
+
+// After one failure hypre would fail every later call of the process, as PETSc leaves its flag set.
+void forget_hypres_error(PetscErrorCode code) {
+  if (code == PETSC_ERR_LIB && HYPRE_ClearAllErrors != nullptr) HYPRE_ClearAllErrors();
+}
 
 PC preconditioner_of(KSP ksp) {
   PC pc = nullptr;
@@ -89,18 +98,16 @@ struct PetscSolver::Run {
 
 bool PetscSolver::set_up(Communicator& communicator, const Recipe& recipe, Mat a, Mat p,
                          bool is_hermitian) {
+  if (recipe.uses("superlu_dist")) p = isolated_.copy_of(p, communicator);
   for (;; workspace_ *= 5) {
     const OptionList wanted = recipe.defaults(is_hermitian, workspace_);
     const DefaultOptions defaults(wanted);
     if (std::exchange(defaults_, wanted) != wanted) configure(communicator, recipe);
     check_petsc(KSPSetOperators(ksp_, a, p));
-    check_petsc(KSPSetUp(ksp_));
-    // A rank's block may fail alone, so an agreement comes next.
-    check_petsc(KSPSetUpOnBlocks(ksp_));
-    const unsigned found = communicator.agree("the end of PETSc's set-up", failures(recipe));
+    const unsigned found = communicator.agree("the end of PETSc's set-up", try_set_up(recipe));
     if ((found & lacks_memory) == 0) return found == 0;
     // MUMPS's estimate doesn't allow for the pivots that it has to delay.
-    if (!recipe.uses_mumps() || workspace_ >= most_workspace) {
+    if (!recipe.uses("mumps") || workspace_ >= most_workspace) {
       refuse<MemoryError>(
           "the factors don't fit in memory; use an iterative method, or more machines");
     }
@@ -118,7 +125,14 @@ void PetscSolver::configure(Communicator& communicator, const Recipe& recipe) {
   check_petsc(PCShellSetApplyTranspose(pc, Run::precondition<petsc_is_complex>));
 }
 
-unsigned PetscSolver::failures([[maybe_unused]] const Recipe& recipe) const {
+// It may fail on this rank alone, so an agreement comes next.
+unsigned PetscSolver::try_set_up(const Recipe& recipe) {
+  PetscErrorCode code = KSPSetUp(ksp_);
+  if (code == petsc_success) code = KSPSetUpOnBlocks(ksp_);
+  forget_hypres_error(code);
+  if (code == PETSC_ERR_LIB && recipe.is_multigrid()) return has_broken_down;
+  check_petsc(code);
+
   PC pc = preconditioner_of(ksp_);
   PCFailedReason reason = PC_NOERROR;
   check_petsc(PCGetFailedReason(pc, &reason));
@@ -126,7 +140,7 @@ unsigned PetscSolver::failures([[maybe_unused]] const Recipe& recipe) const {
 #if defined(PETSC_HAVE_MUMPS)
   PetscBool is_symmetric = PETSC_FALSE;
   check_petsc(PetscObjectTypeCompare(reinterpret_cast<PetscObject>(pc), PCCHOLESKY, &is_symmetric));
-  if (recipe.uses_mumps() && recipe.needs_definite() && is_symmetric == PETSC_TRUE) {
+  if (recipe.uses("mumps") && recipe.needs_definite() && is_symmetric == PETSC_TRUE) {
     Mat factors = nullptr;
     PetscInt negative_pivots = 0;
     check_petsc(PCFactorGetMatrix(pc, &factors));
@@ -157,6 +171,7 @@ void PetscSolver::run(Vec x, Vec b, bool adjoint, const Recipe& recipe, Cycle& c
   run_ = &run;
   const PetscErrorCode code = adjoint ? KSPSolveTranspose(ksp_, b, x) : KSPSolve(ksp_, b, x);
   run_ = nullptr;
+  forget_hypres_error(code);
   cycle.users.throw_any_failure();
   check_petsc(code);
   conjugate(b);
@@ -169,6 +184,8 @@ void PetscSolver::run(Vec x, Vec b, bool adjoint, const Recipe& recipe, Cycle& c
   // MINRES counts one more than it has run when it reaches its limit.
   cycle.iterations = std::min<std::int64_t>(iterations, cycle.max_iterations);
   if (cycle.ending == Cycle::Ending::by_itself) cycle.ending = ending_for(reason);
+  // PETSc would hold that against the next values too.
+  if (cycle.ending == Cycle::Ending::failed_preconditioner) defaults_.clear();
 }
 
 }  // namespace spgrad::mpi::detail

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "distributed/solve/isolated_matrix.hpp"
 #include "distributed/solve/recipe.hpp"
 #include "distributed/solve/users_functions.hpp"
 
@@ -45,8 +46,9 @@ class PetscSolver {
   struct Run;
 
   void configure(Communicator& communicator, const Recipe& recipe);
-  unsigned failures(const Recipe& recipe) const;
+  unsigned try_set_up(const Recipe& recipe);
 
+  IsolatedMatrix isolated_;
   PetscHandle<KSP, KSPDestroy> ksp_;
   OptionList defaults_;
   int workspace_ = 20;

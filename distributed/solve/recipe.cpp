@@ -116,7 +116,8 @@ std::string Recipe::key() const {
 OptionList Recipe::defaults(bool is_hermitian, int workspace) const {
   // PETSc's symmetric factors don't conjugate.
   const bool is_symmetric = is_hermitian && !petsc_is_complex;
-  OptionList options{{"ksp_type", ksp_}, {"pc_type", pc_}, {"ksp_divtol", "1e30"}};
+  OptionList options{
+      {"ksp_type", ksp_}, {"pc_type", pc_}, {"ksp_atol", "0"}, {"ksp_divtol", "1e30"}};
   if (ksp_ == "gmres") options["ksp_gmres_restart"] = std::to_string(restart_);
   // So that the recurrence follows the residual by which it will be judged.
   if (is_among(ksp_, {"cg", "gmres", "bcgs"}) && !text_option("ksp_pc_side")) {
@@ -129,7 +130,7 @@ OptionList Recipe::defaults(bool is_hermitian, int workspace) const {
     options["sub_pc_factor_shift_type"] = "positive_definite";
   }
   if (is_factorising()) options["pc_factor_mat_solver_type"] = package_;
-  if (uses_mumps()) {
+  if (uses("mumps")) {
     if (is_symmetric && !wants_lu_) options["pc_type"] = "cholesky";
     options["mat_mumps_icntl_1"] = "0";  // the stream for its errors
     options["mat_mumps_icntl_14"] = std::to_string(workspace);
@@ -158,9 +159,15 @@ void Recipe::add_multigrid_defaults(OptionList& options, bool is_hermitian) cons
   options[prefix + "interp_type"] = "ext+i";
   options[prefix + "P_max"] = "4";
   options[prefix + "no_CF"] = "true";
+  // It nearly halves the time of diffusion in three dimensions, but gains nothing with a flow.
+  if (is_hermitian) options[prefix + "agg_nl"] = "1";
   if (text_option(prefix + "relax_type_all")) return;
   options[prefix + "relax_type_down"] = "l1-Gauss-Seidel";
   options[prefix + "relax_type_up"] = "backward-l1-Gauss-Seidel";
+  // Elimination on a singular coarsest level would fail on some ranks only, in mid-iteration, and
+  // leave the others waiting. Relaxing a single unknown is as exact.
+  options[prefix + "relax_type_coarse"] = "l1scaled-SOR/Jacobi";
+  options[prefix + "max_coarse_size"] = "1";
 }
 
 bool Recipe::can_transpose() const {

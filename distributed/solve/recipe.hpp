@@ -5,6 +5,7 @@
 #include <optional>
 #include <spgrad/solvers.hpp>
 #include <string>
+#include <string_view>
 
 #include "distributed/partition.hpp"
 #include "distributed/solve/option_database.hpp"
@@ -33,7 +34,7 @@ class Recipe {
   bool is_factorising() const { return pc_ == "lu" || pc_ == "cholesky"; }
   bool is_multigrid() const { return pc_ == "gamg" || pc_ == "hypre"; }
   bool takes_near_null_space() const { return pc_ == "gamg" && has_modes_; }
-  bool uses_mumps() const { return is_factorising() && package_ == "mumps"; }
+  bool uses(std::string_view package) const { return is_factorising() && package_ == package; }
   bool calls_users_preconditioner() const { return is_custom_ && pc_ == "shell"; }
   bool needs_hermitian() const { return ksp_ == "cg" || ksp_ == "minres" || wants_symmetric_; }
   bool needs_definite() const { return ksp_ == "cg" || wants_cholesky_; }

@@ -92,7 +92,8 @@ void SetUp::set_up(PetscSolver& solver, const Recipe& recipe, Mat a, Mat p) {
   check_petsc(MatSetNearNullSpace(p, modes_));
   if (solver.set_up(*communicator_, recipe, a, p, is_hermitian_)) return;
   if (!recipe.is_factorising()) {
-    refuse<SolveError>("the preconditioner broke down; use another, or a direct method");
+    refuse<SolveError>(
+        "the preconditioner broke down; use another, or give null_space if the matrix is singular");
   }
   const char* remedy = null_space_.empty()
                            ? "remove its null space, as a boundary condition would, or give it"

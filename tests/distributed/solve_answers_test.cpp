@@ -259,7 +259,7 @@ BOOST_AUTO_TEST_CASE(penalty_rows_do_not_hide_the_others) {
   }
 }
 
-BOOST_AUTO_TEST_CASE(a_right_hand_side_of_any_size) {
+BOOST_AUTO_TEST_CASE(operands_of_any_size) {
   Random random(16);
   const SplitSystem s(random, Kind::definite, 3);
   const Tensor b = s.random_side(random);
@@ -267,6 +267,8 @@ BOOST_AUTO_TEST_CASE(a_right_hand_side_of_any_size) {
   for (const Method method : {Method::automatic, Method::cg}) {
     for (const double scale : {1e-250, 1e250}) {
       expect_near(mpi::solve(s.a, s.my(b) * scale, {method}) / scale, s.my(x), x);
+      const mpi::Matrix scaled = s.a.with_values(s.a.values() * scale);
+      expect_near(mpi::solve(scaled, s.my(b), {method}) * scale, s.my(x), x);
     }
     expect_equal(mpi::solve(s.a, 0 * s.my(b), {.method = method, .guess = s.my(b)}), 0 * s.my(b));
   }

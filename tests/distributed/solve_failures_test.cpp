@@ -1,4 +1,6 @@
 // A solve that fails does so on every rank, and the next one works.
+#include <petscsys.h>
+
 #include <boost/test/unit_test.hpp>
 
 #include "distributed/split_systems.hpp"
@@ -99,7 +101,12 @@ BOOST_AUTO_TEST_CASE(a_matrix_that_does_not_suit_the_method) {
   const SplitSystem shifted = evenly(to_csr(s.whole.to_dense() - 2 * eye(16, float64())));
   for (const Method method : {Method::cholesky, Method::cg}) {
     expect_refusal("diagonal isn't positive in row 0", negative.a, b, {method});
-    expect_refusal("not positive definite", shifted.a, b, {method});
+    // Only MUMPS's real factors have an inertia.
+    if (method == Method::cg || (PetscDefined(HAVE_MUMPS) && !PetscDefined(USE_COMPLEX))) {
+      expect_refusal("not positive definite", shifted.a, b, {method});
+    } else {
+      shifted.expect_solved(whole_b, {method});
+    }
   }
   expect_refusal("diagonal is zero", s.a.with_values(0 * s.a.values()), b,
                  {.method = Method::gmres, .preconditioner = Preconditioner::amg});
@@ -120,6 +127,17 @@ BOOST_AUTO_TEST_CASE(a_singular_matrix) {
     expect_refusal("", blank.a, b,
                    {.method = method, .preconditioner = Preconditioner::incomplete});
   }
+}
+
+// Its coarsest level is exactly zero, which only one rank sees.
+BOOST_AUTO_TEST_CASE(multigrid_fails_on_all_ranks_and_works_again) {
+  const SolveOptions amg{
+      .method = Method::cg, .max_iterations = 20, .preconditioner = Preconditioner::amg};
+  for (const std::int64_t n : {4, 7, 12}) {
+    const SplitSystem clique = evenly(to_csr(n * eye(n, float64()) - 1));
+    expect_refusal("", clique.a, ones({clique.mine.size()}, float64()), amg);
+  }
+  s.expect_solved(whole_b, amg);
 }
 
 BOOST_AUTO_TEST_CASE(a_wrong_null_space) {
@@ -201,6 +219,8 @@ BOOST_AUTO_TEST_CASE(a_function_throws_on_one_rank) {
   const CustomPreconditioner not_finite{
       [](const Tensor& r) { return r * (is_last_rank() ? test::nan : 1); }};
   expect_refusal("", s.a, b, {.method = Method::cg, .preconditioner = not_finite});
+  const CustomPreconditioner identity{[](const Tensor& r) { return r; }};
+  s.expect_solved(whole_b, {.method = Method::cg, .preconditioner = identity});
 }
 
 BOOST_AUTO_TEST_CASE(backward_fails_and_leaves_no_gradient) {

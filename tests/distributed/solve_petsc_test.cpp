@@ -2,6 +2,7 @@
 #include <petscksp.h>
 
 #include <boost/test/unit_test.hpp>
+#include <cmath>
 #include <sstream>
 
 #include "distributed/split_systems.hpp"
@@ -156,6 +157,19 @@ BOOST_AUTO_TEST_CASE(no_preconditioner_is_stale) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(mumps_gets_more_room_for_delayed_pivots) {
+  if (!PetscDefined(HAVE_MUMPS)) return;
+  SplitSystem system(mesh_matrix(random, 30, Kind::unsymmetric),
+                     mpi::even_share(MPI_COMM_WORLD, 900));
+  const Tensor side = system.random_side(random);
+  mpi::solve(system.a, system.my(side));
+  std::vector<double> values = random.tensor({system.whole.nnz()}, float64()).to_vector<double>();
+  for (double& value : values) value *= std::pow(10, -random.below(7));
+  system.whole = system.whole.with_values(reals(values));
+  system.expect_solved(side, {.tolerance = 1e-4}, 1e-3);
+  expect(factorisations().first > 1, "the first analysis had room enough");
+}
+
 BOOST_AUTO_TEST_CASE(symmetry_may_come_and_go) {
   const SplitSystem symmetric(mesh_matrix(random, 5, Kind::definite), s.mine);
   for (const CsrTensor& whole : {symmetric.whole, s.whole, symmetric.whole}) {
@@ -212,7 +226,14 @@ BOOST_AUTO_TEST_CASE(bad_options_are_an_error_on_every_rank) {
 BOOST_AUTO_TEST_CASE(superlu_dist) {
   if (!PetscDefined(HAVE_SUPERLU_DIST)) return;
   const HostsOptions options("-pc_factor_mat_solver_type superlu_dist");
-  s.expect_solved(whole_b, {});
+  const int before = count_of("PCSetUp");
+  // Each has two factorisations alive at once, as SuperLU_DIST can't transpose.
+  for (const int step : {0, 1}) {
+    SplitSystem changed = s;
+    changed.whole = s.whole.with_values(values_at(step));
+    changed.expect_solved(whole_b, {});
+  }
+  expect(count_of("PCSetUp") - before == 4, "a step took other than two factorisations");
   SplitSystem(mesh_matrix(random, 5, Kind::definite), s.mine)
       .expect_solved(whole_b, {Method::cholesky});
   const SplitSystem floating(mesh_matrix(random, 5, Kind::floating), s.mine);
