@@ -1,5 +1,7 @@
 #include "autograd/engine/collective.hpp"
 
+#include <algorithm>
+
 #include "autograd/engine/one_process.hpp"
 #include "autograd/engine/pass.hpp"
 #include "autograd/engine/pending_ops.hpp"
@@ -116,9 +118,9 @@ void forget_dropped_ops(Team& team) {
   PendingOps ops = take_pending_ops(belongs_to(team));
   try {
     // Newest first, as an op holds those that it was computed from.
-    for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
-      if (team.agree("forgetting graphs", op->is_held() ? 1 : 0) == 0) op->node.reset();
-    }
+    std::for_each(ops.rbegin(), ops.rend(), [&](PendingOp& op) {
+      if (team.agree("forgetting graphs", op.is_held() ? 1 : 0) == 0) op.node.reset();
+    });
   } catch (...) {
     put_pending_ops(std::move(ops));
     throw;

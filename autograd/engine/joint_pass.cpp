@@ -115,12 +115,12 @@ void JointPass::agree_on_graph(const std::function<bool(const Node&)>& reaches,
                                const std::function<void(const std::shared_ptr<Node>&)>& add) {
   constexpr unsigned is_reached = 1;
   constexpr unsigned is_held = 2;
-  for (auto op = ops_.rbegin(); op != ops_.rend(); ++op) {
-    const unsigned any = op->team->agree(
-        op->node->name, flag(reaches(*op->node), is_reached) | flag(op->is_held(), is_held));
-    if ((any & is_reached) != 0) add(op->node);
-    if (any == 0) op->node.reset();
-  }
+  std::for_each(ops_.rbegin(), ops_.rend(), [&](PendingOp& op) {
+    const unsigned any = op.team->agree(
+        op.node->name, flag(reaches(*op.node), is_reached) | flag(op.is_held(), is_held));
+    if ((any & is_reached) != 0) add(op.node);
+    if (any == 0) op.node.reset();
+  });
   retire();
 }
 
