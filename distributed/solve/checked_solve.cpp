@@ -10,8 +10,10 @@ namespace {
 using Ending = Cycle::Ending;
 
 constexpr double epsilon = epsilon_of(DType::float64);
-// What rounding in the iterate may excuse. Beyond it, x has run away.
+// What rounding in the iterate may excuse.
 constexpr double largest_noise = 1e-6;
+// If rounding could leave this much, x has run away.
+constexpr double run_away_residual = 1e-3;
 // An element of a residual is noise if it is below this many roundings of its terms.
 constexpr double noise_roundings = 4;
 // Rows within this factor of each other count as alike.
@@ -80,6 +82,19 @@ class Equations {
     return {sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]};
   }
 
+  // The largest residual norm of x with its last bits changed.
+  double residual_after_rounding() const {
+    double largest = 0;
+    for (const double factor : {0.6, 0.7, 0.9}) {
+      check_petsc(VecAXPBY(s_.step, factor, 0, s_.x));
+      s_.matrix().apply(s_.residual, s_.step, adjoint_);
+      check_petsc(VecAYPX(s_.residual, -1 / factor, s_.b));
+      s_.null_space().remove_from(s_.residual);
+      largest = std::max(largest, norm_of(s_.residual));
+    }
+    return largest;
+  }
+
   // The noise of heavy rows would swamp the light ones in the next cycle. See Note [Heavy rows].
   void drop_noise() const {
     {
@@ -129,9 +144,7 @@ void probe_inverse(SetUp& s, const Job& job) {
       refuse<SolveError>(
           "the matrix is singular to double precision, so rounding alone could decide the answer; "
           "{}",
-          s.null_space().empty()
-              ? "remove its null space, as a boundary condition would, or give it"
-              : "check that null_space is whole");
+          s.remedy_for_singularity());
     }
   }
   check_petsc(VecSwap(b, s.b));
@@ -236,6 +249,7 @@ class Course {
   void iterate() {
     converge(1);
     bool is_met = recipe_.tolerance ? relative() <= limit() : excess() <= 1;
+    if (is_met) check_not_run_away();
     round();
     if (is_met && recipe_.tolerance && !(relative() <= limit())) {
       // Leave the rounding nearly all of the tolerance.
@@ -244,6 +258,15 @@ class Course {
       is_met = relative() <= limit();
     }
     if ((!is_met || ending_ == Ending::stopped) && !job_.failure) job_.failure = why_it_failed();
+  }
+
+  // Along a null vector x can grow until its residual is all rounding, and small only by luck.
+  void check_not_run_away() const {
+    const double most = std::max(limit(), run_away_residual) * b_norm_;
+    if (epsilon * now_.terms <= most || equations_.residual_after_rounding() <= 2 * most) return;
+    refuse<SolveError>(
+        "{} has grown until rounding decides its residual, so the matrix seems singular; {}",
+        job_.name, s_.remedy_for_singularity());
   }
 
   // Until the residual is within that share of its limits, or the method gets no further.

@@ -33,6 +33,11 @@ void SetUp::load(const Partition& a, const Recipe& recipe, const Numbers& number
   set_up(solver_, recipe, matrix_, regular());
 }
 
+const char* SetUp::remedy_for_singularity() const {
+  return null_space_.empty() ? "remove its null space, as a boundary condition would, or give it"
+                             : "check that null_space is whole";
+}
+
 void SetUp::check_symmetry(const Recipe& recipe) {
   const double asymmetry = matrix_.asymmetry(x, residual, step);
   const DType precision = recipe.needs_hermitian() ? recipe.dtype : DType::float64;
@@ -95,9 +100,7 @@ void SetUp::set_up(PetscSolver& solver, const Recipe& recipe, Mat a, Mat p) {
     refuse<SolveError>(
         "the preconditioner broke down; use another, or give null_space if the matrix is singular");
   }
-  const char* remedy = null_space_.empty()
-                           ? "remove its null space, as a boundary condition would, or give it"
-                           : "check that null_space is whole";
+  const char* remedy = remedy_for_singularity();
   if (!recipe.needs_definite()) refuse<SolveError>("the matrix is singular; {}", remedy);
   refuse<SolveError>("the matrix is singular or not positive definite; use ldl, or {}", remedy);
 }

@@ -24,6 +24,7 @@ class SetUp {
   PetscMatrix& matrix() { return matrix_; }
   const Basis& null_space() const { return null_space_; }
   bool is_hermitian() const { return is_hermitian_; }
+  const char* remedy_for_singularity() const;
   const RowSizes& row_sizes(bool adjoint) { return matrix_.row_sizes(adjoint && !is_hermitian_); }
 
   // Sets `step` to about A⁻¹ or A⁻ᴴ times `residual`, without any part in the null space.

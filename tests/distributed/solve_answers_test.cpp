@@ -224,7 +224,7 @@ BOOST_AUTO_TEST_CASE(single_precision) {
 
 BOOST_AUTO_TEST_CASE(coo_with_duplicates_and_without_a_diagonal) {
   Random random(13);
-  const std::int64_t n = 2 * rank_count(), first = 2 * my_rank();
+  const std::int64_t n = std::int64_t{2} * rank_count(), first = std::int64_t{2} * my_rank();
   const Tensor values = leaf({1, 3, 2});
   const mpi::Matrix a(MPI_COMM_WORLD, coo({0, 1, 0}, {n - 1 - first, n - 2 - first, n - 1 - first},
                                           values, {2, n}));

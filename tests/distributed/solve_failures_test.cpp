@@ -140,6 +140,14 @@ BOOST_AUTO_TEST_CASE(multigrid_fails_on_all_ranks_and_works_again) {
   s.expect_solved(whole_b, amg);
 }
 
+BOOST_AUTO_TEST_CASE(a_residual_that_is_small_by_luck) {
+  // The equations contradict each other, but in each row 3 x rounds to what suits it.
+  const SplitSystem pair = evenly(to_csr(reals({3, -3, 1, -1}, {2, 2})));
+  const Tensor x = reals({0x1p52 + 1, 0x1p52});
+  expect_refusal("seems singular", pair.a, pair.my(reals({4, 1})),
+                 {.method = Method::gmres, .guess = pair.my(x)});
+}
+
 BOOST_AUTO_TEST_CASE(a_wrong_null_space) {
   const Tensor constants = ones_like(b);
   expect_refusal("not a null vector", s.a, b, {.null_space = constants});
