@@ -1,4 +1,4 @@
-# The install components spgrad and bench. The installed tree can be moved.
+# The install components spgrad, mpi and bench. The installed tree can be moved.
 option(SPGRAD_INSTALL "Add spgrad's install rules" ${PROJECT_IS_TOP_LEVEL})
 if(NOT SPGRAD_INSTALL)
   return()
@@ -11,7 +11,7 @@ include(GNUInstallDirs)
 set_target_properties(spgrad PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS spgrad EXPORT spgrad-targets COMPONENT spgrad
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY include/spgrad TYPE INCLUDE COMPONENT spgrad)
+install(DIRECTORY include/spgrad TYPE INCLUDE COMPONENT spgrad PATTERN mpi.hpp EXCLUDE)
 # Not CMAKE_INSTALL_DOCDIR, which has a parent project's name if that set it first.
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/spgrad COMPONENT spgrad)
 
@@ -47,6 +47,10 @@ install(FILES
 if(NOT BUILD_SHARED_LIBS)
   install(FILES cmake/FindLibZip.cmake cmake/FindScotch.cmake
     DESTINATION ${package_dir} COMPONENT spgrad)
+endif()
+
+if(SPGRAD_WITH_MPI)
+  include(cmake/InstallMpi.cmake)
 endif()
 
 include(cmake/PkgConfig.cmake)

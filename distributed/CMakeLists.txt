@@ -31,6 +31,8 @@ spgrad_configure_target(spgrad_mpi)
 set_target_properties(spgrad_mpi PROPERTIES EXPORT_NAME mpi VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} POSITION_INDEPENDENT_CODE ON
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+# Otherwise <mpi.h> brings in MPI's C++ bindings, which the standard has dropped.
+target_compile_definitions(spgrad_mpi INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 target_include_directories(spgrad_mpi PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(spgrad_mpi PUBLIC spgrad MPI::MPI_CXX PRIVATE PkgConfig::spgrad_petsc fmt::fmt)
 if(BUILD_SHARED_LIBS)

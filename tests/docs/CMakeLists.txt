@@ -2,7 +2,7 @@
 enable_language(C)
 
 file(GLOB inputs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md *.in)
-add_custom_command(OUTPUT pages.c pages.cpp README.sh tutorial.sh
+add_custom_command(OUTPUT pages.c pages.cpp README.sh distributed.sh tutorial.sh
   COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}
     -P ${CMAKE_CURRENT_SOURCE_DIR}/Extract.cmake
   DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${inputs} Extract.cmake Markdown.cmake
@@ -44,6 +44,15 @@ if(SPGRAD_INSTALL AND BUILD_SHARED_LIBS AND NOT SPGRAD_SANITIZE)
 else()
   add_test(NAME docs/tutorial COMMAND ${CMAKE_COMMAND} -E echo
     "Skipped: it installs a shared library without sanitizers")
+endif()
+if(SPGRAD_WITH_MPI AND SPGRAD_INSTALL AND NOT SPGRAD_SANITIZE)
+  add_custom_target(spgrad_docs_scripts DEPENDS distributed.sh)
+  add_dependencies(spgrad_docs_pages spgrad_docs_scripts)  # so that only one of them extracts
+  add_dependencies(spgrad_mpi_programs spgrad_docs_scripts)
+  add_test(NAME docs/distributed COMMAND bash distributed.sh ${CMAKE_CXX_COMPILER} ${CMAKE_COMMAND}
+    ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/scripts/local-mpiexec)
+  set_tests_properties(docs/distributed PROPERTIES LABELS "docs;mpi" TIMEOUT 300
+    ENVIRONMENT MPIEXEC=${MPIEXEC_EXECUTABLE})
 endif()
 add_test(NAME docs/links COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/CheckLinks.cmake)
