@@ -44,9 +44,8 @@ CollectiveRecorder::CollectiveRecorder(std::shared_ptr<Team> team, std::vector<T
   }
   if (OneProcess::op() != nullptr && team_->size() > 1) {
     fail<AutogradError>(
-        "a collective op can't run in the function of {}, which each rank calls on its own; call "
-        "it "
-        "before or after",
+        "a collective op can't run in the function of {}, which each rank calls on its own; "
+        "call it before or after",
         OneProcess::op());
   }
   if (thread_mode != Mode::grad) {

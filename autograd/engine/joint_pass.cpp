@@ -100,10 +100,11 @@ JointPass::~JointPass() {
 
 void JointPass::agree_on_start(bool has_graph) {
   const char* stage = options_.create_graph ? "a pass with create_graph" : "a pass";
-  unsigned any = flag(has_graph);
+  // Through a rank of several teams, a gradient may come from one that this team can't ask.
+  unsigned any = flag(has_graph || teams_.size() > 1);
   for (const auto& team : teams_) {
-    any = team->agree(stage, any);  // so that the rows of a grid tell its columns
-    team->next_sweep = 0;           // as the pass shortens the list, now that all ranks are in it
+    any = team->agree(stage, any);
+    team->next_sweep = 0;  // as the pass shortens the list, now that all ranks are in it
   }
   if (any != 0) return;
   fail<AutogradError>(

@@ -32,7 +32,7 @@ class JointPass {
   // The number of the oldest op.
   std::uint64_t horizon() const { return ops_.front().node->number; }
 
-  // An AutogradError unless the output has a graph on some rank.
+  // An AutogradError if it is certain that the output has no graph on any rank.
   void agree_on_start(bool has_graph);
   // Calls `add` for each op that any rank reaches. `reaches` says whether this one does so far.
   void agree_on_graph(const std::function<bool(const Node&)>& reaches,

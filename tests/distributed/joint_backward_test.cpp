@@ -173,6 +173,23 @@ BOOST_AUTO_TEST_CASE(so_do_the_rows_and_columns_of_a_grid) {
   MPI_Comm_free(&column);
 }
 
+BOOST_AUTO_TEST_CASE(a_gradient_crosses_a_chain_of_communicators) {
+  const Tensor x = leaf({1});
+  Tensor y = x;
+  std::vector<MPI_Comm> links;
+  for (int first = 0; first + 1 < rank_count(); ++first) {
+    const bool is_in = my_rank() == first || my_rank() == first + 1;
+    MPI_Comm link = MPI_COMM_NULL;
+    MPI_Comm_split(MPI_COMM_WORLD, is_in ? 0 : MPI_UNDEFINED, 0, &link);
+    if (!is_in) continue;
+    y = mpi::all_reduce(link, y);
+    links.push_back(link);
+  }
+  (is_last_rank() ? sum(y) : zeros({})).backward();
+  expect_grad(x, {1});
+  for (MPI_Comm& link : links) MPI_Comm_free(&link);
+}
+
 BOOST_AUTO_TEST_CASE(backward_may_run_on_another_thread) {
   SmallSystem s;
   const Tensor loss = sum(mpi::matmul(s.a, s.x.requires_grad_()));
