@@ -42,7 +42,7 @@ WIDTH columns (default: 32). Each rank has a box of the cube, and one thread.
 Exit status: 0, or 1 if a result was wrong, or 2 if it could not run.
 )";
 
-constexpr int timed_rounds = 15;
+constexpr int timed_rounds = 25;
 
 // Whole numbers, so that every contender's result is exact.
 Tensor operand(mpi::Range rows, std::int64_t width) {
