@@ -8,6 +8,7 @@ nanobind_add_module(spgrad_python NB_DOMAIN spgrad NB_SUPPRESS_WARNINGS NOMINSIZ
   native/call.cpp
   native/derivatives.cpp
   native/errors.cpp
+  native/exchange.cpp
   native/module.cpp
   native/patterns.cpp
   native/product_kernels.cpp

@@ -100,9 +100,7 @@ void run_released(const char* op, Launch launch, Device device, detail::Function
   if (failure) std::rethrow_exception(failure);
 }
 
-std::vector<Array> call_on(
-    const char* op, Launch launch, const Operands& operands,
-    detail::FunctionRef<std::vector<Tensor>(const std::vector<Tensor>&)> work) {
+std::vector<Array> call_on(const char* op, Launch launch, const Operands& operands, Kernel work) {
   const detail::OpScope scope(op);
   return call(op, launch, device_of(operands.at(0)),
               [&] { return arrays_of(work(borrowed(operands)), launch.second); });

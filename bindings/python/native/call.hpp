@@ -34,10 +34,10 @@ auto call(const char* op, const Work& work) {
   return call(op, {}, Device::cpu(), work);
 }
 
+using Kernel = detail::FunctionRef<std::vector<Tensor>(const std::vector<Tensor>&)>;
+
 // Returns the arrays of work(tensors), for the borrowed operands, on the first one's device.
-std::vector<Array> call_on(
-    const char* op, Launch launch, const Operands& operands,
-    detail::FunctionRef<std::vector<Tensor>(const std::vector<Tensor>&)> work);
+std::vector<Array> call_on(const char* op, Launch launch, const Operands& operands, Kernel work);
 
 // Runs `work` with the GIL, from any thread.
 void with_gil(detail::FunctionRef<void()> work);

@@ -8,6 +8,7 @@
 
 #include "bindings/python/native/call.hpp"
 #include "bindings/python/native/equal_in_parallel.hpp"
+#include "bindings/python/native/exchange.hpp"
 #include "bindings/python/native/module.hpp"
 #include "bindings/python/native/settings.hpp"
 
@@ -64,16 +65,16 @@ bool are_equal(std::span<const Given> given, std::span<const Own> own) {
 }
 
 template <class Own>
-bool are_equal(const Operand& operand, std::span<const Own> own) {
-  const Tensor given = borrowed(operand).contiguous();
-  if (given.shape() != Shape{std::ssize(own)}) return false;
+bool are_equal(const Tensor& indices, std::span<const Own> own) {
+  const Tensor given = indices.contiguous();
+  if (given.shape() != Shape{std::ssize(own)} || !is_integer(given.dtype())) return false;
   return given.dtype() == DType::int32 ? are_equal(given.data<std::int32_t>(), own)
                                        : are_equal(given.data<std::int64_t>(), own);
 }
 
 // Whether the stored matrix has these very indices.
-bool has_indices(const Pattern& pattern, bool compressed, const Operand& first, const Operand& cols,
-                 int threads) {
+bool are_indices_of(const Pattern& pattern, bool compressed, const Tensor& first,
+                    const Tensor& cols, int threads) {
   return call("from_torch", {threads, 0}, Device::cpu(), [&] {
     const AnySparse& a = pattern.stored();
     if (compressed != (a.layout() == SparseLayout::csr)) return false;
@@ -81,6 +82,21 @@ bool has_indices(const Pattern& pattern, bool compressed, const Operand& first, 
            (compressed ? are_equal(first, a.as_csr().row_offsets())
                        : are_equal(first, a.as_coo().row_indices()));
   });
+}
+
+bool has_indices(const Pattern& pattern, bool compressed, const Operand& first, const Operand& cols,
+                 int threads) {
+  const detail::OpScope scope("from_torch");
+  return are_indices_of(pattern, compressed, borrowed(first), borrowed(cols), threads);
+}
+
+// The same for a framework's own tensors, or nothing without an Exchange.
+std::optional<bool> has_indices_direct(const Pattern& pattern, bool compressed,
+                                       const nb::tuple& indices, int threads) {
+  const std::optional<Exchange> exchange = Exchange::of("from_torch", indices);
+  if (!exchange) return std::nullopt;
+  const std::vector<Tensor>& given = exchange->operands();
+  return are_indices_of(pattern, compressed, given.at(0), given.at(1), threads);
 }
 
 template <class Index>
@@ -146,6 +162,8 @@ void bind_patterns(nb::module_& module) {
       .def("merged", &merged)
       .def("indices", &copy_indices, arg("compressed"))
       .def("has_indices", &has_indices, arg("compressed"), arg("first"), arg("cols"),
+           arg("threads"))
+      .def("has_indices_direct", &has_indices_direct, arg("compressed"), arg("indices"),
            arg("threads"));
 }
 

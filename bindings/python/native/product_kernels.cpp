@@ -10,6 +10,7 @@
 
 #include "bindings/python/native/call.hpp"
 #include "bindings/python/native/equal_in_parallel.hpp"
+#include "bindings/python/native/exchange.hpp"
 #include "bindings/python/native/module.hpp"
 #include "bindings/python/native/patterns.hpp"
 #include "bindings/python/native/settings.hpp"
@@ -34,9 +35,10 @@ std::optional<Tensor> optional_at(const Tensors& tensors, std::size_t index) {
   return index < tensors.size() ? std::optional(tensors[index]) : std::nullopt;
 }
 
-// The operands are the values and x.
-std::vector<Array> multiply(const Pattern& pattern, const Operands& operands, Launch launch,
-                            std::string_view product) {
+// The operands are the values and x. `Given` is either kind that `call_on` takes.
+template <class Given>
+auto multiply(const Pattern& pattern, const Given& operands, Launch launch,
+              std::string_view product) {
   return call_on("matmul", launch, operands, [&](const Tensors& in) -> Tensors {
     const AnySparse a = pattern.stored().with_values(in.at(0));
     return {detail::product_in_form(a, in.at(1), form_of(pattern, product))};
@@ -45,8 +47,9 @@ std::vector<Array> multiply(const Pattern& pattern, const Operands& operands, La
 
 // The operands are the values, x and the product's gradient. The bits of `wanted` say which of the
 // first two get theirs.
-std::vector<Array> multiply_backward(const Pattern& pattern, const Operands& operands,
-                                     Launch launch, std::string_view product, unsigned wanted) {
+template <class Given>
+auto multiply_backward(const Pattern& pattern, const Given& operands, Launch launch,
+                       std::string_view product, unsigned wanted) {
   return call_on("matmul", launch, operands, [&](const Tensors& in) {
     const auto found = detail::matmul_gradients(
         pattern.stored().with_values(in.at(0)), in.at(1), in.at(2),
@@ -73,8 +76,8 @@ bool have_same_bits(const Tensor& a, const Tensor& b) {
 // Note [Never stale]. No version counter sees a write through `.data` or NumPy, so each call
 // compares the values with those that were frozen. On a GPU that would be a wait, so nothing is
 // frozen there.
-std::vector<Array> apply_layer(Pattern& pattern, const Operands& operands, Launch launch,
-                               bool frozen) {
+template <class Given>
+auto apply_layer(Pattern& pattern, const Given& operands, Launch launch, bool frozen) {
   std::shared_ptr<const Pattern::Snapshot> snapshot = pattern.snapshot;
   auto result = call_on("linear", launch, operands, [&](const Tensors& in) -> Tensors {
     if (!frozen || in[0].device() != Device::cpu()) {
@@ -93,7 +96,8 @@ std::vector<Array> apply_layer(Pattern& pattern, const Operands& operands, Launc
 }
 
 // The operands are u and v.
-std::vector<Array> sample_product(const Pattern& pattern, const Operands& operands, Launch launch) {
+template <class Given>
+auto sample_product(const Pattern& pattern, const Given& operands, Launch launch) {
   return call_on("sddmm", launch, operands, [&](const Tensors& in) -> Tensors {
     return {detail::sddmm_at_entries(pattern.on(in[0].device()), in[0], in.at(1))};
   });
@@ -135,15 +139,25 @@ Array frozen_layer(const FrozenMatrix& weight, const Operands& operands, nb::han
   });
 }
 
+template <class Given>
+void bind_kernels(nb::module_& module, const std::string& suffix) {
+  using nb::arg;
+  const auto bind = [&](const char* name, auto kernel, auto... options) {
+    module.def((name + suffix).c_str(), kernel, arg("pattern"), arg("operands"), arg("launch"),
+               options...);
+  };
+  bind("matmul", &multiply<Given>, arg("product"));
+  bind("matmul_backward", &multiply_backward<Given>, arg("product"), arg("wanted"));
+  bind("linear", &apply_layer<Given>, arg("frozen"));
+  bind("sddmm", &sample_product<Given>);
+}
+
 }  // namespace
 
 void bind_products(nb::module_& module) {
   using nb::arg;
-  module.def("matmul", &multiply, arg("pattern"), arg("operands"), arg("launch"), arg("product"));
-  module.def("matmul_backward", &multiply_backward, arg("pattern"), arg("operands"), arg("launch"),
-             arg("product"), arg("wanted"));
-  module.def("linear", &apply_layer, arg("pattern"), arg("operands"), arg("launch"), arg("frozen"));
-  module.def("sddmm", &sample_product, arg("pattern"), arg("operands"), arg("launch"));
+  bind_kernels<Operands>(module, "");
+  bind_kernels<nb::tuple>(module, "_direct");
   module.def("combine", &combine, arg("symbol"), arg("left"), arg("left_values"), arg("right"),
              arg("right_values"));
   module.def("freeze", &freeze_values, arg("pattern"), arg("values"));

@@ -8,6 +8,8 @@ from spgrad.errors import SolveStats
 
 _Operand: TypeAlias = object  # a NumPy array or a DLPack capsule
 _Operands: TypeAlias = Sequence[_Operand]
+_Tensors: TypeAlias = tuple[object, ...]  # a framework's own
+_Direct: TypeAlias = list[Any] | None  # None unless they are on the CPU, and have DLPack's C API
 _Launch: TypeAlias = tuple[int, int]  # threads and a CUDA stream
 
 __version__: str
@@ -40,6 +42,9 @@ class Pattern:
     def has_indices(
         self, compressed: bool, first: _Operand, cols: _Operand, threads: int
     ) -> bool: ...
+    def has_indices_direct(
+        self, compressed: bool, indices: _Tensors, threads: int
+    ) -> bool | None: ...
 
 class Frozen:
     @property
@@ -128,6 +133,16 @@ def matmul_backward(
 ) -> list[Array]: ...
 def linear(pattern: Pattern, operands: _Operands, launch: _Launch, frozen: bool) -> list[Array]: ...
 def sddmm(pattern: Pattern, operands: _Operands, launch: _Launch) -> list[Array]: ...
+def matmul_direct(
+    pattern: Pattern, operands: _Tensors, launch: _Launch, product: str
+) -> _Direct: ...
+def matmul_backward_direct(
+    pattern: Pattern, operands: _Tensors, launch: _Launch, product: str, wanted: int
+) -> _Direct: ...
+def linear_direct(
+    pattern: Pattern, operands: _Tensors, launch: _Launch, frozen: bool
+) -> _Direct: ...
+def sddmm_direct(pattern: Pattern, operands: _Tensors, launch: _Launch) -> _Direct: ...
 def combine(
     symbol: str, left: Pattern, left_values: _Operand, right: Pattern, right_values: _Operand
 ) -> tuple[Pattern, Array]: ...

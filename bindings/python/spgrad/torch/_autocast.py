@@ -1,7 +1,5 @@
 """Under `torch.autocast`, products run in its dtype, and solvers in at least float32."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
@@ -10,12 +8,16 @@ from spgrad.torch._op import is_any_autocast_enabled
 _ELIGIBLE = (torch.float32, torch.float16, torch.bfloat16)
 
 
-def lowered(*operands: Tensor) -> Sequence[Tensor]:
-    return [_cast(x, None) for x in operands] if is_any_autocast_enabled() else operands
+def lowered(*operands: Tensor) -> tuple[Tensor, ...]:
+    return _cast_all(operands, None) if is_any_autocast_enabled() else operands
 
 
-def widened(*operands: Tensor) -> Sequence[Tensor]:
-    return [_cast(x, torch.float32) for x in operands] if is_any_autocast_enabled() else operands
+def widened(*operands: Tensor) -> tuple[Tensor, ...]:
+    return _cast_all(operands, torch.float32) if is_any_autocast_enabled() else operands
+
+
+def _cast_all(operands: tuple[Tensor, ...], dtype: torch.dtype | None) -> tuple[Tensor, ...]:
+    return (*[_cast(x, dtype) for x in operands],)
 
 
 def _cast(x: Tensor, dtype: torch.dtype | None) -> Tensor:

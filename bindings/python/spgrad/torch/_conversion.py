@@ -11,7 +11,7 @@ from torch import Tensor
 from spgrad import _core
 from spgrad.errors import DTypeError, ShapeError
 from spgrad.torch import _engine_ops
-from spgrad.torch._exchange import host_indices, stored_indices_on_host, tensor_of
+from spgrad.torch._exchange import host_indices, tensor_of
 from spgrad.torch._pattern import Pattern
 
 _COMPRESSED = (torch.sparse_csr, torch.sparse_csc)
@@ -72,14 +72,14 @@ def _checked_pattern(op: str, t: Tensor, first: Tensor, second: Tensor) -> Patte
         raise _untransformable(op) from None
     known = _remembered.get(storage)
     if known is not None and known.size == (rows, cols):
-        native = known.native
-        if native.is_transposed == by_column and native.has_indices(
-            compressed,
-            stored_indices_on_host(op, first),
-            stored_indices_on_host(op, second),
-            torch.get_num_threads(),
-        ):
-            return known
+        native, threads = known.native, torch.get_num_threads()
+        if native.is_transposed == by_column:
+            is_same = native.has_indices_direct(compressed, (first, second), threads)
+            if is_same is None:
+                indices = host_indices(op, first), host_indices(op, second)
+                is_same = native.has_indices(compressed, *indices, threads)
+            if is_same:
+                return known
     make = _core.Pattern.csr if compressed else _core.Pattern.coo
     height, width = (cols, rows) if by_column else (rows, cols)
     native = make(op, host_indices(op, first), host_indices(op, second), height, width)
@@ -95,9 +95,8 @@ def coalesce(pattern: Pattern, values: Tensor) -> tuple[Pattern, Tensor]:
 
 
 def _merged_values(t: Tensor, pattern: Pattern) -> Tensor:
-    plain = t.detach() if t.requires_grad else t
     # Detached for the same reason as in _Alias.
-    return coalesce(pattern, (plain._values() if t.is_sparse else plain.values()).detach())[1]
+    return coalesce(pattern, (t._values() if t.is_sparse else t.values()).detach())[1]
 
 
 class _Values(torch.autograd.Function):

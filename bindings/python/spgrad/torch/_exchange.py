@@ -30,7 +30,6 @@ Launch: TypeAlias = tuple[int, int]
 
 to_capsule = torch._C._to_dlpack
 from_capsule = torch._C._from_dlpack
-_is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
 
 
 def launch_for(x: Tensor) -> Launch:
@@ -65,13 +64,6 @@ def host_indices(op: str, indices: Tensor) -> Any:
     plain = torch.func.debug_unwrap(indices.cpu())
     with torch._C._DisableFuncTorch():  # PyTorch 2.7 exports a view, which would be wrapped again
         return to_capsule(plain)
-
-
-def stored_indices_on_host(op: str, indices: Tensor) -> Any:
-    """The same for a sparse tensor's own indices, which need fewer checks."""
-    if indices.is_cpu and indices.dtype in _INDEX_DTYPES and not _is_wrapped(indices):
-        return to_capsule(indices)
-    return host_indices(op, indices)
 
 
 def check_dense(op: str, operands: Sequence[object]) -> None:

@@ -7,7 +7,7 @@ compiled function serves any other object without compiling again.
 import array
 import secrets
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 import torch
 from torch import Tensor
@@ -21,6 +21,7 @@ class _Box(array.array):  # type: ignore[type-arg]  # generic only from Python 3
 
 
 _by_key: WeakValueDictionary[int, _Box] = WeakValueDictionary()
+_originals: dict[int, Any] = {}  # by address, which is several times as quick to read as the key
 _by_address: WeakValueDictionary[int, _Box] = WeakValueDictionary()
 
 
@@ -34,11 +35,15 @@ def handle_of(content: object) -> Tensor:
     """Returns a handle that holds a key, so its copies work too while it lives."""
     key = secrets.randbits(63)  # so that another process's handle can't find the wrong object
     with torch.inference_mode(False):  # an inference tensor can't be saved for backward
-        _by_key[key], handle = _boxed(key, content)
+        box, handle = _boxed(key, content)
+    _by_key[key], _originals[handle.data_ptr()] = box, content
+    finalize(box, _originals.pop, handle.data_ptr()).atexit = False
     return handle
 
 
 def content_of(handle: Tensor) -> Any:
+    if (content := _originals.get(handle.data_ptr())) is not None:
+        return content
     try:
         return _by_key[handle.item()].content  # type: ignore[index]
     except KeyError:

@@ -174,7 +174,9 @@ class _Sddmm(Op):
         return self(settings, *batch.broadcast([MATRIX, MATRIX]))
 
 
-matmul: Op = _Matmul("matmul", ["str product"])
-matmul_backward: Op = _MatmulBackward("matmul_backward", ["str product", "int wanted"])
-linear: Op = _Linear("linear", ["bool frozen"])
-sddmm: Op = _Sddmm("sddmm")
+matmul: Op = _Matmul("matmul", ["str product"], _core.matmul_direct)
+matmul_backward: Op = _MatmulBackward(
+    "matmul_backward", ["str product", "int wanted"], _core.matmul_backward_direct
+)
+linear: Op = _Linear("linear", ["bool frozen"], _core.linear_direct)
+sddmm: Op = _Sddmm("sddmm", [], _core.sddmm_direct)
