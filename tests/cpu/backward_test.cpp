@@ -74,6 +74,29 @@ BOOST_AUTO_TEST_CASE(fusing_changes_no_bit) {
   });
 }
 
+// The narrow ones fetch their values in the kernel.
+template <class T>
+void check_transposed_widths() {
+  Operands<T> make;
+  const CsrTensor layer = make.layer(120, 70, 2);
+  // The rows of its transpose are erratic, so they are taken by length.
+  const CsrTensor graph =
+      make.where(40, 5000, [](auto r, auto c) { return (r * 7 + c * c / 3) % 40 < c % 2 * 3; });
+  for (const CsrTensor& a : {layer, graph}) {
+    for (std::int64_t n = 1; n <= 34; ++n) {
+      const Tensor x = make.dense({a.shape()[1], n}).clone().requires_grad_();
+      const Tensor g = make.dense({a.shape()[0], n});
+      expect_like_reference(text(a.shape(), " by ", n),
+                            [&] { return grad(matmul(a, x), {x}, g)[0]; });
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(transposed_products_match_the_reference) {
+  check_transposed_widths<float>();
+  check_transposed_widths<double>();
+}
+
 BOOST_AUTO_TEST_CASE(transposed_batches_match_the_reference) {
   Operands<double> make;
   const CsrTensor a = make.matrix(150, 70);

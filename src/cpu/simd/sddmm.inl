@@ -42,9 +42,12 @@ HWY_INLINE void store_totals(D d, const hn::Vec<D>* sums, T* out) {
   }
 }
 
+// The vectors that a dot product takes. The loop over a few would cost as much as they do.
+enum class Depth { masked, one, two, any };
+
 // One group of entries. With `one_row`, each load of u serves all of them. Of the first vector only
 // the `head` counts, and whole vectors follow that; see Note [Overlapping tails].
-template <class D, bool one_row, class T>
+template <class D, Depth vectors, bool one_row, class T>
 HWY_INLINE void sample_entries(T* out, const std::uint8_t* rows, const std::int32_t* columns,
                                Rows<const T> u, Rows<const T> v, std::int64_t depth,
                                std::int64_t head) {
@@ -52,6 +55,12 @@ HWY_INLINE void sample_entries(T* out, const std::uint8_t* rows, const std::int3
   constexpr int step = 4;  // more pointers than this would spill
   const D d;
   const auto in_head = hn::FirstN(d, head);
+  const std::int64_t rest = vectors == Depth::any   ? depth - head
+                            : vectors == Depth::two ? lanes
+                                                    : 0;
+  const auto load_head = [&](const T* row) HWY_ATTR {
+    return vectors == Depth::masked ? hn::MaskedLoad(in_head, d, row) : hn::LoadU(d, row);
+  };
   hn::Vec<D> sums[sample_group<T>];
   SPGRAD_UNROLL
   for (int first = 0; first < sample_group<T>; first += step) {
@@ -61,10 +70,10 @@ HWY_INLINE void sample_entries(T* out, const std::uint8_t* rows, const std::int3
     for (int j = 0; j < step; ++j) {
       left[j] = u[rows[one_row ? 0 : first + j]];
       right[j] = v[columns[first + j]];
-      sums[first + j] =
-          hn::IfThenElseZero(in_head, hn::Mul(hn::LoadU(d, left[j]), hn::LoadU(d, right[j])));
+      sums[first + j] = hn::Mul(load_head(left[j]), load_head(right[j]));
+      if (vectors >= Depth::two) sums[first + j] = hn::IfThenElseZero(in_head, sums[first + j]);
     }
-    for (std::int64_t k = head; k < depth; k += lanes) {
+    for (std::int64_t k = head; k < head + rest; k += lanes) {
       SPGRAD_UNROLL
       for (int j = 0; j < step; ++j) {
         auto& sum = sums[first + j];
@@ -75,19 +84,12 @@ HWY_INLINE void sample_entries(T* out, const std::uint8_t* rows, const std::int3
   store_totals(d, sums, out);
 }
 
-template <class T, std::size_t lanes = hn::MaxLanes(hn::ScalableTag<T>())>
-void sddmm(T* out, const SampledEntries& entries, Rows<const T> u, Rows<const T> v,
-           std::int64_t depth) {
-  if (depth < static_cast<std::int64_t>(lanes)) {
-    if constexpr (lanes * sizeof(T) > 16) {
-      return sddmm<T, lanes / 2>(out, entries, u, v, depth);
-    } else {
-      return portable::sddmm(out, entries, u, v, depth);
-    }
-  }
-  using D = hn::CappedTag<T, lanes>;
+template <class D, Depth vectors, class T>
+HWY_NOINLINE void sample_block(T* out, const SampledEntries& entries, Rows<const T> u,
+                               Rows<const T> v, std::int64_t depth) {
+  constexpr std::int64_t lanes = hn::MaxLanes(D());
   constexpr int group = sample_group<T>;
-  const std::int64_t head = (depth - 1) % std::int64_t{lanes} + 1;
+  const std::int64_t head = (depth - 1) % lanes + 1;
   const auto [count, rows, columns] = entries;
   if (count == 0) return;
   // On short rows the test for one row would be mispredicted more often than it pays.
@@ -95,9 +97,9 @@ void sddmm(T* out, const SampledEntries& entries, Rows<const T> u, Rows<const T>
   std::int64_t e = 0;
   for (; e + group <= count; e += group) {
     if (long_rows && rows[e] == rows[e + group - 1]) {
-      sample_entries<D, true>(out + e, rows + e, columns + e, u, v, depth, head);
+      sample_entries<D, vectors, true>(out + e, rows + e, columns + e, u, v, depth, head);
     } else {
-      sample_entries<D, false>(out + e, rows + e, columns + e, u, v, depth, head);
+      sample_entries<D, vectors, false>(out + e, rows + e, columns + e, u, v, depth, head);
     }
   }
   if (e == count) return;
@@ -110,8 +112,29 @@ void sddmm(T* out, const SampledEntries& entries, Rows<const T> u, Rows<const T>
     last_rows[j] = rows[std::min(e + j, count - 1)];
     last_columns[j] = columns[std::min(e + j, count - 1)];
   }
-  sample_entries<D, false>(totals, last_rows, last_columns, u, v, depth, head);
+  sample_entries<D, vectors, false>(totals, last_rows, last_columns, u, v, depth, head);
   std::copy_n(totals, count - e, out + e);
+}
+
+template <class T, std::size_t lanes = hn::MaxLanes(hn::ScalableTag<T>())>
+void sddmm(T* out, const SampledEntries& entries, Rows<const T> u, Rows<const T> v,
+           std::int64_t depth) {
+  using D = hn::CappedTag<T, lanes>;
+  constexpr auto whole = static_cast<std::int64_t>(lanes);
+  if constexpr (lanes == HWY_MAX_BYTES / sizeof(T)) {
+    if (depth > 2 * whole) return sample_block<D, Depth::any>(out, entries, u, v, depth);
+  }
+  if (depth > whole) return sample_block<D, Depth::two>(out, entries, u, v, depth);
+  if (depth == whole) return sample_block<D, Depth::one>(out, entries, u, v, depth);
+  // A masked cache line would straddle two, so only half of one beats a pair of narrower vectors.
+  if constexpr (has_line_vectors && 2 * lanes * sizeof(T) == cache_line) {
+    if (2 * depth > whole) return sample_block<D, Depth::masked>(out, entries, u, v, depth);
+  }
+  if constexpr (lanes * sizeof(T) > 16) {
+    sddmm<T, lanes / 2>(out, entries, u, v, depth);
+  } else {
+    portable::sddmm(out, entries, u, v, depth);
+  }
 }
 
 // Read as real numbers, u · v gives the terms of the real part, and u · v with v's pairs swapped

@@ -41,6 +41,7 @@ constexpr SparseKernels<T> sparse_table() {
     return {lanes, complex_spmm<T>, complex_sddmm<T>, finish<T>, nullptr};
   } else {
     SparseKernels<T> kernels{lanes, spmm<T>, sddmm<T>, finish<T>, spmv<T>};
+    kernels.spmm_permuted = spmm_permuted<T>;
     kernels.backward = spmm_backward<T>;
     kernels.placed_tiles = spmm_tiles<PlacedEntries<T>>;
     kernels.packed_tiles = spmm_tiles<PackedEntries<T, std::uint32_t>>;

@@ -35,12 +35,26 @@ struct SampledEntries {
   const std::int32_t* columns;
 };
 
+// The values of A, as the entries of Aᵀ find them. Its entries count from the pattern's first.
+template <class T>
+struct PermutedValues {
+  const T* values;
+  const std::uint32_t* places;
+
+  const T* at(std::int64_t entry) const { return values + places[entry]; }
+};
+
+// The widest row of x for which a kernel fetches those itself. A narrow product leaves the loads
+// time to overlap, and a wider one hardly notices a copy.
+constexpr std::int64_t max_permuted_row_bytes = 128;
+
 // Rows of Aᵀ, for both gradients of A @ x. None has a long sum; see Note [Long sums].
 template <class T>
 struct FusedRows {
   RowBlock block;
-  T* values;  // each makes way for its gradient
-  Rows<T> y;  // from the block's first row on, as is the next
+  PermutedValues<T> values;
+  T* values_gradient;  // in the order of A
+  Rows<T> y;           // from the block's first row on, as is the next
   Rows<const T> x;
   Rows<const T> g;
   T* scratch;       // an aligned vector for each entry
@@ -149,6 +163,9 @@ struct SparseKernels {
 
   // The rest are only for real types, on some instruction sets.
 
+  // The bits of `spmm`, for a width from 2 elements to `max_permuted_row_bytes`.
+  void (*spmm_permuted)(Rows<T> y, const RowBlock& block, PermutedValues<T> values, Rows<const T> x,
+                        std::int64_t width, Traffic traffic) = nullptr;
   // y = block @ g, and each entry's x[row] · g[column], over a whole number of vectors.
   void (*backward)(const FusedRows<T>& rows, std::int64_t width, Traffic traffic) = nullptr;
 

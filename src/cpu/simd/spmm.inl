@@ -8,16 +8,29 @@ constexpr std::int64_t min_dot_length = 24;    // to repay adding up the lanes
 // How a strip goes through a block. Only the last, which is for one vector, changes a result.
 enum class Walk { plain, prefetching, by_length, along_rows };
 
-// Where the pattern's first value would be, so that one index serves columns and values. That saves
-// a twentieth on short rows. It may be outside any array, so it isn't a pointer.
+// A block's values, in the order of its entries.
 template <class T>
-HWY_INLINE std::uintptr_t values_origin(const RowBlock& block, const T* values) {
-  return reinterpret_cast<std::uintptr_t>(values) - block.offsets[0] * sizeof(T);
-}
+struct OrderedValues {
+  HWY_INLINE OrderedValues(const RowBlock& block, const T* values)
+      : origin(reinterpret_cast<std::uintptr_t>(values) - block.offsets[0] * sizeof(T)) {}
+
+  HWY_INLINE const T* at(std::int64_t e) const {
+    return reinterpret_cast<const T*>(origin + e * sizeof(T));  // NOLINT(performance-no-int-to-ptr)
+  }
+
+  // Where the pattern's first value would be, so that one index serves columns and values. That
+  // saves a twentieth on short rows. It may be outside any array, so it isn't a pointer.
+  std::uintptr_t origin;
+};
+
+template <class Values>
+constexpr bool is_permuted = requires(Values values) {
+  values.places;
+};
 
 // A block as its kernel sees it: a local, which stores to y can't alias. `Stride` is a constant for
 // a plain vector, which saves a multiplication for each entry.
-template <class S, class Stride, Walk how, class T = typename S::T>
+template <class S, class Values, class Stride, Walk how, class T = typename S::T>
 struct RowWalk {
   using Vector = hn::Vec<typename S::D>;
   static constexpr int vectors = S::vectors;
@@ -26,13 +39,9 @@ struct RowWalk {
   std::int64_t first_entry;  // of the block
   std::int64_t last_entry;   // of the pattern
   const std::int32_t* columns;
-  std::uintptr_t values;  // see values_origin
+  Values values;
   const T* x;
   Stride stride;
-
-  HWY_INLINE const T* value_at(std::int64_t e) const {
-    return reinterpret_cast<const T*>(values + e * sizeof(T));  // NOLINT(performance-no-int-to-ptr)
-  }
 
   HWY_INLINE void prefetch(std::int64_t e) const {
     if constexpr (how == Walk::prefetching)
@@ -40,7 +49,7 @@ struct RowWalk {
   }
 
   HWY_INLINE void add(Vector* sums, std::int64_t e) const {
-    strip.add(sums, *value_at(e), x + columns[e] * stride);
+    strip.add(sums, *values.at(e), x + columns[e] * stride);
   }
 
   // With one column, the lanes run along the row instead.
@@ -53,7 +62,7 @@ struct RowWalk {
     while (e + 8 <= end) {
       SPGRAD_UNROLL
       for (auto& sum : sums) {
-        sum = hn::MulAdd(hn::LoadU(d, value_at(e)), gather(d, columns + e, x), sum);
+        sum = hn::MulAdd(hn::LoadU(d, values.at(e)), gather(d, columns + e, x), sum);
         e += lanes;
       }
     }
@@ -64,7 +73,12 @@ struct RowWalk {
 
   template <int chains>
   HWY_INLINE void add_four(Vector* sums, std::int64_t e) const {
-    strip.template add_four<chains>(sums, value_at(e), columns + e, x, stride);
+    if constexpr (is_permuted<Values>) {
+      SPGRAD_UNROLL
+      for (int i = 0; i < 4; ++i) add(sums + i % chains * vectors, e + i);
+    } else {
+      strip.template add_four<chains>(sums, values.at(e), columns + e, x, stride);
+    }
   }
 
   // For a row that is long enough to unroll.
@@ -108,13 +122,13 @@ HWY_INLINE void multiply_row(const Walker& walk, T* y, std::int64_t& e, std::int
   walk.strip.store(y, sums, streams);
 }
 
-template <Walk how, class S, class T, class Stride>
-HWY_NOINLINE void spmm_strip(const S& strip, Rows<T> y, const RowBlock& block, const T* values,
+template <Walk how, class S, class T, class Values, class Stride>
+HWY_NOINLINE void spmm_strip(const S& strip, Rows<T> y, const RowBlock& block, Values values,
                              const T* x, Stride stride, bool stream_y) {
   const std::int64_t* offsets = block.offsets;
   const std::int64_t first = offsets[0];
-  const RowWalk<S, Stride, how> walk{
-      strip, first, block.last_entry, block.columns, values_origin(block, values), x, stride};
+  const RowWalk<S, Values, Stride, how> walk{strip, first, block.last_entry, block.columns, values,
+                                             x,     stride};
   const bool streams = stream_y && strip.can_stream(y);
   const std::uint8_t* order = block.by_length;
   std::int64_t e = first;
@@ -122,7 +136,11 @@ HWY_NOINLINE void spmm_strip(const S& strip, Rows<T> y, const RowBlock& block, c
     // The processor would foresee these reads only if the rows came in order.
     prefetch_lines(offsets, block.count);
     prefetch_lines(block.columns + first, block.entries());
-    prefetch_lines(values, block.entries());
+    if constexpr (is_permuted<Values>) {
+      prefetch_lines(values.places + first, block.entries());
+    } else {
+      prefetch_lines(values.at(first), block.entries());
+    }
   }
   for (std::int64_t i = 0, count = block.count; i < count; ++i) {
     const std::int64_t r = how == Walk::by_length ? order[i] : i;
@@ -132,23 +150,24 @@ HWY_NOINLINE void spmm_strip(const S& strip, Rows<T> y, const RowBlock& block, c
   if (streams) hwy::FlushStream();
 }
 
-template <class S, class T, class Stride>
-HWY_INLINE void walk_strip(const S& strip, Rows<T> y, const RowBlock& block, const T* values,
+template <class S, class T, class Values, class Stride>
+HWY_INLINE void walk_strip(const S& strip, Rows<T> y, const RowBlock& block, Values values,
                            const T* x, Stride stride, Traffic traffic) {
-  auto* kernel = spmm_strip<Walk::plain, S, T, Stride>;
+  auto* kernel = spmm_strip<Walk::plain, S, T, Values, Stride>;
   // A wider strip waits for the cache instead, and loses by jumping about in y.
   if constexpr (S::vectors * S::lanes * sizeof(T) <= 2 * cache_line) {
     constexpr bool is_about_a_line =
         S::vectors * S::lanes * sizeof(T) <= cache_line || S::is_narrow_tail;
     const bool pays = is_about_a_line || block.entries() < max_sorted_length * block.count;
-    if (block.by_length != nullptr && pays) kernel = spmm_strip<Walk::by_length, S, T, Stride>;
+    if (block.by_length != nullptr && pays)
+      kernel = spmm_strip<Walk::by_length, S, T, Values, Stride>;
   }
   if constexpr (!std::is_integral_v<Stride>) {
     if (block.entries() >= min_dot_length * block.count)
-      kernel = spmm_strip<Walk::along_rows, S, T, Stride>;
+      kernel = spmm_strip<Walk::along_rows, S, T, Values, Stride>;
   }
   if constexpr (S::vectors >= min_traffic_vectors) {
-    if (traffic.prefetch_x) kernel = spmm_strip<Walk::prefetching, S, T, Stride>;
+    if (traffic.prefetch_x) kernel = spmm_strip<Walk::prefetching, S, T, Values, Stride>;
   }
   kernel(strip, y, block, values, x, stride, traffic.stream_y);
 }
@@ -156,14 +175,27 @@ HWY_INLINE void walk_strip(const S& strip, Rows<T> y, const RowBlock& block, con
 template <class T>
 void spmm(Rows<T> y, const RowBlock& block, const T* values, Rows<const T> x, std::int64_t width,
           Traffic traffic) {
+  const OrderedValues<T> ordered(block, values);
   if (width == 1 && x.stride == 1) {
     const Strip<hn::CappedTag<T, 1>, 1, Tail::overlapped> strip(1);
-    return walk_strip(strip, y, block, values, x.data, std::integral_constant<std::int64_t, 1>(),
+    return walk_strip(strip, y, block, ordered, x.data, std::integral_constant<std::int64_t, 1>(),
                       {});
   }
   const auto multiply = [&](const auto& strip, std::int64_t left) HWY_ATTR {
-    walk_strip(strip, Rows<T>{y.data + left, y.stride}, block, values, x.data + left, x.stride,
+    walk_strip(strip, Rows<T>{y.data + left, y.stride}, block, ordered, x.data + left, x.stride,
                traffic);
   };
+  for_each_strip<T, max_strip_vectors>(width, x.stride, multiply);
+}
+
+template <class T>
+void spmm_permuted(Rows<T> y, const RowBlock& block, PermutedValues<T> values, Rows<const T> x,
+                   std::int64_t width, Traffic traffic) {
+  const auto multiply = [&]<class S>(const S& strip, std::int64_t /*left*/) HWY_ATTR {
+    if constexpr (S::vectors * S::lanes * sizeof(T) <= max_permuted_row_bytes) {
+      walk_strip(strip, y, block, values, x.data, x.stride, traffic);
+    }
+  };
+  static_assert(max_permuted_row_bytes <= max_strip_vectors * HWY_MAX_BYTES);  // so it is one strip
   for_each_strip<T, max_strip_vectors>(width, x.stride, multiply);
 }

@@ -4,17 +4,21 @@
 
 // Leaves each entry's dot product as a vector of partial sums, which the next strip carries on.
 template <class S, bool prefetches, class T = typename S::T>
-struct FusedWalk : RowWalk<S, std::int64_t, prefetches ? Walk::prefetching : Walk::plain> {
+struct FusedWalk
+    : RowWalk<S, PermutedValues<T>, std::int64_t, prefetches ? Walk::prefetching : Walk::plain> {
   using Vector = hn::Vec<typename S::D>;
 
   T* dots;
+  const T* gradient;
   bool is_first_strip;
   Vector own[S::vectors] = {};  // the row's strip of x
 
   HWY_INLINE void add(Vector* sums, std::int64_t e) const {
     const typename S::D d;
     const T* g = this->x + this->columns[e] * this->stride;
-    const Vector factor = hn::Set(d, *this->value_at(e));
+    const Vector factor = hn::Set(d, *this->values.at(e));
+    // Its store would otherwise miss the cache when there is no other work to do.
+    __builtin_prefetch(gradient + this->values.places[e], 1);
     T* kept = dots + (e - this->first_entry) * S::lanes;
     Vector dot = hn::Zero(d);
     SPGRAD_UNROLL
@@ -46,9 +50,9 @@ HWY_NOINLINE void backward_strip(const S& strip, const FusedRows<T>& rows, std::
   const Rows<const T> x{rows.x.data + left, rows.x.stride};
   std::int64_t e = block.offsets[0];
   FusedWalk<S, prefetches> walk{
-      {strip, e, block.last_entry, block.columns, values_origin(block, rows.values),
-       rows.g.data + left, rows.g.stride},
+      {strip, e, block.last_entry, block.columns, rows.values, rows.g.data + left, rows.g.stride},
       rows.scratch,
+      rows.values_gradient,
       left == 0};
   const bool streams = stream_y && strip.can_stream(y);
   for (std::int64_t r = 0; r < block.count; ++r) {
@@ -73,6 +77,8 @@ void spmm_backward(const FusedRows<T>& rows, std::int64_t width, Traffic traffic
 
   constexpr int group = sample_group<T>;
   const std::int64_t count = rows.block.entries();
+  const std::uint32_t* places = rows.values.places + rows.block.offsets[0];
+  T* gradient = rows.values_gradient;
   for (std::int64_t first = 0; first < count; first += group) {
     hn::Vec<decltype(d)> dots[group];
     SPGRAD_UNROLL
@@ -82,9 +88,10 @@ void spmm_backward(const FusedRows<T>& rows, std::int64_t width, Traffic traffic
     T totals[group];
     store_totals(d, dots, totals);
     if (first + group <= count) {
-      std::copy_n(totals, group, rows.values + first);
+      SPGRAD_UNROLL
+      for (int j = 0; j < group; ++j) gradient[places[first + j]] = totals[j];
     } else {
-      std::copy_n(totals, count - first, rows.values + first);
+      for (std::int64_t e = first; e < count; ++e) gradient[places[e]] = totals[e - first];
     }
   }
 }

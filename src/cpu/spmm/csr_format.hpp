@@ -7,6 +7,15 @@
 
 namespace spgrad::detail::cpu {
 
+// The places of a map in 32 bits, or null if they don't fit.
+inline const std::uint32_t* narrow_places(const IndexMap& order) {
+  const std::uint32_t* narrow = nullptr;
+  order.visit([&]<class Place>(const Place* places) {
+    if constexpr (std::is_same_v<Place, std::uint32_t>) narrow = places;
+  });
+  return narrow;
+}
+
 // A pattern and its values. Values of a half type, or in another order, are
 // brought into shape a block at a time, so their copy never leaves the cache.
 template <class T>
@@ -29,6 +38,10 @@ class CsrFormat final : public BlockFormat<T> {
 
   void multiply(const BlockProduct<T>& p) const override {
     const RowBlock block = blocks_.block(pattern_, p.block);
+    if (const std::uint32_t* places = places_for_kernel(p)) {
+      return kernels_.spmm_permuted(p.y, block, {&values_.at<T>(p.item, 0, 0), places}, p.x,
+                                    p.width, p.traffic);
+    }
     const T* values = values_of(p.item, block, p.scratch);
     if (tiles_ != nullptr && !blocks_.has_long_rows(p.block)) {
       return kernels_.placed_tiles(p.y, tiles_->of_block(p.block), tiles_->entries(block, values),
@@ -56,12 +69,21 @@ class CsrFormat final : public BlockFormat<T> {
     const T* values = &values_.at<T>(item, 0, 0);
     if (order_ == nullptr) return values + first;
     order_->visit([&](const auto* places) {
+#pragma GCC unroll 8
       for (std::int64_t e = 0; e < count; ++e) scratch[e] = values[places[first + e]];
     });
     return scratch;
   }
 
  private:
+  // Null unless the kernel fetches permuted values itself.
+  const std::uint32_t* places_for_kernel(const BlockProduct<T>& p) const {
+    const bool fetches = order_ != nullptr && kernels_.spmm_permuted != nullptr &&
+                         tiles_ == nullptr && !blocks_.has_long_rows(p.block) && p.width > 1 &&
+                         p.width * std::int64_t{sizeof(T)} <= max_permuted_row_bytes;
+    return fetches ? narrow_places(*order_) : nullptr;
+  }
+
   const SparseKernels<T>& kernels_ = sparse_kernels<T>();
   const CsrView& pattern_;
   const RowBlocks& blocks_;

@@ -17,25 +17,25 @@ class FusedBackward final : public BlockFormat<T> {
                 const Matrices& values_gradient)
       : pattern_(problem.pattern),
         blocks_(RowBlocks::of(pattern_)),
-        product_(Format::rows, pattern_, problem.values, &order),
-        order_(order),
+        values_{&problem.values.at<T>(0, 0, 0), narrow_places(order)},
         x_{&x.at<T>(0, 0, 0), x.row_stride},
         gradient_(&values_gradient.at<T>(0, 0, 0)) {}
 
   const RowPartition& partition() const override { return blocks_.partition(); }
-  std::int64_t scratch_size() const override { return dots_size() + partition().max_entries(); }
+  std::int64_t scratch_size() const override {
+    return (entries_per_step + max_short_sum) * kernels_.lanes;
+  }
 
   void multiply(const BlockProduct<T>& p) const override {
     const RowBlock block = blocks_.block(pattern_, p.block);
-    T* values = p.scratch + dots_size();
-    product_.values_of(0, block, values);
     for (std::int64_t begin = 0, end = 0; begin < block.count; begin = end) {
       const std::int64_t first = block.offsets[begin];
       do {
         ++end;
       } while (end < block.count && block.offsets[end] - first < entries_per_step);
       kernels_.backward({block.part(begin, end),
-                         values + (first - block.offsets[0]),
+                         values_,
+                         gradient_,
                          {p.y[begin], p.y.stride},
                          {x_[block.first_row + begin], x_.stride},
                          p.x,
@@ -43,20 +43,13 @@ class FusedBackward final : public BlockFormat<T> {
                          end == block.count},
                         p.width, p.traffic);
     }
-    order_.visit([&](const auto* places) {
-      places += block.offsets[0];
-      for (std::int64_t e = 0; e < block.entries(); ++e) gradient_[places[e]] = values[e];
-    });
   }
 
  private:
-  std::int64_t dots_size() const { return (entries_per_step + max_short_sum) * kernels_.lanes; }
-
   const SparseKernels<T>& kernels_ = sparse_kernels<T>();
   const CsrView& pattern_;
   const RowBlocks& blocks_;
-  CsrFormat<T> product_;
-  const IndexMap& order_;
+  PermutedValues<T> values_;
   Rows<const T> x_;
   T* gradient_;
 };
@@ -65,7 +58,7 @@ class FusedBackward final : public BlockFormat<T> {
 
 bool can_fuse(const SpmmProblem& problem, const SpmmTraits& traits) {
   return sparse_kernels<float>().backward != nullptr && admits_fusing(problem, traits) &&
-         !RowBlocks::of(problem.pattern).has_long_rows();
+         problem.pattern.nnz <= UINT32_MAX && !RowBlocks::of(problem.pattern).has_long_rows();
 }
 
 void run_fused_backward(const SpmmProblem& problem, const SpmmTraits& traits, const IndexMap& order,
