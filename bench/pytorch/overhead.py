@@ -9,6 +9,7 @@ import argparse
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from python_peers import as_array, load_matrix, torch_csr
@@ -22,6 +23,19 @@ from pytorch.products import forward_problem, widened
 
 MODES = {"inference": torch.inference_mode, "no_grad": torch.no_grad, "grad": torch.enable_grad}
 ROWS, INPUTS = 8, 5
+
+
+class BareFunction(torch.autograd.Function):
+    """The least that a gradient written in Python costs. It is given its result."""
+
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, x: Tensor, results: list[Tensor]) -> Tensor:
+        ctx.save_for_backward(weight, x)
+        return results[0].detach()
+
+    @staticmethod
+    def backward(ctx: Any, _grad: Tensor) -> tuple[Tensor | None, ...]:
+        return *ctx.saved_tensors, None
 
 
 def tiny_calls(weight: Tensor, x: Tensor) -> Iterator[tuple[str, Callable[[], Tensor], Tensor]]:
@@ -39,6 +53,8 @@ def tiny_calls(weight: Tensor, x: Tensor) -> Iterator[tuple[str, Callable[[], Te
     dense = nn.Linear(ROWS, ROWS)
     dense.load_state_dict({"weight": weight, "bias": torch.zeros(ROWS)})
     yield "PyTorch's nn.Linear", partial(dense, x.T), dense.weight
+    results = [(weight @ x).detach()]
+    yield "A bare Function", partial(BareFunction.apply, dense.weight, x, results), dense.weight
 
 
 def time_tiny_calls(loop: Loop, threads: int) -> None:

@@ -7,6 +7,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import spgrad
+import spgrad.torch as st
 
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 
@@ -84,13 +85,17 @@ def calls_of(case, dtype=torch.float64):
 def test_the_cases_reach_every_op():
     reached = {op.name() for case in CASES for op, _ in calls_of(case)}
     registered = {name for name in torch._C._dispatch_get_all_op_names() if "spgrad::" in name}
-    assert reached == registered - {"spgrad::coordinates"}
+    assert reached == registered - {"spgrad::coordinates", "spgrad::checked_pattern"}
 
 
-def test_opcheck_of_the_op_that_only_the_compiler_uses():
-    handle, (_, _, nnz) = make_matrix("transposed", 4, 6, torch.float32)._pattern.settings
-    results = torch.library.opcheck(torch.ops.spgrad.coordinates.default, (handle, nnz))
-    assert set(results.values()) == {"SUCCESS"}
+def test_opcheck_of_the_ops_that_only_the_compiler_uses():
+    a = make_matrix("transposed", 4, 6, torch.float32)
+    handle, layer = a._pattern.settings[0], st.SparseLinear(a)
+    for op, arguments in (
+        (torch.ops.spgrad.coordinates, (handle, a.nnz)),
+        (torch.ops.spgrad.checked_pattern, (handle, layer._signer_handle, layer.signature)),
+    ):
+        assert set(torch.library.opcheck(op.default, arguments).values()) == {"SUCCESS"}
 
 
 @each_case

@@ -258,17 +258,33 @@ def test_a_layer_on_meta(layer, x):
     assert_close((assigned(x), filled(x)), (layer(x), layer(x)))
 
 
-def test_an_ensemble_must_share_its_pattern(layer, x):
+def compiled_whole(function):
+    torch.compiler.reset()
+    return torch.compile(function, fullgraph=True, backend="aot_eager")
+
+
+@pytest.mark.parametrize("prepare", [lambda f: f, compiled_whole], ids=["eager", "compiled"])
+def test_an_ensemble_must_share_its_pattern(layer, x, prepare):
     def together(layers):
         base = copy.deepcopy(layers[0]).to("meta")
         call = torch.func.vmap(lambda state: torch.func.functional_call(base, state, x))
-        return call(torch.func.stack_module_state(layers))
+        return prepare(call)(torch.func.stack_module_state(layers))
 
     alike = copy.deepcopy(layer)
     alike.values.data.mul_(2)
     assert_close(together([layer, alike]), torch.stack([layer(x), alike(x)]))
     with pytest.raises(spgrad.SettingError, match="a layer with another pattern"):
         together([layer, st.SparseLinear.from_dense(pruned_linear(seed=1))])
+
+
+def test_a_compiled_layer_refuses_the_buffers_of_another(layer, x):
+    torch.compiler.reset()
+    compiled = torch.compile(layer, fullgraph=True)
+    assert_close(compiled(x), layer(x))
+    other = st.SparseLinear.from_dense(pruned_linear(seed=1))
+    layer.signature.copy_(other.signature)  # as DistributedDataParallel does
+    with pytest.raises(spgrad.SettingError, match="a layer with another pattern"):
+        compiled(x)
 
 
 def test_a_layer_can_be_averaged_with_its_buffers(layer, x):

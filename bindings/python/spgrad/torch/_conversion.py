@@ -1,8 +1,7 @@
 """PyTorch's own sparse tensors to patterns and values, and back."""
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
@@ -13,18 +12,12 @@ from spgrad.errors import DTypeError, ShapeError
 from spgrad.torch import _engine_ops
 from spgrad.torch._exchange import host_indices, tensor_of
 from spgrad.torch._pattern import Pattern
+from spgrad.torch._uncompiled import uncompiled
 
 _COMPRESSED = (torch.sparse_csr, torch.sparse_csc)
 
 # The pattern that was last made from each storage of indices, for as long as that lives.
 _remembered: WeakKeyDictionary[object, Pattern] = WeakKeyDictionary()
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def _uncompiled(function: _Function) -> _Function:
-    """The compiler skips a function of a sparse tensor, but not those that it calls."""
-    return cast(_Function, torch.compiler.disable(function))
 
 
 def _untransformable(op: str) -> DTypeError:
@@ -44,7 +37,8 @@ def check_sparse(op: str, t: object) -> None:
         if torch.func.debug_unwrap(t).layout != t.layout:  # as in PyTorch 2.7
             raise _untransformable(op)
         raise DTypeError(f"{op}: the matrix is {t.layout}; convert it with to_sparse_csr()")
-    if t.dense_dim() > 0 or t.dim() < 2:
+    is_one_matrix = t.layout in _COMPRESSED and t.dim() == 2  # which is quicker to ask
+    if not is_one_matrix and (t.dense_dim() > 0 or t.dim() < 2):
         raise ShapeError(
             f"{op}: the tensor has {t.sparse_dim()} sparse and {t.dense_dim()} dense dimensions; "
             "give a matrix whose entries are numbers"
@@ -138,7 +132,7 @@ def unpack(op: str, t: Tensor) -> tuple[Pattern, Tensor] | None:
     return pattern.merged or pattern, values
 
 
-@_uncompiled
+@uncompiled
 def _unpack_batch(op: str, t: Tensor) -> tuple[Pattern, Tensor] | None:
     batch = t.shape[:-2]
     count = math.prod(batch)
@@ -163,7 +157,7 @@ def _item_of_each_entry(t: Tensor) -> Tensor:
     return items
 
 
-@_uncompiled
+@uncompiled
 def unpack_blocks(op: str, t: Tensor) -> tuple[Pattern, Tensor]:
     """Returns a batch as one matrix, with its items along the diagonal."""
     count, (height, width) = math.prod(t.shape[:-2]), t.shape[-2:]

@@ -11,9 +11,11 @@ from weakref import WeakValueDictionary, finalize
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from spgrad import _core
 from spgrad.errors import SettingError
+from spgrad.torch._uncompiled import uncompiled
 
 
 class _Box(array.array):  # type: ignore[type-arg]  # generic only from Python 3.12
@@ -21,7 +23,9 @@ class _Box(array.array):  # type: ignore[type-arg]  # generic only from Python 3
 
 
 _by_key: WeakValueDictionary[int, _Box] = WeakValueDictionary()
-_originals: dict[int, Any] = {}  # by address, which is several times as quick to read as the key
+# By the address of their handle, which is quicker to read than its key. The compiler must not see
+# this table, as it would guard on its size, and replay its writes.
+_originals: dict[int, Any] = {}
 _by_address: WeakValueDictionary[int, _Box] = WeakValueDictionary()
 
 
@@ -31,6 +35,7 @@ def _boxed(element: int, content: object) -> tuple[_Box, Tensor]:
     return box, torch.frombuffer(box, dtype=torch.int64)
 
 
+@uncompiled
 def handle_of(content: object) -> Tensor:
     """Returns a handle that holds a key, so its copies work too while it lives."""
     key = secrets.randbits(63)  # so that another process's handle can't find the wrong object
@@ -41,8 +46,13 @@ def handle_of(content: object) -> Tensor:
     return handle
 
 
+def copy_of(handle: Tensor) -> Tensor:
+    """Returns a copy that keeps the handle alive."""
+    return _boxed(int(handle), handle)[1]
+
+
 def content_of(handle: Tensor) -> Any:
-    if (content := _originals.get(handle.data_ptr())) is not None:
+    if not is_dynamo_compiling() and (content := _originals.get(handle.data_ptr())) is not None:
         return content
     try:
         return _by_key[handle.item()].content  # type: ignore[index]

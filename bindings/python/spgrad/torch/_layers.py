@@ -15,9 +15,10 @@ from spgrad import _core
 from spgrad.errors import DeviceError, DTypeError, Error, SettingError, ShapeError
 from spgrad.torch import _conversion
 from spgrad.torch._exchange import host_indices, tensor_of
+from spgrad.torch._handles import handle_of
 from spgrad.torch._matrix import SparseMatrix, apply_layer, as_matrix
 from spgrad.torch._pattern import Pattern
-from spgrad.torch._signature import check_signature, signs_of
+from spgrad.torch._signature import Signer, checked_pattern
 
 _Model = TypeVar("_Model", bound=nn.Module)
 
@@ -73,14 +74,18 @@ class SparseLinear(nn.Module):
         return SparseMatrix(self._pattern, self.values)
 
     def forward(self, input: Tensor) -> Tensor:
-        if not is_compiling():
-            self._check_origin()
+        handle, size = self._pattern.settings
+        signature: Any = self._buffers["signature"]
+        if is_compiling():
+            handle = checked_pattern(handle, self._signer_handle, signature)
+        else:
+            self._signer.check(signature)
         # A module's own lookup is slow, but finds what pruning or a parametrisation has replaced.
         own: dict[str, Any] = self._parameters
         values = own["values"] if "values" in own else self.values  # noqa: SIM401
         bias = own["bias"] if "bias" in own else self.bias  # noqa: SIM401
         learns = self.training or (values.requires_grad and torch.is_grad_enabled())
-        return apply_layer(input, self._pattern, values, bias, not learns)
+        return apply_layer(input, (handle, size, not learns), values, bias)
 
     def extra_repr(self) -> str:
         return (
@@ -94,33 +99,28 @@ class SparseLinear(nn.Module):
         native = _core.Pattern.csr(op, *indices, self.out_features, self.in_features)
         if not native.is_compressed:
             raise SettingError(f"{op}: the columns don't rise within each row; sort them")
-        self._pattern = Pattern.of(native)
-        self._signs = signs_of(self._pattern)
+        self._adopt(Pattern.of(native))
+
+    def _adopt(self, pattern: Pattern) -> None:
+        self._pattern, self._signer = pattern, Signer(pattern)
+        self._signer_handle = handle_of(self._signer)
 
     def _sign(self, device: torch.device) -> None:
-        with torch.inference_mode(False):  # which keeps no versions
-            signature = torch.tensor(self._signs, device=device)
-        self.register_buffer("signature", signature, persistent=False)
-        self._own_signature = signature
-        self._was_synchronised = False
-
-    def _check_origin(self) -> None:
-        signature: Any = self._buffers["signature"]
-        if signature is not self._own_signature:
-            check_signature(signature, self._signs)
-        elif not self._was_synchronised and signature._version > 0:
-            # Only once, as DistributedDataParallel repeats its write, and a GPU would have to wait.
-            check_signature(signature, self._signs)
-            self._was_synchronised = True
+        self.register_buffer("signature", self._signer.sign(device), persistent=False)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> SparseLinear:
         super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         self._sign(self.get_buffer("signature").device)
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
+        del state["_signer"], state["_signer_handle"]
+        return state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]
-        self._signs = signs_of(self._pattern)
+        self._adopt(self._pattern)
         self._sign(next(self.parameters()).device)
 
     def _save_to_state_dict(

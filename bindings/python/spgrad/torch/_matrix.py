@@ -18,6 +18,7 @@ from spgrad.errors import DTypeError, ShapeError
 from spgrad.torch import _conversion, _product_ops
 from spgrad.torch._autocast import lowered
 from spgrad.torch._exchange import check_dense, host_indices
+from spgrad.torch._op import Settings
 from spgrad.torch._pattern import Pattern
 from spgrad.torch._reflection import KEEPS_ORDER
 
@@ -261,13 +262,12 @@ def multiply(a: SparseMatrix, x: Tensor, product: str) -> Tensor:
     return _product_ops.matmul.call((*a._pattern.settings, product), lowered(a.values, x))[0]
 
 
-def apply_layer(
-    x: Tensor, pattern: Pattern, values: Tensor, bias: Tensor | None, frozen: bool
-) -> Tensor:
+def apply_layer(x: Tensor, settings: Settings, values: Tensor, bias: Tensor | None) -> Tensor:
+    """The settings are the pattern's, and whether to use a frozen copy of the weight."""
     operands = lowered(values, x) if bias is None else lowered(values, x, bias)
-    return _product_ops.linear.call((*pattern.settings, frozen), operands)[0]
+    return _product_ops.linear.call(settings, operands)[0]
 
 
 def _as_linear(input: Tensor, weight: SparseMatrix | Tensor, bias: Tensor | None = None) -> Tensor:
     a = as_matrix("linear", weight)
-    return apply_layer(input, a._pattern, a.values, bias, frozen=False)
+    return apply_layer(input, (*a._pattern.settings, False), a.values, bias)

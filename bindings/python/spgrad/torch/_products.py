@@ -31,7 +31,7 @@ def matmul(m: SparseMatrix | Tensor, x: SparseMatrix | Tensor) -> Tensor:
 def linear(x: Tensor, weight: SparseMatrix | Tensor, bias: Tensor | None = None) -> Tensor:
     """Returns `x @ weight.T + bias`, for `x` of shape [..., in] and `weight` [out, in]."""
     a = as_matrix("linear", weight)
-    return apply_layer(x, a._pattern, a.values, bias, frozen=False)
+    return apply_layer(x, (*a._pattern.settings, False), a.values, bias)
 
 
 def spmm_reduce(
