@@ -101,7 +101,7 @@ struct PlacedEntries {
 };
 
 // Tiles with arrays of their own: a column for each load of x, and a value for each entry. The
-// columns go on for `prefetch_distance` past the last.
+// columns go on for `prefetch_distance` past the last, and the values for one.
 template <class T, class Column>
 struct PackedEntries {
   const Column* columns;

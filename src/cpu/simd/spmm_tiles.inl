@@ -44,6 +44,9 @@ struct TileSums {
   static constexpr int chains = vectors == 1 ? 2 : 1;
 
   static constexpr bool can_prefetch = Reader::can_look_ahead && vectors >= min_traffic_vectors;
+  // A broadcast of the widest vectors costs as much as a load of x, so one serves all three rows.
+  static constexpr bool shares_value_loads =
+      !Reader::has_common && sizeof(T) == 4 && S::lanes * sizeof(T) == cache_line;
 
   const S& strip;
   Reader& reader;
@@ -66,17 +69,34 @@ struct TileSums {
     }
   }
 
+  HWY_INLINE const T* next_row_of_x() {
+    if constexpr (can_prefetch) {
+      if (prefetches) S::prefetch(x[reader.column_ahead()]);
+    }
+    return x[reader.next_column()];
+  }
+
+  template <int r>
+  HWY_INLINE void add_to_row(int chain, hn::Vec<D> values) {
+    hn::Vec<D> factors[height] = {};
+    factors[r] = hn::Broadcast<r>(values);
+    add_column<1U << r>(chain, next_row_of_x(), factors);
+  }
+
   template <unsigned mask>
   HWY_INLINE void add_step(int chain) {
-    if constexpr (mask == 0) {
+    if constexpr (mask == 0 && shares_value_loads) {
+      const auto values = hn::LoadDup128(D(), reader.at.values);
+      reader.at.values += height;
+      add_to_row<0>(chain, values);
+      add_to_row<1>(chain, values);
+      add_to_row<2>(chain, values);
+    } else if constexpr (mask == 0) {
       add_step<1>(chain);
       add_step<2>(chain);
       add_step<4>(chain);
     } else {
-      if constexpr (can_prefetch) {
-        if (prefetches) S::prefetch(x[reader.column_ahead()]);
-      }
-      const T* row = x[reader.next_column()];
+      const T* row = next_row_of_x();
       hn::Vec<D> factors[height] = {};
       SPGRAD_UNROLL
       for (int r = 0; r < height; ++r) {

@@ -80,7 +80,7 @@ PackedTiles<S>::PackedTiles(const CsrView& pattern, const S* values, TileLayout 
   const int min_saving = layout.band_width > 0 ? 0 : 4;
   TileBuilder builder(pattern);
   HostVector<std::uint16_t> places(Tile::height * max_short_sum);
-  values_.reserve(pattern.nnz);
+  values_.reserve(pattern.nnz + 1);
   const auto start_band = [&](std::int64_t first_column) {
     bands_.push_back({first_column, std::ssize(tiles_),
                       std::ssize(narrow_columns_) + std::ssize(wide_columns_),
@@ -109,6 +109,7 @@ PackedTiles<S>::PackedTiles(const CsrView& pattern, const S* values, TileLayout 
   }
   first_band_.push_back(std::ssize(bands_));
   start_band(0);
+  values_.push_back(S{});  // see PackedEntries
   if (!is_narrow_) wide_columns_.resize(wide_columns_.size() + prefetch_distance, 0);
   trim(first_band_, bands_, tiles_, narrow_columns_, wide_columns_);
 }

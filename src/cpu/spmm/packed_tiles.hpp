@@ -34,7 +34,7 @@ class PackedTiles final : public BlockFormat<Math<S>> {
   void unpack(std::int64_t* offsets, std::int32_t* columns, S* values) const;
 
   const RowPartition& partition() const override { return partition_; }
-  std::int64_t scratch_size() const override { return is_half_v<S> ? max_band_entries_ : 0; }
+  std::int64_t scratch_size() const override { return is_half_v<S> ? max_band_entries_ + 1 : 0; }
   void multiply(const BlockProduct<T>& product) const override;
 
  private:
