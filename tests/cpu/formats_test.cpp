@@ -71,6 +71,8 @@ void check_frozen_formats(DType dtype, const std::vector<std::int64_t>& many) {
   check_frozen<T>(make.layer(50, 1100, 6).to(dtype), few);
   check_frozen<T>(make.mesh(1000).to(dtype), many);
   check_frozen<T>(make.layer(400, 700, 1).to(dtype), few);
+  // Its results as a layer are staged in several parts.
+  check_frozen<T>(make.layer(2500, 40, 20).to(dtype), {8});
   // Rows that are cut into pieces: in a graph, and in a matrix too wide for bands or for slices.
   const auto hub = [](auto r, auto c) { return r == 7 || (r * 31 + c) % 997 == 0; };
   check_frozen<T>(make.where(200, 5000, hub).to(dtype), few);

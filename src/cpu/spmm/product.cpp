@@ -36,8 +36,9 @@ class Product {
     const std::int64_t stride = strategy_.panel_stride;
     const std::int64_t panel_size = strategy_.packs_x ? round_up(pattern_.cols, 16) * stride : 0;
     const std::int64_t stage_size =
-        strategy_.stages_y ? (min_staged_rows + RowPartition::max_rows) * strategy_.stage_stride
-                           : 0;
+        strategy_.stages_y
+            ? (strategy_.staged_rows + RowPartition::max_rows) * strategy_.stage_stride
+            : 0;
     const bool shares_panel = threads >= strategy_.threads_to_share;
     const Scratch panels(panel_size * (shares_panel ? 1 : threads), sizeof(T));
     const std::int64_t own_size = stage_size + round_up(matrix_.scratch_size(), 16);
@@ -73,8 +74,6 @@ class Product {
   }
 
  private:
-  static constexpr std::int64_t band = 64;  // rows of a panel that stay in L1 while items fill them
-  static constexpr std::int64_t min_staged_rows = 32;  // so that they transpose in whole vectors
   static constexpr bool converts = !std::is_same_v<S, T>;
 
   // What one pass over the matrix computes.
@@ -111,7 +110,7 @@ class Product {
       if (epilogue_) kernels_.finish(y, rows, at.width, epilogue_, first_row);
       if (!strategy_.stages_y) continue;
       staged += rows;
-      if (staged < min_staged_rows && index + 1 < last) continue;
+      if (staged < strategy_.staged_rows && index + 1 < last) continue;
       unpack(stage, at, first_row + rows - staged, staged);
       staged = 0;
     }
@@ -131,8 +130,8 @@ class Product {
 
   void pack(Rows<T> panel, std::int64_t pass, std::int64_t begin, std::int64_t end) const {
     const Panel at = panel_of(pass);
-    for (std::int64_t row = begin; row < end; row += band) {
-      const std::int64_t rows = std::min(band, end - row);
+    for (std::int64_t row = begin; row < end; row += strategy_.packed_rows) {
+      const std::int64_t rows = std::min(strategy_.packed_rows, end - row);
       if (is_interleaved(at)) {
         interleave({panel[row], panel.stride}, x_.flat_items(row, at.col), rows);
         continue;
@@ -145,7 +144,7 @@ class Product {
   }
 
   void interleave(Rows<T> out, Strided2d<const S> items, std::int64_t rows) const {
-    alignas(cache_line) T tight[band * max_padded_lines * cache_line / sizeof(T)];
+    alignas(cache_line) T tight[band_rows * max_padded_lines * cache_line / sizeof(T)];
     const bool is_padded = out.stride != width_;
     transfer<T, S>({is_padded ? tight : out.data, strategy_.interleaved_items, 1}, items,
                    rows * x_.item_width, strategy_.interleaved_items);

@@ -22,6 +22,11 @@ constexpr std::int64_t banded_panel_vectors = 4;  // so that most of a band of i
 constexpr std::int64_t large_l2_tenths = 6;
 constexpr std::int64_t near_l3_budget = 2 << 20;
 
+// A layer's operands are transposed a few inputs at a time. Each input is then a stream that the
+// processor foresees, if this many of its elements are copied in one go.
+constexpr std::int64_t streamed_rows = 384;
+constexpr std::int64_t min_staged_rows = 32;  // so that they transpose in whole vectors
+
 // Folding copies x and y. Wider items gain less, so they need longer rows to repay that.
 constexpr std::int64_t entries_to_fold_half_lines = 12;
 constexpr std::int64_t entries_to_fold_whole_lines = 40;
@@ -133,6 +138,8 @@ class Planner {
     }
     s.panel_stride =
         padding_pays(s.panel_width) ? round_up(s.panel_width, lanes()) : s.stage_stride;
+    s.packed_rows = is_streamed(x_, s) ? a_.cols : band_rows;
+    s.staged_rows = is_streamed(y_, s) ? std::min(streamed_rows, a_.rows) : min_staged_rows;
     s.threads_to_share = threads_to_share(s);
     s.preloads_x = route == Route::in_place && is_cold_batch();
     s.traffic = traffic(s);
@@ -148,6 +155,12 @@ class Planner {
   }
   bool has_line_vectors() const { return bytes(lanes()) == cache_line; }
   bool is_read(std::int64_t times) const { return a_.nnz >= times * a_.cols; }
+
+  // Narrower vectors transpose in another order.
+  bool is_streamed(const ColumnLayout& operand, const Strategy& s) const {
+    return traits_.is_packed && has_line_vectors() && !converts_ && s.interleaved_items == 0 &&
+           operand.item_width == operand.count && operand.first.row_stride == 1;
+  }
 
   std::int64_t panel_budget() const {
     const CacheSizes& cache = traits_.caches;

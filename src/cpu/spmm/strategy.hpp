@@ -47,6 +47,9 @@ enum class Route {
 const char* name(Format format);
 const char* name(Route route);
 
+// The rows of a panel that stay in L1 while items fill them.
+constexpr std::int64_t band_rows = 64;
+
 struct Strategy {
   Format format;
   Route route;
@@ -55,7 +58,8 @@ struct Strategy {
   bool stages_y;    // results pass through scratch memory
   std::int64_t interleaved_items;  // in a panel; 0 on other routes
   std::int64_t panel_width, panel_stride, stage_stride;
-  std::int64_t threads_to_share;  // from this many on, threads pack each panel together
+  std::int64_t packed_rows, staged_rows;  // copied at a time, of x and at least of y
+  std::int64_t threads_to_share;          // from this many on, threads pack each panel together
   Traffic traffic;
 };
 
