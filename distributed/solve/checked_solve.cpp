@@ -138,7 +138,8 @@ void probe_inverse(SetUp& s, const Job& job) {
   check_petsc(VecSet(s.x, 0));
   const Equations equations(s, job, false);
   const double size = equations.correct();
-  if (!(size < suspect_inverse)) {
+  // SuperLU_DIST may have replaced the pivots that would show it.
+  if (!(size < suspect_inverse) || job.recipe.uses("superlu_dist")) {
     equations.find_residual(s.x);
     if (!(equations.correct() < 1e-3 * size)) {
       refuse<SolveError>(
@@ -282,6 +283,12 @@ class Course {
     }
   }
 
+  // PETSc's MINRES takes a product below 1e-50 for a breakdown, so it gets no tiny residual.
+  double scale_of_residual() const {
+    const double size = now_.residual / std::sqrt(s_.row_sizes(false).most);
+    return std::isnormal(size) && size < 1e-12 ? std::ldexp(1.0, std::ilogb(size)) : 1;
+  }
+
   bool run_cycle(double share) {
     if (scaled() > share * scaled_limit()) equations_.drop_noise();
     // A later cycle aims lower, to allow for the drift that has made it necessary.
@@ -289,12 +296,15 @@ class Course {
     Cycle cycle{job_.users,
                 reduction > epsilon ? reduction : epsilon,
                 recipe_.max_iterations - iterations_,
-                {iterations_, relative()}};
+                {iterations_, relative()},
+                recipe_.patience(s_.matrix().diameter())};
+    const double scale = scale_of_residual();
+    if (scale != 1) check_petsc(VecScale(s_.residual, 1 / scale));
     s_.run(recipe_, job_.adjoint, cycle);
     iterations_ += cycle.iterations;
     ending_ = cycle.ending;
 
-    check_petsc(VecAXPY(s_.step, 1, s_.x));
+    check_petsc(VecAYPX(s_.step, scale, s_.x));
     const Progress next = equations_.measure(s_.step);
     // CG and MINRES lower a norm of their own, even while the residual rises.
     const bool is_sure_gain = recipe_.needs_hermitian() && next.residual < HUGE_VAL &&
@@ -320,8 +330,10 @@ class Course {
       return message("the preconditioner broke down {}; use another, or a direct method", after);
     }
     if (ending_ == Ending::indefinite_matrix || ending_ == Ending::indefinite_preconditioner) {
+      // MINRES blames the matrix, which it doesn't need to be definite.
+      const bool is_matrix = ending_ == Ending::indefinite_matrix && recipe_.needs_definite();
       return message("the {} proved singular or not positive definite {}; use gmres",
-                     ending_ == Ending::indefinite_matrix ? "matrix" : "preconditioner", after);
+                     is_matrix ? "matrix" : "preconditioner", after);
     }
     const bool is_plain = !(relative() <= limit());
     const char* remedy = "raise the tolerance";

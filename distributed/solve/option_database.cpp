@@ -24,22 +24,29 @@ std::optional<double> number_option(const std::string& name) {
   return is_set == PETSC_TRUE ? std::optional<double>(value) : std::nullopt;
 }
 
-std::string solver_options() {
+bool is_option_on(const std::string& name) {
+  PetscBool is_on = PETSC_FALSE;
+  check_petsc(PetscOptionsGetBool(nullptr, nullptr, ("-" + name).c_str(), &is_on, nullptr));
+  return is_on == PETSC_TRUE;
+}
+
+std::vector<std::string> solver_options() {
   char* all = nullptr;
   check_petsc(PetscOptionsGetAll(nullptr, &all));
   std::istringstream words(all != nullptr ? all : "");
   check_petsc(PetscFree(all));
 
-  constexpr std::array families{"-ksp_", "-pc_", "-sub_", "-mg_", "-mat", "-redundant_"};
-  std::string line;
+  constexpr std::array families{"-ksp_", "-pc_",        "-sub_",       "-mg_",
+                                "-mat",  "-redundant_", "-fieldsplit_"};
+  std::vector<std::string> wanted;
   bool is_wanted = false;
   for (std::string word; words >> word;) {
     if (word[0] == '-' && std::isalpha(static_cast<unsigned char>(word[1])) != 0) {
       is_wanted = std::ranges::any_of(families, [&](auto name) { return word.starts_with(name); });
     }
-    if (is_wanted) line.append(line.empty() ? "" : " ").append(word);
+    if (is_wanted) wanted.push_back(word);
   }
-  return line;
+  return wanted;
 }
 
 // It delegates so that the destructor runs if this fails halfway.

@@ -12,9 +12,10 @@ using OptionList = std::map<std::string, std::string>;
 
 std::optional<std::string> text_option(const std::string& name);
 std::optional<double> number_option(const std::string& name);
+bool is_option_on(const std::string& name);
 
-// All that may bear on a KSP without a prefix, in one line.
-std::string solver_options();
+// All that may bear on a KSP without a prefix: the names, with their dashes, and the values.
+std::vector<std::string> solver_options();
 
 // While it lives, the database has these options too, apart from those that the user has set. That
 // reaches the solvers that PETSc makes inside others, and the settings that have no function.

@@ -25,6 +25,15 @@ void for_each_position(const Partition& a, const Visit& visit) {
   }
 }
 
+// Of this rank's rows, and at least 1.
+double bandwidth_of(const Partition& a) {
+  std::int64_t widest = 1;
+  for_each_position(a, [&](std::int64_t row, std::int64_t column, std::int64_t /*entry*/) {
+    widest = std::max(widest, std::abs(a.rows.begin + row - column));
+  });
+  return static_cast<double>(widest);
+}
+
 struct PetscPattern {
   explicit PetscPattern(const Partition& a) : offsets(a.rows.size() + 1) {
     const std::int64_t most = a.split.rows().nnz() + a.rows.size();
@@ -123,6 +132,11 @@ void PetscMatrix::make(const Partition& a, bool finds_nodes) {
   make_square_matrix(matrix_, a.communicator->handle(), pattern.offsets, pattern.columns,
                      node != node_sizes.end() ? *node : 1);
   make_vector(rows_.each, matrix_);
+
+  // A square mesh has the first, and a narrow band can't have less than the second.
+  const auto n = static_cast<double>(a.size[0]);
+  const double band = over_ranks<1>(MPI_MAX, rows_.each, {bandwidth_of(a)})[0];
+  diameter_ = std::max(std::sqrt(n), n / band);
 }
 
 // PETSc keeps the near and the far entries apart, each in our order. So they need no map, which

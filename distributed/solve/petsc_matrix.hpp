@@ -30,6 +30,9 @@ class PetscMatrix {
 
   operator Mat() const { return matrix_; }
 
+  // An estimate of the longest path that its graph needs between two unknowns.
+  double diameter() const { return diameter_; }
+
   // out = A x or Aᴴ x.
   void apply(Vec out, Vec x, bool adjoint) const;
   const RowSizes& row_sizes(bool adjoint);
@@ -43,6 +46,7 @@ class PetscMatrix {
   const Partition* a_ = nullptr;
   std::optional<Tensor> values_;
   OwnedMat matrix_;
+  double diameter_ = 0;
   RowSizes rows_, columns_;
   bool has_column_sizes_ = false;
 };

@@ -97,10 +97,10 @@ struct PetscSolver::Run {
 };
 
 bool PetscSolver::set_up(Communicator& communicator, const Recipe& recipe, Mat a, Mat p,
-                         bool is_hermitian) {
+                         const Traits& traits) {
   if (recipe.uses("superlu_dist")) p = isolated_.copy_of(p, communicator);
   for (;; workspace_ *= 5) {
-    const OptionList wanted = recipe.defaults(is_hermitian, workspace_);
+    const OptionList wanted = recipe.defaults(traits, workspace_);
     const DefaultOptions defaults(wanted);
     if (std::exchange(defaults_, wanted) != wanted) configure(communicator, recipe);
     check_petsc(KSPSetOperators(ksp_, a, p));
@@ -151,8 +151,8 @@ unsigned PetscSolver::try_set_up(const Recipe& recipe) {
   return 0;
 }
 
-void PetscSolver::run(Vec x, Vec b, bool adjoint, const Recipe& recipe, Cycle& cycle) {
-  Run run{cycle, recipe.patience};
+void PetscSolver::run(Vec x, Vec b, bool adjoint, Cycle& cycle) {
+  Run run{cycle, cycle.patience};
   KSPNormType norm_type = KSP_NORM_NONE;
   check_petsc(KSPGetNormType(ksp_, &norm_type));
   run.has_norms = norm_type != KSP_NORM_NONE;

@@ -28,6 +28,7 @@ struct Cycle {
   double reduction = 1;  // of the residual, to aim at
   std::int64_t max_iterations = 1;
   SolveStats before{};  // the solve's figures so far, from which the monitor's go on
+  std::optional<std::int64_t> patience{};  // see Recipe's
 
   std::int64_t iterations = 0;
   Ending ending = Ending::by_itself;
@@ -37,10 +38,10 @@ class PetscSolver {
  public:
   // The preconditioner is built from `p`. What doesn't depend on the values is kept from last time.
   // False if that breaks down, or shows that a matrix that must be definite isn't.
-  bool set_up(Communicator& communicator, const Recipe& recipe, Mat a, Mat p, bool is_hermitian);
+  bool set_up(Communicator& communicator, const Recipe& recipe, Mat a, Mat p, const Traits& traits);
 
   // With A, or with Aᴴ by KSPSolveTranspose.
-  void run(Vec x, Vec b, bool adjoint, const Recipe& recipe, Cycle& cycle);
+  void run(Vec x, Vec b, bool adjoint, Cycle& cycle);
 
  private:
   struct Run;

@@ -1,5 +1,7 @@
 #include "distributed/solve/recipe.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <initializer_list>
@@ -28,6 +30,9 @@ const char* name_of_preconditioner(const SolveOptions& options) {
   return kind != nullptr ? names.at(static_cast<std::size_t>(*kind)) : "custom";
 }
 
+// PETSc's symmetric factors don't conjugate.
+bool is_symmetric(const Traits& traits) { return traits.is_hermitian && !petsc_is_complex; }
+
 // BoomerAMG is the faster on diffusion, but it has no use for modes.
 std::string petscs_preconditioner(const SolveOptions& options, bool has_modes) {
   if (is_direct(options.method)) return "lu";
@@ -46,6 +51,20 @@ std::string factorisation_package(int ranks) {
   refuse<SolveError>(
       "this PETSc has neither MUMPS nor SuperLU_DIST, so it can't factorise over several ranks; "
       "choose an iterative method, or build PETSc with one of them");
+}
+
+// The true residual is taken with PETSc's matrix, so it would vouch for another system's solution.
+void refuse_changes_to_the_matrix(const std::vector<std::string>& options) {
+  for (const std::string& word : options) {
+    const bool is_switch = word.starts_with('-') && (word.ends_with("ksp_diagonal_scale") ||
+                                                     word.ends_with("pc_factor_in_place"));
+    if (is_switch ? is_option_on(word.substr(1)) : word == "eisenstat") {
+      refuse<SolveError>(
+          "with {} in its options, PETSc would change the matrix by which answers are checked; "
+          "remove it, or give it a prefix if it is for a solver of your own",
+          word);
+    }
+  }
 }
 
 template <class T>
@@ -90,18 +109,18 @@ Recipe::Recipe(const SolveOptions& options, const Partition& a, DType of_operand
   if (const auto chosen = number_option("ksp_max_it")) limit = std::llround(*chosen);
   check_limits(tolerance, limit);
   max_iterations = limit.value_or(std::max<std::int64_t>(10 * a.size[0], 1000));
-  if (!limit && !is_among(ksp_, {"cg", "minres"})) {
-    patience = std::max<std::int64_t>(1000, 4 * restart_);
-  }
+  may_give_up_ = !limit && !is_among(ksp_, {"cg", "minres"});
 
-  const std::string overrides = solver_options();
+  const std::vector<std::string> overrides = solver_options();
+  refuse_changes_to_the_matrix(overrides);
   facts_ = {{ErrorKind::dtype, "the dtype", text(dtype)},
             {ErrorKind::solve, "the method", name_of(method)},
             {ErrorKind::solve, "the preconditioner", name_of_preconditioner(options)},
             {ErrorKind::solve, "restart", std::to_string(options.restart)},
             {ErrorKind::shape, "null_space's width", std::to_string(width_of(options.null_space))},
             {ErrorKind::shape, "near_null_space's width", std::to_string(modes)},
-            {ErrorKind::solve, "the list of PETSc's options", '"' + overrides + '"'}};
+            {ErrorKind::solve, "the list of PETSc's options",
+             fmt::format("\"{}\"", fmt::join(overrides, " "))}};
   facts_in_key_ = facts_.size();
   facts_.push_back({ErrorKind::solve, "the tolerance", text_or_unset(tolerance)});
   facts_.push_back({ErrorKind::solve, "max_iterations", text_or_unset(limit)});
@@ -113,9 +132,7 @@ std::string Recipe::key() const {
   return key;
 }
 
-OptionList Recipe::defaults(bool is_hermitian, int workspace) const {
-  // PETSc's symmetric factors don't conjugate.
-  const bool is_symmetric = is_hermitian && !petsc_is_complex;
+OptionList Recipe::defaults(const Traits& traits, int workspace) const {
   OptionList options{
       {"ksp_type", ksp_}, {"pc_type", pc_}, {"ksp_atol", "0"}, {"ksp_divtol", "1e30"}};
   if (ksp_ == "gmres") options["ksp_gmres_restart"] = std::to_string(restart_);
@@ -125,18 +142,32 @@ OptionList Recipe::defaults(bool is_hermitian, int workspace) const {
   }
 
   if (pc_ == "jacobi" && needs_hermitian()) options["pc_jacobi_abs"] = "true";
-  if (pc_ == "bjacobi") {
-    options["sub_pc_type"] = is_symmetric && needs_hermitian() ? "icc" : "ilu";
-    options["sub_pc_factor_shift_type"] = "positive_definite";
-  }
+  if (pc_ == "bjacobi") add_block_defaults(options, traits);
   if (is_factorising()) options["pc_factor_mat_solver_type"] = package_;
   if (uses("mumps")) {
-    if (is_symmetric && !wants_lu_) options["pc_type"] = "cholesky";
+    if (is_symmetric(traits) && !wants_lu_) options["pc_type"] = "cholesky";
     options["mat_mumps_icntl_1"] = "0";  // the stream for its errors
     options["mat_mumps_icntl_14"] = std::to_string(workspace);
   }
-  if (is_multigrid()) add_multigrid_defaults(options, is_hermitian);
+  // It chooses no pivots as it goes, and refinement makes up for those that it replaces.
+  if (uses("superlu_dist") && traits.has_zero_diagonal) {
+    options["mat_superlu_dist_replacetinypivot"] = "true";
+  }
+  if (is_multigrid()) add_multigrid_defaults(options, traits.is_hermitian);
   return options;
+}
+
+void Recipe::add_block_defaults(OptionList& options, const Traits& traits) const {
+  options["sub_pc_type"] = is_symmetric(traits) && needs_hermitian() ? "icc" : "ilu";
+  // Making every pivot positive ruins the factors if some should be negative. But the other shift
+  // is too small to stand in for a zero on the diagonal.
+  const bool keeps_signs =
+      traits.has_negative_diagonal && !traits.has_zero_diagonal && !needs_hermitian();
+  options["sub_pc_factor_shift_type"] = keeps_signs ? "nonzero" : "positive_definite";
+  // PETSc's test of ILU's pivots takes the entries to be of size 1 at least.
+  if (traits.least_row_size > 0 && traits.least_row_size < 1e-6) {
+    options["sub_pc_factor_zeropivot"] = "0";
+  }
 }
 
 void Recipe::add_multigrid_defaults(OptionList& options, bool is_hermitian) const {
@@ -168,6 +199,17 @@ void Recipe::add_multigrid_defaults(OptionList& options, bool is_hermitian) cons
   // leave the others waiting. Relaxing a single unknown is as exact.
   options[prefix + "relax_type_coarse"] = "l1scaled-SOR/Jacobi";
   options[prefix + "max_coarse_size"] = "1";
+}
+
+bool Recipe::divides_by_diagonal() const {
+  const bool has_blocks = is_among(pc_, {"bjacobi", "asm", "gasm"});
+  return is_multigrid() || (has_blocks ? text_option("sub_pc_type") : pc_) == "sor";
+}
+
+// A residual may stay level until the iteration has crossed the matrix's graph.
+std::optional<std::int64_t> Recipe::patience(double diameter) const {
+  if (!may_give_up_) return {};
+  return std::max<std::int64_t>({1000, 4 * restart_, std::llround(4 * diameter)});
 }
 
 bool Recipe::can_transpose() const {

@@ -17,6 +17,13 @@ std::int64_t width_of(const std::optional<Tensor>& basis);
 // The vectors that multigrid is given, if any.
 std::optional<Tensor> multigrid_modes(const SolveOptions& options);
 
+// What the settings depend on in a matrix. It is the same on every rank.
+struct Traits {
+  bool is_hermitian = false;
+  bool has_zero_diagonal = false, has_negative_diagonal = false;  // in some row
+  double least_row_size = 1;
+};
+
 class Recipe {
  public:
   // It involves no other rank.
@@ -28,11 +35,12 @@ class Recipe {
   const Facts& facts() const { return facts_; }
 
   // The options to give PETSc. `workspace` is the percentage that MUMPS adds to its estimate.
-  OptionList defaults(bool is_hermitian, int workspace) const;
+  OptionList defaults(const Traits& traits, int workspace) const;
 
   bool is_direct() const { return ksp_ == "preonly" && is_factorising(); }
   bool is_factorising() const { return pc_ == "lu" || pc_ == "cholesky"; }
   bool is_multigrid() const { return pc_ == "gamg" || pc_ == "hypre"; }
+  bool divides_by_diagonal() const;
   bool takes_near_null_space() const { return pc_ == "gamg" && has_modes_; }
   bool uses(std::string_view package) const { return is_factorising() && package_ == package; }
   bool calls_users_preconditioner() const { return is_custom_ && pc_ == "shell"; }
@@ -40,23 +48,24 @@ class Recipe {
   bool needs_definite() const { return ksp_ == "cg" || wants_cholesky_; }
   // Whether KSPSolveTranspose is known to be right. Others, such as hypre's, fail or do nothing.
   bool can_transpose() const;
+  // After how many iterations progress is first judged, for a method that can stagnate.
+  std::optional<std::int64_t> patience(double diameter) const;
   // For messages.
   const std::string& method_name() const { return method_name_; }
 
   DType dtype;
   std::optional<double> tolerance;
   std::int64_t max_iterations;
-  // After how many iterations progress is first judged, for a method that can stagnate.
-  std::optional<std::int64_t> patience;
 
  private:
+  void add_block_defaults(OptionList& options, const Traits& traits) const;
   void add_multigrid_defaults(OptionList& options, bool is_hermitian) const;
 
   Facts facts_;
   std::size_t facts_in_key_ = 0;
   std::string ksp_, pc_, package_, method_name_;
   std::int64_t restart_;
-  bool is_custom_ = false, has_modes_ = false;
+  bool is_custom_ = false, has_modes_ = false, may_give_up_ = false;
   bool wants_lu_ = false, wants_symmetric_ = false, wants_cholesky_ = false;
 };
 

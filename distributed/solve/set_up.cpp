@@ -26,6 +26,7 @@ void SetUp::load(const Partition& a, const Recipe& recipe, const Numbers& number
   inverse_norm.reset();
   adjoint_.is_current = false;
   matrix_.load(numbers.values);
+  traits_.least_row_size = matrix_.row_sizes(false).least;
   check_symmetry(recipe);
   load_null_space(recipe, numbers.null_space);
   check_diagonal(recipe);
@@ -41,8 +42,8 @@ const char* SetUp::remedy_for_singularity() const {
 void SetUp::check_symmetry(const Recipe& recipe) {
   const double asymmetry = matrix_.asymmetry(x, residual, step);
   const DType precision = recipe.needs_hermitian() ? recipe.dtype : DType::float64;
-  is_hermitian_ = asymmetry <= symmetry_roundings * epsilon_of(precision);
-  if (is_hermitian_ || !recipe.needs_hermitian()) return;
+  traits_.is_hermitian = asymmetry <= symmetry_roundings * epsilon_of(precision);
+  if (traits_.is_hermitian || !recipe.needs_hermitian()) return;
   refuse<SolveError>(
       "the matrix isn't Hermitian, as a row differs from its mirror image by {:.1e} of its size; "
       "{} needs both triangles of a Hermitian matrix, and lu and gmres don't",
@@ -56,46 +57,56 @@ void SetUp::load_null_space(const Recipe& recipe, const Tensor& columns) {
   }
   if (null_space_.empty()) return;
   null_space_.check_annulled_by(matrix_, false, recipe.dtype);
-  if (!is_hermitian_) null_space_.check_annulled_by(matrix_, true, recipe.dtype);
+  if (!traits_.is_hermitian) null_space_.check_annulled_by(matrix_, true, recipe.dtype);
   check_petsc(pinned_ != nullptr ? MatCopy(matrix_, pinned_, SAME_NONZERO_PATTERN)
                                  : MatDuplicate(matrix_, MAT_COPY_VALUES, pinned_.out()));
   null_space_.add_springs(pinned_, matrix_.row_sizes(false));
-  check_petsc(MatSetNullSpace(matrix_, is_hermitian_ ? MatNullSpace(null_space_) : nullptr));
+  check_petsc(MatSetNullSpace(matrix_, traits_.is_hermitian ? MatNullSpace(null_space_) : nullptr));
   check_petsc(MatSetTransposeNullSpace(matrix_, nullptr));  // we project b ourselves
 }
 
 void SetUp::check_diagonal(const Recipe& recipe) {
-  const bool is_definite = recipe.needs_definite();
-  if (!is_definite && !recipe.is_multigrid()) return;
   check_petsc(MatGetDiagonal(regular(), step));
   PetscInt first_row = 0;
   check_petsc(VecGetOwnershipRange(step, &first_row, nullptr));
   const ConstElements diagonal(step);
-  const auto unfit = std::ranges::find_if(diagonal, [&](PetscScalar entry) {
-    return is_definite ? PetscRealPart(entry) <= 0 : magnitude(entry) == 0;
-  });
-  const double mine = unfit != diagonal.end() ? first_row + (unfit - diagonal.begin()) : HUGE_VAL;
-  const double row = over_ranks<1>(MPI_MIN, step, {mine})[0];
-  if (row == HUGE_VAL) return;
-  if (!is_definite) {
+  const auto first_where = [&](const auto& holds) {
+    const auto found = std::ranges::find_if(diagonal, holds);
+    return found != diagonal.end() ? static_cast<double>(first_row + (found - diagonal.begin()))
+                                   : HUGE_VAL;
+  };
+  const auto [zero, negative] =
+      over_ranks<2>(MPI_MIN, step,
+                    {first_where([](PetscScalar entry) { return magnitude(entry) == 0; }),
+                     first_where([](PetscScalar entry) {
+                       return magnitude(entry) > 0 && PetscRealPart(entry) <= 0;
+                     })});
+  traits_.has_zero_diagonal = zero < HUGE_VAL;
+  traits_.has_negative_diagonal = negative < HUGE_VAL;
+
+  if (recipe.needs_definite() && std::min(zero, negative) < HUGE_VAL) {
     refuse<SolveError>(
-        "the diagonal is zero in row {:.0f}, so multigrid can't smooth; use another preconditioner",
-        row);
+        "the matrix isn't positive definite, as its diagonal isn't positive in row {:.0f}; {} "
+        "needs "
+        "that, and ldl and minres don't",
+        std::min(zero, negative), recipe.method_name());
   }
-  refuse<SolveError>(
-      "the matrix isn't positive definite, as its diagonal isn't positive in row {:.0f}; {} needs "
-      "that, and ldl and minres don't",
-      row, recipe.method_name());
+  // PETSc would fail on that row's rank alone, in mid-iteration, and leave the others waiting.
+  if (traits_.has_zero_diagonal && recipe.divides_by_diagonal()) {
+    refuse<SolveError>(
+        "the diagonal is zero in row {:.0f}, and the preconditioner divides by it; use another",
+        zero);
+  }
 }
 
 void SetUp::set_up(PetscSolver& solver, const Recipe& recipe, Mat a, Mat p) {
   if (!petsc_is_complex) {
     const bool is_definite = recipe.needs_definite();
-    check_petsc(MatSetOption(p, MAT_SYMMETRIC, is_hermitian_ ? PETSC_TRUE : PETSC_FALSE));
+    check_petsc(MatSetOption(p, MAT_SYMMETRIC, traits_.is_hermitian ? PETSC_TRUE : PETSC_FALSE));
     check_petsc(MatSetOption(p, MAT_SPD, is_definite ? PETSC_TRUE : PETSC_FALSE));
   }
   check_petsc(MatSetNearNullSpace(p, modes_));
-  if (solver.set_up(*communicator_, recipe, a, p, is_hermitian_)) return;
+  if (solver.set_up(*communicator_, recipe, a, p, traits_)) return;
   if (!recipe.is_factorising()) {
     refuse<SolveError>(
         "the preconditioner broke down; use another, or give null_space if the matrix is singular");
@@ -114,12 +125,12 @@ void SetUp::set_up_adjoint(const Recipe& recipe) {
 }
 
 void SetUp::run(const Recipe& recipe, bool adjoint, Cycle& cycle) {
-  const bool differs = adjoint && !is_hermitian_;
+  const bool differs = adjoint && !traits_.is_hermitian;
   if (differs && !recipe.can_transpose()) {
     if (!adjoint_.is_current) set_up_adjoint(recipe);
-    adjoint_.solver.run(step, residual, false, recipe, cycle);
+    adjoint_.solver.run(step, residual, false, cycle);
   } else {
-    solver_.run(step, residual, differs, recipe, cycle);
+    solver_.run(step, residual, differs, cycle);
   }
   null_space_.remove_from(step);
 }

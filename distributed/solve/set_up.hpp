@@ -23,9 +23,11 @@ class SetUp {
 
   PetscMatrix& matrix() { return matrix_; }
   const Basis& null_space() const { return null_space_; }
-  bool is_hermitian() const { return is_hermitian_; }
+  bool is_hermitian() const { return traits_.is_hermitian; }
   const char* remedy_for_singularity() const;
-  const RowSizes& row_sizes(bool adjoint) { return matrix_.row_sizes(adjoint && !is_hermitian_); }
+  const RowSizes& row_sizes(bool adjoint) {
+    return matrix_.row_sizes(adjoint && !traits_.is_hermitian);
+  }
 
   // Sets `step` to about A⁻¹ or A⁻ᴴ times `residual`, without any part in the null space.
   void run(const Recipe& recipe, bool adjoint, Cycle& cycle);
@@ -53,7 +55,7 @@ class SetUp {
   PetscMatrix matrix_;
   OwnedMat pinned_;  // with the null space's springs
   Basis null_space_, modes_;
-  bool is_hermitian_ = false;
+  Traits traits_;
   PetscSolver solver_;
   Adjoint adjoint_;
 };

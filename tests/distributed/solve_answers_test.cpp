@@ -84,6 +84,24 @@ BOOST_AUTO_TEST_CASE(minres_takes_an_indefinite_matrix) {
   s.expect_solved(s.random_side(random), {Method::minres});
 }
 
+BOOST_AUTO_TEST_CASE(incomplete_factors_suit_any_sign_and_unit) {
+  Random random(19);
+  const SplitSystem s(random, Kind::unsymmetric, 10);
+  const Tensor b = s.my(s.random_side(random));
+  const auto iterations = [&](double factor) {
+    const auto report = std::make_shared<SolveReport>();
+    mpi::solve(
+        s.a.with_values(s.a.values() * factor), b,
+        {.method = Method::gmres, .preconditioner = Preconditioner::incomplete, .report = report});
+    return report->forward.iterations;
+  };
+  const std::int64_t plain = iterations(1);
+  for (const double factor : {-1.0, 0x1p-60, -0x1p-60}) {
+    const std::int64_t count = iterations(factor);
+    expect(count == plain, text("times ", factor, " it takes ", count, ", not ", plain));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(multigrid_with_a_near_null_space) {
   Random random(4);
   for (const Kind kind : {Kind::definite, Kind::unsymmetric}) {
@@ -264,8 +282,8 @@ BOOST_AUTO_TEST_CASE(operands_of_any_size) {
   const SplitSystem s(random, Kind::definite, 3);
   const Tensor b = s.random_side(random);
   const Tensor x = solve(s.whole, b);
-  for (const Method method : {Method::automatic, Method::cg}) {
-    for (const double scale : {1e-250, 1e250}) {
+  for (const Method method : {Method::automatic, Method::cg, Method::minres}) {
+    for (const double scale : {1e-250, 1e-30, 1e55, 1e250}) {
       expect_near(mpi::solve(s.a, s.my(b) * scale, {method}) / scale, s.my(x), x);
       const mpi::Matrix scaled = s.a.with_values(s.a.values() * scale);
       expect_near(mpi::solve(scaled, s.my(b), {method}) * scale, s.my(x), x);

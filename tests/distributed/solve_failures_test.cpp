@@ -108,6 +108,9 @@ BOOST_AUTO_TEST_CASE(a_matrix_that_does_not_suit_the_method) {
       shifted.expect_solved(whole_b, {method});
     }
   }
+  const CustomPreconditioner negation{[](const Tensor& r) { return -r; }};
+  expect_refusal("the preconditioner proved", s.a, b,
+                 {.method = Method::minres, .preconditioner = negation});
   expect_refusal("diagonal is zero", s.a.with_values(0 * s.a.values()), b,
                  {.method = Method::gmres, .preconditioner = Preconditioner::amg});
 }
@@ -176,6 +179,24 @@ BOOST_AUTO_TEST_CASE(gmres_gives_up_when_it_stagnates) {
   if (rank_count() > 1) return;  // it takes a thousand iterations
   const SplitSystem turn = evenly(coo({0, 1}, {1, 0}, reals({1, -1}), {2, 2}).to_csr());
   expect_refusal("stagnated", turn.a, reals({1, 2}), {.method = Method::gmres, .restart = 1});
+}
+
+BOOST_AUTO_TEST_CASE(a_level_residual_has_time_to_cross_a_long_mesh) {
+  if (rank_count() > 1) return;  // it takes a thousand iterations
+  constexpr std::int64_t n = 8000;
+  std::vector<std::int64_t> rows, columns;
+  std::vector<double> values;
+  for (std::int64_t i = 0; i < n; ++i) {
+    for (std::int64_t j = std::max<std::int64_t>(i - 1, 0); j < std::min(i + 2, n); ++j) {
+      rows.push_back(i);
+      columns.push_back(j);
+      values.push_back(i == j ? 2 : -1);
+    }
+  }
+  const SplitSystem chain = evenly(coo(rows, columns, reals(values), {n, n}).to_csr());
+  const auto monitor = [](const SolveStats& now) { return now.iterations < 1100; };
+  expect_refusal("stopped by the monitor", chain.a, ones({n}, float64()),
+                 {.method = Method::bicgstab, .monitor = monitor});
 }
 
 BOOST_AUTO_TEST_CASE(one_ranks_monitor_stops_all) {

@@ -76,6 +76,15 @@ class HostsOptions {
   std::string options_;
 };
 
+// One more row and column, which tie the first two unknowns together.
+CsrTensor with_a_constraint(const CsrTensor& a) {
+  const std::int64_t n = a.shape()[0];
+  const Tensor dense =
+      coo({n, n, 0, 1}, {0, 1, n, n}, reals({1, -1, 1, -1}), {n + 1, n + 1}).to_dense();
+  dense.slice(0, 0, n).slice(1, 0, n).copy_(a.to_dense());
+  return to_csr(dense);
+}
+
 std::string all_options() {
   char* listed = nullptr;
   PetscOptionsGetAll(nullptr, &listed);
@@ -221,6 +230,41 @@ BOOST_AUTO_TEST_CASE(bad_options_are_an_error_on_every_rank) {
   }
   const HostsOptions prefixed("-hosts_ksp_type unheard_of");
   expect_solution(mpi::solve(s.a, b), s.whole.values());
+}
+
+BOOST_AUTO_TEST_CASE(options_that_change_the_matrix_are_refused) {
+  const SolveOptions gmres{.method = Method::gmres, .preconditioner = Preconditioner::incomplete};
+  for (const char* const overrides :
+       {"-ksp_diagonal_scale", "-sub_pc_factor_in_place", "-pc_type eisenstat"}) {
+    const HostsOptions options(overrides);
+    expect_mentions(EXPECT_ERROR(SolveError, "mpi::solve", mpi::solve(s.a, b, gmres)),
+                    {"change the matrix"});
+  }
+  const HostsOptions options("-ksp_diagonal_scale false -hosts_ksp_diagonal_scale");
+  s.expect_solved(whole_b, gmres);
+}
+
+BOOST_AUTO_TEST_CASE(sor_fails_on_all_ranks_for_a_zero_on_one) {
+  const SplitSystem saddle(with_a_constraint(s.whole), mpi::even_share(MPI_COMM_WORLD, 26));
+  const Tensor side = saddle.my(saddle.random_side(random));
+  for (const char* const overrides : {"-pc_type sor", "-pc_type asm -sub_pc_type sor"}) {
+    const HostsOptions options(overrides);
+    expect_mentions(EXPECT_ERROR(SolveError, "mpi::solve", mpi::solve(saddle.a, side)),
+                    {"zero in row 25"});
+  }
+}
+
+BOOST_AUTO_TEST_CASE(superlu_dist_takes_zeros_on_the_diagonal) {
+  if (!PetscDefined(HAVE_SUPERLU_DIST)) return;
+  const HostsOptions options("-pc_factor_mat_solver_type superlu_dist");
+  const mpi::Range rows = mpi::even_share(MPI_COMM_WORLD, 26);
+  const SplitSystem saddle(with_a_constraint(s.whole), rows);
+  saddle.expect_solved(saddle.random_side(random), {}, 1e-6);
+  // The constraint leaves the constants free.
+  const SplitSystem floating(with_a_constraint(mesh_matrix(random, 5, Kind::floating)), rows);
+  const Tensor in_range = floating.my(matmul(floating.whole, floating.random_side(random)));
+  expect_mentions(EXPECT_ERROR(SolveError, "mpi::solve", mpi::solve(floating.a, in_range)),
+                  {"singular"});
 }
 
 BOOST_AUTO_TEST_CASE(superlu_dist) {
