@@ -28,10 +28,6 @@ PreparedPositions::PreparedPositions(std::span<const std::int64_t> positions, st
 std::int64_t PreparedPositions::size() const { return map_->size(); }
 
 Tensor PreparedPositions::gather(const Tensor& x, int dim) const {
-  const std::int64_t count = size();
-  if (count > 0 && map_->injective() && (*map_)[count - 1] - (*map_)[0] == count - 1) {
-    return x.detach().slice(dim, (*map_)[0], (*map_)[0] + count);
-  }
   return raw::gather(x, x.shape().size() + dim, *map_);
 }
 

@@ -20,7 +20,6 @@ class SPGRAD_API PreparedPositions {
   std::int64_t size() const;
 
   // `dim` counts from the end, so it is negative. A target is contiguous, and nobody else holds it.
-  // What is gathered is only for reading, as consecutive positions give a view.
   Tensor gather(const Tensor& x, int dim) const;
   // No position may repeat.
   void write(const Tensor& target, int dim, const Tensor& source) const;

@@ -155,6 +155,21 @@ BOOST_AUTO_TEST_CASE(an_entry_that_is_not_stored_meets_no_data) {
   expect_close(mpi::matmul(a, rows_of(x, mine)), rows_of(matmul(whole, x), mine));
 }
 
+BOOST_AUTO_TEST_CASE(a_small_share_of_many_rows_needs_other_ranks) {
+  const std::int64_t n = 160000;
+  std::vector<std::int64_t> rows;
+  std::vector<std::int64_t> columns;
+  for (std::int64_t row = 0; row < n; ++row) {
+    rows.insert(rows.end(), 2, row);
+    columns.insert(columns.end(), {row, row % 16 == 0 ? n - 1 - row : row ^ 1});
+  }
+  const CsrTensor whole = coo(rows, columns, randn({2 * n}, 1, float64()), {n, n}).to_csr();
+  const Tensor x = randn({n}, 2, float64());
+  const mpi::Range mine = mpi::even_share(MPI_COMM_WORLD, n);
+  const Tensor y = mpi::matmul({MPI_COMM_WORLD, rows_of(whole, mine)}, rows_of(x, mine));
+  expect_close(norm(y - rows_of(matmul(whole, x), mine)) / n, zeros({}, float64()));
+}
+
 BOOST_AUTO_TEST_CASE(a_half_type_is_rounded_once) {
   const std::int64_t n = 2 * rank_count();
   const Tensor signs = cat({ones({n / 2}), -ones({n / 2})}).to(DType::float16);
