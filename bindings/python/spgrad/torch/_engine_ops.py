@@ -15,6 +15,7 @@ from spgrad import _core
 from spgrad._core import Function
 from spgrad._options import solver_settings
 from spgrad.torch._batching import MATRIX, VALUES, Batch
+from spgrad.torch._callbacks import Relay
 from spgrad.torch._exchange import Launch, capsule_of, tensor_of
 from spgrad.torch._handles import content_of, handle_of_tape, tape_of
 from spgrad.torch._op import Capsules, Op, Options, Settings, Tensors, mask_of, tensors_of
@@ -63,7 +64,7 @@ class _Function(Op):
         if not recorded:
             return [*tensors_of(function.run(operands, launch)), handle_of_tape(None)]
         results, tape = function.record(operands, launch, recorded)
-        return [*tensors_of(results), handle_of_tape(tape)]
+        return [*tensors_of(results), handle_of_tape((tape, _relay_of(self, bound)))]
 
     def fake(self, settings: Settings, operands: Tensors) -> list[Tensor]:
         handle, size, *options, _ = settings
@@ -98,9 +99,12 @@ class _Derivative(Op):
     def kernel(
         self, pattern: _core.Pattern, operands: Capsules, launch: Launch, options: Options
     ) -> list[Tensor]:
-        *bound, tape, masks = options
+        *bound, handle, masks = options
+        tape, relay = tape_of(handle) or (None, None)
+        if relay is not None:
+            relay.follow(_relay_of(self, bound))
         function = self.bind(pattern, *bound)
-        return tensors_of(function.differentiate(operands, launch, masks, tape_of(tape)))
+        return tensors_of(function.differentiate(operands, launch, masks, tape))
 
     def fake(self, settings: Settings, operands: Tensors) -> list[Tensor]:
         wanted = settings[-1][-1]
@@ -122,11 +126,16 @@ class _Derivative(Op):
         return self(two_up, *operands, *map(torch.zeros_like, results), *tangents)
 
 
+def _relay_of(op: Op, options: Sequence[Any]) -> Relay | None:
+    """Only a solve has callbacks, as its last option."""
+    return content_of(options[-1]) if op.name == "solve" and options[-1] is not None else None
+
+
 def _bind_solve(pattern: _core.Pattern, *options: Any) -> Function:
     def adapt(function: Callable[[Tensor], Tensor]) -> Callable[[_core.Array], object]:
         return lambda residual: capsule_of("solve", function(tensor_of(residual)))
 
-    callbacks = None if options[-1] is None else content_of(options[-1])
+    callbacks = None if options[-1] is None else content_of(options[-1]).callbacks()
     return Function.solve(pattern, solver_settings("solve", options[:-1], callbacks, adapt))
 
 

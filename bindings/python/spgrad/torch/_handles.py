@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from spgrad import _core
 from spgrad.errors import SettingError
 from spgrad.torch._uncompiled import uncompiled
 
@@ -63,14 +62,14 @@ def content_of(handle: Tensor) -> Any:
         ) from None
 
 
-def handle_of_tape(tape: _core.Tape | None) -> Tensor:
+def handle_of_tape(tape: object) -> Tensor:
     """Returns a zero that is known by its address, so that an op's results repeat exactly."""
     box, handle = _boxed(0, tape)
     _by_address[handle.data_ptr()] = box
     return handle
 
 
-def tape_of(handle: Tensor | None) -> _core.Tape | None:
+def tape_of(handle: Tensor | None) -> Any:
     """A copy of a handle has no tape, and backward then runs the function again."""
     box = None if handle is None else _by_address.get(handle.data_ptr())
     return None if box is None else box.content

@@ -13,7 +13,7 @@ from torch import Tensor
 from spgrad._options import SolveOptions, Spectrum, sort_options
 from spgrad.torch import _engine_ops
 from spgrad.torch._autocast import widened
-from spgrad.torch._handles import handle_of
+from spgrad.torch._callbacks import handle_of_callbacks
 from spgrad.torch._matrix import SparseMatrix, as_matrix
 
 if TYPE_CHECKING:
@@ -28,7 +28,8 @@ def solve(m: SparseMatrix | Tensor, b: Tensor, **options: Unpack[SolveOptions]) 
     """
     a = as_matrix("solve", m)
     numbers, vectors, callbacks = sort_options("solve", options)
-    settings = (*a._pattern.settings, *numbers, None if callbacks is None else handle_of(callbacks))
+    handle = None if callbacks is None else handle_of_callbacks(callbacks)
+    settings = (*a._pattern.settings, *numbers, handle)
     return _engine_ops.solve.run(settings, *widened(a.values, b, *vectors))[0]
 
 
