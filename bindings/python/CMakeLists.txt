@@ -13,6 +13,7 @@ nanobind_add_module(spgrad_python NB_DOMAIN spgrad NB_SUPPRESS_WARNINGS NOMINSIZ
   native/patterns.cpp
   native/product_kernels.cpp
   native/settings.cpp
+  native/shortcut.cpp
   native/solver_settings.cpp)
 # nanobind's own library isn't ours to compile, or lint, as one unit.
 get_target_property(nanobind_library spgrad_python LINK_LIBRARIES)

@@ -1,6 +1,6 @@
 #include "bindings/python/native/exchange.hpp"
 
-#include <spgrad/dlpack.hpp>
+#include <bit>
 
 // The declarations in this file are DLPack's ABI, which older headers lack.
 #ifndef DLPACK_MAJOR_VERSION
@@ -27,10 +27,10 @@ struct Exchange::Api {
   int (*tensor_from_object)(void* object, DLTensor* borrowed);  // may be null
 };
 
-const Exchange::Api* Exchange::api_of(nb::handle operand) {
+const Exchange::Api* Exchange::api_of(nb::handle type) {
   constexpr const char* capsule_name = "dlpack_exchange_api";
   static PyObject* const attribute = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-  const nb::object capsule = nb::getattr(operand.type(), attribute, nb::none());
+  const nb::object capsule = nb::getattr(type, attribute, nb::none());
   if (PyCapsule_IsValid(capsule.ptr(), capsule_name) == 0) return nullptr;
   const auto* api = static_cast<const Api*>(PyCapsule_GetPointer(capsule.ptr(), capsule_name));
   const bool serves =
@@ -38,15 +38,34 @@ const Exchange::Api* Exchange::api_of(nb::handle operand) {
   return serves ? api : nullptr;
 }
 
-std::optional<Exchange> Exchange::of(const char* op, const nb::tuple& operands) {
+std::uintptr_t Exchange::address_of(const Api& api, nb::handle tensor) {
+  DLTensor source{};
+  if (api.tensor_from_object(tensor.ptr(), &source) != 0) {
+    PyErr_Clear();
+    return 0;
+  }
+  return std::bit_cast<std::uintptr_t>(source.data) + source.byte_offset;
+}
+
+std::optional<Exchange> Exchange::of(const nb::tuple& operands) {
+  const Api* api = nullptr;
+  for (const nb::handle operand : operands) {
+    const Api* own = api_of(operand.type());
+    if (own == nullptr || (api != nullptr && own != api)) return std::nullopt;
+    api = own;
+  }
+  if (api == nullptr) return std::nullopt;
+  return of(*api, operands, [](nb::handle, const detail::Memory&) { return true; });
+}
+
+std::optional<Exchange> Exchange::of(const Api& api, const nb::tuple& operands, Check accepts) {
+  constexpr const char* op = "exchange";
   Exchange exchange;
-  exchange.api_ = operands.size() > 0 ? api_of(operands[0]) : nullptr;
-  if (exchange.api_ == nullptr) return std::nullopt;
+  exchange.api_ = &api;
   exchange.operands_.reserve(operands.size());
   for (const nb::handle operand : operands) {
-    if (api_of(operand) != exchange.api_) return std::nullopt;
     DLTensor source{};
-    if (exchange.api_->tensor_from_object(operand.ptr(), &source) != 0) {
+    if (api.tensor_from_object(operand.ptr(), &source) != 0) {
       PyErr_Clear();
       return std::nullopt;
     }
@@ -54,7 +73,7 @@ std::optional<Exchange> Exchange::of(const char* op, const nb::tuple& operands) 
     if (source.data == nullptr) return std::nullopt;
     try {
       detail::Memory memory = detail::dlpack::decode(op, source);
-      if (memory.options.device != Device::cpu()) return std::nullopt;
+      if (memory.options.device != Device::cpu() || !accepts(operand, memory)) return std::nullopt;
       memory.read_only = true;
       exchange.operands_.push_back(detail::adopt(op, memory));
     } catch (const Error&) {
@@ -72,16 +91,17 @@ nb::object Exchange::lend(const Tensor& result) const {
   return nb::steal(static_cast<PyObject*>(object));
 }
 
-nb::object call_on(const char* op, Launch launch, const nb::tuple& operands, Kernel work) {
-  const std::optional<Exchange> exchange = Exchange::of(op, operands);
-  if (!exchange) return nb::none();
+nb::tuple call_on(const char* op, Launch launch, const Exchange& exchange, Kernel work) {
   const std::vector<Tensor> results = call(op, launch, Device::cpu(), [&] {
-    std::vector<Tensor> found = work(exchange->operands());
+    std::vector<Tensor> found = work(exchange.operands());
     for (Tensor& result : found) result = result.contiguous();
     return found;
   });
-  nb::list lent;
-  for (const Tensor& result : results) lent.append(exchange->lend(result));
+  auto lent = nb::steal<nb::tuple>(PyTuple_New(std::ssize(results)));
+  if (!lent.is_valid()) throw nb::python_error();
+  for (Py_ssize_t i = 0; i < std::ssize(results); ++i) {
+    PyTuple_SetItem(lent.ptr(), i, exchange.lend(results[i]).release().ptr());
+  }
   return lent;
 }
 

@@ -12,6 +12,7 @@ NB_MODULE(_core, module) {  // NOLINT(readability-identifier-naming): nanobind's
   bind_arrays(module);
   bind_runtime(module);
   bind_patterns(module);
+  bind_shortcut(module);
   bind_products(module);
   bind_solver_settings(module);
   bind_functions(module);

@@ -8,6 +8,7 @@ namespace spgrad::python {
 void bind_arrays(nanobind::module_& module);
 void bind_runtime(nanobind::module_& module);
 void bind_patterns(nanobind::module_& module);
+void bind_shortcut(nanobind::module_& module);
 void bind_products(nanobind::module_& module);
 void bind_solver_settings(nanobind::module_& module);
 void bind_functions(nanobind::module_& module);

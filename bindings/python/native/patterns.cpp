@@ -93,7 +93,7 @@ bool has_indices(const Pattern& pattern, bool compressed, const Operand& first, 
 // The same for a framework's own tensors, or nothing without an Exchange.
 std::optional<bool> has_indices_direct(const Pattern& pattern, bool compressed,
                                        const nb::tuple& indices, int threads) {
-  const std::optional<Exchange> exchange = Exchange::of("from_torch", indices);
+  const std::optional<Exchange> exchange = Exchange::of(indices);
   if (!exchange) return std::nullopt;
   const std::vector<Tensor>& given = exchange->operands();
   return are_indices_of(pattern, compressed, given.at(0), given.at(1), threads);

@@ -10,10 +10,10 @@
 
 #include "bindings/python/native/call.hpp"
 #include "bindings/python/native/equal_in_parallel.hpp"
-#include "bindings/python/native/exchange.hpp"
 #include "bindings/python/native/module.hpp"
 #include "bindings/python/native/patterns.hpp"
 #include "bindings/python/native/settings.hpp"
+#include "bindings/python/native/shortcut.hpp"
 
 namespace spgrad::python {
 namespace {
@@ -139,25 +139,47 @@ Array frozen_layer(const FrozenMatrix& weight, const Operands& operands, nb::han
   });
 }
 
-template <class Given>
-void bind_kernels(nb::module_& module, const std::string& suffix) {
-  using nb::arg;
-  const auto bind = [&](const char* name, auto kernel, auto... options) {
-    module.def((name + suffix).c_str(), kernel, arg("pattern"), arg("operands"), arg("launch"),
-               options...);
-  };
-  bind("matmul", &multiply<Given>, arg("product"));
-  bind("matmul_backward", &multiply_backward<Given>, arg("product"), arg("wanted"));
-  bind("linear", &apply_layer<Given>, arg("frozen"));
-  bind("sddmm", &sample_product<Given>);
+template <class T>
+T option_at(const nb::tuple& settings, std::size_t index) {
+  return nb::cast<T>(item_of(settings, Shortcut::first_option + index));
+}
+
+Shortcut shortcut_to(std::string_view kernel, nb::dict patterns, nb::object record) {
+  using Text = std::string_view;
+  const auto product = choose<Shortcut::Product>(
+      "the kernel", kernel,
+      {{"matmul",
+        [](Pattern& pattern, const Exchange& in, Launch launch, const nb::tuple& settings) {
+          return multiply(pattern, in, launch, option_at<Text>(settings, 0));
+        }},
+       {"matmul_backward",
+        [](Pattern& pattern, const Exchange& in, Launch launch, const nb::tuple& settings) {
+          return multiply_backward(pattern, in, launch, option_at<Text>(settings, 0),
+                                   option_at<unsigned>(settings, 1));
+        }},
+       {"linear",
+        [](Pattern& pattern, const Exchange& in, Launch launch, const nb::tuple& settings) {
+          return apply_layer(pattern, in, launch, option_at<bool>(settings, 0));
+        }},
+       {"sddmm",
+        [](Pattern& pattern, const Exchange& in, Launch launch, const nb::tuple& /*settings*/) {
+          return sample_product(pattern, in, launch);
+        }}});
+  return {product, std::move(patterns), std::move(record)};
 }
 
 }  // namespace
 
 void bind_products(nb::module_& module) {
   using nb::arg;
-  bind_kernels<Operands>(module, "");
-  bind_kernels<nb::tuple>(module, "_direct");
+  const auto bind = [&](const char* name, auto kernel, auto... options) {
+    module.def(name, kernel, arg("pattern"), arg("operands"), arg("launch"), options...);
+  };
+  bind("matmul", &multiply<Operands>, arg("product"));
+  bind("matmul_backward", &multiply_backward<Operands>, arg("product"), arg("wanted"));
+  bind("linear", &apply_layer<Operands>, arg("frozen"));
+  bind("sddmm", &sample_product<Operands>);
+  module.def("shortcut_to", &shortcut_to, arg("kernel"), arg("patterns"), arg("record"));
   module.def("combine", &combine, arg("symbol"), arg("left"), arg("left_values"), arg("right"),
              arg("right_values"));
   module.def("freeze", &freeze_values, arg("pattern"), arg("values"));

@@ -1,18 +1,19 @@
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
 from spgrad._files import FileLimits
 from spgrad.errors import SolveStats
 
+_T = TypeVar("_T")
 _Operand: TypeAlias = object  # a NumPy array or a DLPack capsule
 _Operands: TypeAlias = Sequence[_Operand]
 _Tensors: TypeAlias = tuple[object, ...]  # a framework's own
-_Direct: TypeAlias = list[Any] | None  # None unless they are on the CPU, and have DLPack's C API
 _Launch: TypeAlias = tuple[int, int]  # threads and a CUDA stream
 
 __version__: str
+keep_results: Callable[..., tuple[Any, ...]]
 
 class Array:
     def numpy(self) -> NDArray[Any]: ...
@@ -45,6 +46,9 @@ class Pattern:
     def has_indices_direct(
         self, compressed: bool, indices: _Tensors, threads: int
     ) -> bool | None: ...
+
+class Shortcut:
+    def run(self, settings: tuple[Any, ...], operands: tuple[_T, ...]) -> tuple[_T, ...] | None: ...
 
 class Frozen:
     @property
@@ -133,16 +137,7 @@ def matmul_backward(
 ) -> list[Array]: ...
 def linear(pattern: Pattern, operands: _Operands, launch: _Launch, frozen: bool) -> list[Array]: ...
 def sddmm(pattern: Pattern, operands: _Operands, launch: _Launch) -> list[Array]: ...
-def matmul_direct(
-    pattern: Pattern, operands: _Tensors, launch: _Launch, product: str
-) -> _Direct: ...
-def matmul_backward_direct(
-    pattern: Pattern, operands: _Tensors, launch: _Launch, product: str, wanted: int
-) -> _Direct: ...
-def linear_direct(
-    pattern: Pattern, operands: _Tensors, launch: _Launch, frozen: bool
-) -> _Direct: ...
-def sddmm_direct(pattern: Pattern, operands: _Tensors, launch: _Launch) -> _Direct: ...
+def shortcut_to(kernel: str, patterns: dict[int, Any], record: Callable[..., Any]) -> Shortcut: ...
 def combine(
     symbol: str, left: Pattern, left_values: _Operand, right: Pattern, right_values: _Operand
 ) -> tuple[Pattern, Array]: ...

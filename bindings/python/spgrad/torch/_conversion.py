@@ -15,9 +15,11 @@ from spgrad.torch._pattern import Pattern
 from spgrad.torch._uncompiled import uncompiled
 
 _COMPRESSED = (torch.sparse_csr, torch.sparse_csc)
+_LAYOUTS = (*_COMPRESSED, torch.sparse_coo)
 
-# The pattern that was last made from each storage of indices, for as long as that lives.
-_remembered: WeakKeyDictionary[object, Pattern] = WeakKeyDictionary()
+# The pattern that was last made from each storage of indices, for as long as that lives. With it
+# are its native form, and the layout and the shape of the tensor.
+_remembered: WeakKeyDictionary[object, tuple[Pattern, _core.Pattern, object]] = WeakKeyDictionary()
 
 
 def _untransformable(op: str) -> DTypeError:
@@ -33,11 +35,12 @@ def check_sparse(op: str, t: object) -> None:
             f"{op}: the matrix is a {type(t).__name__}; pass a spgrad.torch.SparseMatrix, or a "
             "CSR or COO tensor"
         )
-    if t.layout not in (torch.sparse_coo, *_COMPRESSED):
-        if torch.func.debug_unwrap(t).layout != t.layout:  # as in PyTorch 2.7
+    layout = t.layout
+    if layout not in _LAYOUTS:
+        if torch.func.debug_unwrap(t).layout != layout:  # as in PyTorch 2.7
             raise _untransformable(op)
-        raise DTypeError(f"{op}: the matrix is {t.layout}; convert it with to_sparse_csr()")
-    is_one_matrix = t.layout in _COMPRESSED and t.dim() == 2  # which is quicker to ask
+        raise DTypeError(f"{op}: the matrix is {layout}; convert it with to_sparse_csr()")
+    is_one_matrix = layout in _COMPRESSED and t.dim() == 2  # which is quicker to ask
     if not is_one_matrix and (t.dense_dim() > 0 or t.dim() < 2):
         raise ShapeError(
             f"{op}: the tensor has {t.sparse_dim()} sparse and {t.dense_dim()} dense dimensions; "
@@ -57,27 +60,27 @@ def _stored_indices(t: Tensor) -> tuple[Tensor, Tensor]:
 
 def _checked_pattern(op: str, t: Tensor, first: Tensor, second: Tensor) -> Pattern:
     """No version counter sees every write, so a pattern is reused only if its indices are equal."""
-    layout, shape = t.layout, t.shape
-    compressed, by_column = layout != torch.sparse_coo, layout == torch.sparse_csc
-    rows, cols = shape[-2], shape[-1]
+    form = layout, shape = t.layout, t.shape
+    compressed = layout is not torch.sparse_coo
     try:
         storage = second.untyped_storage()
     except NotImplementedError:
         raise _untransformable(op) from None
     known = _remembered.get(storage)
-    if known is not None and known.size == (rows, cols):
-        native, threads = known.native, torch.get_num_threads()
-        if native.is_transposed == by_column:
-            is_same = native.has_indices_direct(compressed, (first, second), threads)
-            if is_same is None:
-                indices = host_indices(op, first), host_indices(op, second)
-                is_same = native.has_indices(compressed, *indices, threads)
-            if is_same:
-                return known
+    if known is not None and known[2] == form:
+        native, threads = known[1], torch.get_num_threads()
+        is_same = native.has_indices_direct(compressed, (first, second), threads)
+        if is_same is None:
+            indices = host_indices(op, first), host_indices(op, second)
+            is_same = native.has_indices(compressed, *indices, threads)
+        if is_same:
+            return known[0]
     make = _core.Pattern.csr if compressed else _core.Pattern.coo
+    by_column, (rows, cols) = layout is torch.sparse_csc, shape[-2:]
     height, width = (cols, rows) if by_column else (rows, cols)
     native = make(op, host_indices(op, first), host_indices(op, second), height, width)
-    pattern = _remembered[storage] = Pattern.of(native.transposed() if by_column else native)
+    pattern = Pattern.of(native.transposed() if by_column else native)
+    _remembered[storage] = pattern, pattern.native, form
     return pattern
 
 
@@ -89,8 +92,8 @@ def coalesce(pattern: Pattern, values: Tensor) -> tuple[Pattern, Tensor]:
 
 
 def _merged_values(t: Tensor, pattern: Pattern) -> Tensor:
-    # Detached for the same reason as in _Alias.
-    return coalesce(pattern, (t._values() if t.is_sparse else t.values()).detach())[1]
+    values = (t._values() if t.is_sparse else t.values()).detach()  # for the reason of _Alias
+    return values if pattern.merged is None else coalesce(pattern, values)[1]
 
 
 class _Values(torch.autograd.Function):

@@ -24,7 +24,7 @@ class _Box(array.array):  # type: ignore[type-arg]  # generic only from Python 3
 _by_key: WeakValueDictionary[int, _Box] = WeakValueDictionary()
 # By the address of their handle, which is quicker to read than its key. The compiler must not see
 # this table, as it would guard on its size, and replay its writes.
-_originals: dict[int, Any] = {}
+originals: dict[int, Any] = {}
 _by_address: WeakValueDictionary[int, _Box] = WeakValueDictionary()
 
 
@@ -40,8 +40,8 @@ def handle_of(content: object) -> Tensor:
     key = secrets.randbits(63)  # so that another process's handle can't find the wrong object
     with torch.inference_mode(False):  # an inference tensor can't be saved for backward
         box, handle = _boxed(key, content)
-    _by_key[key], _originals[handle.data_ptr()] = box, content
-    finalize(box, _originals.pop, handle.data_ptr()).atexit = False
+    _by_key[key], originals[handle.data_ptr()] = box, content
+    finalize(box, originals.pop, handle.data_ptr()).atexit = False
     return handle
 
 
@@ -51,7 +51,7 @@ def copy_of(handle: Tensor) -> Tensor:
 
 
 def content_of(handle: Tensor) -> Any:
-    if not is_dynamo_compiling() and (content := _originals.get(handle.data_ptr())) is not None:
+    if not is_dynamo_compiling() and (content := originals.get(handle.data_ptr())) is not None:
         return content
     try:
         return _by_key[handle.item()].content  # type: ignore[index]

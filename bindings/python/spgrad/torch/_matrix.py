@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 from torch.utils import _pytree as pytree
 
 import spgrad
@@ -18,8 +19,9 @@ from spgrad.errors import DTypeError, ShapeError
 from spgrad.torch import _conversion, _product_ops
 from spgrad.torch._autocast import lowered
 from spgrad.torch._exchange import check_dense, host_indices
-from spgrad.torch._op import Settings
+from spgrad.torch._op import Settings, is_any_autocast_enabled
 from spgrad.torch._pattern import Pattern
+from spgrad.torch._product_ops import matmul_shortcut
 from spgrad.torch._reflection import KEEPS_ORDER
 
 
@@ -172,6 +174,11 @@ class SparseMatrix:
         return pack_scipy(self._pattern.native, self.values.numpy(force=True))
 
     def __matmul__(self, x: Tensor) -> Tensor:
+        # `multiply` would try this too, but three frames later; see Note [Shortcut].
+        if not (is_dynamo_compiling() or is_any_autocast_enabled()):
+            results = matmul_shortcut(self._pattern.left_settings, (self.values, x))
+            if results is not None:
+                return results[0]
         return multiply(self, x, _product_ops.LEFT)
 
     def __rmatmul__(self, x: Tensor) -> Tensor:

@@ -2,18 +2,18 @@
 
 Each is registered as `torch.ops.spgrad.<name>`, which is what the compiler, the transforms and any
 tensor subclass see. That route costs tens of microseconds, so plain eager calls go round it.
-A product on the CPU also goes round the capsules, and round the search of its dispatch keys.
+A product on the CPU tries the native module's shortcut first; see Note [Shortcut].
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any, TypeAlias
 
 import torch
-from torch import Tensor, get_num_threads, is_grad_enabled
+from torch import Tensor, is_grad_enabled
 from torch.autograd import forward_ad
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 from torch.overrides import has_torch_function
 
 from spgrad import _core
@@ -26,15 +26,13 @@ from spgrad.torch._exchange import (
     tensor_of,
     to_capsule,
 )
-from spgrad.torch._handles import content_of
+from spgrad.torch._handles import content_of, originals
 
 Settings: TypeAlias = tuple[Any, ...]
 """What has no gradient: a pattern's handle, its (rows, columns, nnz), and then the op's options."""
 Options: TypeAlias = tuple[Any, ...]
 Tensors: TypeAlias = Sequence[Tensor]
 Capsules: TypeAlias = Sequence[object]
-Direct: TypeAlias = Callable[..., list[Tensor] | None]
-"""A kernel that takes and gives the tensors themselves, or None where only capsules will do."""
 
 _library = torch.library.Library("spgrad", "DEF")
 
@@ -42,13 +40,7 @@ _keys_of = torch._C._dispatch_keys
 _keys_of_thread = torch._C._dispatch_tls_local_include_set
 is_any_autocast_enabled = torch._C._is_any_autocast_enabled
 
-_count_dispatch_modes = torch._C._len_torch_dispatch_stack
-_is_transforming = torch._C._are_functorch_transforms_active
-_is_tracing = torch._C._is_tracing
-
 _LEGACY_VMAP_LEVELS = 64
-
-_ORDINARY_TYPES = (Tensor, torch.nn.Parameter)
 
 _PLAIN_KEYS = (
     "CPU CUDA AutogradCPU AutogradCUDA AutocastCPU AutocastCUDA ADInplaceOrView BackendSelect"
@@ -74,23 +66,6 @@ def _is_plain(operands: Tensors) -> bool:
     return not keys & _OTHER_KEYS
 
 
-def _is_plain_if_exchanged(operands: Tensors) -> bool:
-    """A quicker test, which relies on a direct kernel to decline what has no memory of its own.
-
-    That covers a sparse, nested or meta tensor, a transform's wrapper and a lazy zero.
-    """
-    for x in operands:
-        if type(x) not in _ORDINARY_TYPES or x.is_neg() or x.is_conj():
-            return False
-    return not (
-        forward_ad._current_level >= 0
-        or has_torch_function(operands)
-        or _count_dispatch_modes()
-        or _is_transforming()
-        or _is_tracing()
-    )
-
-
 def mask_of(flags: Sequence[bool]) -> int:
     mask = 0
     for flag in reversed(flags):
@@ -112,14 +87,14 @@ class Op(ABC):
     has_tape = False
     """Whether the last result is a tape, which `gradients` gets after the operands."""
 
-    def __init__(
-        self, name: str, options: Sequence[str] = (), direct: Direct | None = None
-    ) -> None:
-        self.name, self._direct = name.removesuffix("_backward"), direct
+    def __init__(self, name: str, options: Sequence[str] = (), *, is_product: bool = False) -> None:
+        self.name, self._is_product = name.removesuffix("_backward"), is_product
         arguments = ", ".join(["Tensor[] operands", "Tensor pattern", "SymInt[] size", *options])
         _library.define(f"{name}({arguments}) -> Tensor[]", tags=torch.Tag.pt2_compliant_tag)
         self.registered = getattr(torch.ops.spgrad, name).default
         self._eager = _eager_function(self, name)
+        if is_product:
+            self.shortcut = _core.shortcut_to(name, originals, _recording_function(self, name)).run
         general = _general_function(self, name)
 
         def transformed(operands: Tensors, *settings: Any) -> Tensors:
@@ -147,18 +122,18 @@ class Op(ABC):
 
     def call(self, settings: Settings, operands: tuple[Tensor, ...]) -> Tensors:
         """The same without packing the arguments, which a small product would notice."""
-        results, is_eager = None, not is_compiling()
-        if is_eager and self._direct is not None and _is_plain_if_exchanged(operands):
-            launch = get_num_threads(), 0
-            results = self._direct(content_of(settings[0]), operands, launch, *settings[2:])
-        if results is None and not (is_eager and _is_plain(operands)):
+        if not is_dynamo_compiling() and self._is_product:
+            results = self.shortcut(settings, operands)
+            if results is not None:
+                return results
+        if is_compiling() or not _is_plain(operands):
             check_dense(self.name, operands)
             return self.registered(list(operands), *settings)  # type: ignore[no-any-return]
         if is_grad_enabled():
             for x in operands:
                 if x.requires_grad:
-                    return self._eager((settings, results), *operands)  # type: ignore[no-any-return]
-        return results or self.compute(settings, operands)
+                    return self._eager(settings, *operands)  # type: ignore[no-any-return]
+        return self.compute(settings, operands)
 
     def compute(self, settings: Settings, operands: Tensors) -> list[Tensor]:
         try:
@@ -229,15 +204,11 @@ def _node_name(name: str) -> str:
 
 
 def _eager_function(op: Op, name: str) -> Any:
-    """A Function whose forward takes the context, as the other kind inspects its signature.
+    """A Function whose forward takes the context, as the other kind inspects its signature."""
 
-    Its first argument is the settings, with the results if a direct kernel has given them.
-    """
-
-    def forward(ctx: Any, call: tuple[Any, ...], *operands: Tensor) -> tuple[Tensor, ...]:
-        ctx.settings, results = call
-        if results is None:
-            results = op.compute(call[0], operands)
+    def forward(ctx: Any, settings: Settings, *operands: Tensor) -> tuple[Tensor, ...]:
+        results = op.compute(settings, operands)
+        ctx.settings = settings
         ctx.save_for_backward(*((*operands, results[-1]) if op.has_tape else operands))
         return tuple(results)
 
@@ -246,6 +217,27 @@ def _eager_function(op: Op, name: str) -> Any:
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     return type(_node_name(name), (torch.autograd.Function,), methods).apply  # type: ignore[attr-defined]
+
+
+def _recording_function(op: Op, name: str) -> Any:
+    """The Function that records what the shortcut has computed. It takes only the operands."""
+
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        needs = ctx.needs_input_grad
+        if False not in needs:
+            return tuple(
+                op.gradients(ctx.settings, ctx.saved_tensors, grads, (1 << len(needs)) - 1)
+            )
+        wanted = mask_of(needs)
+        gradients = op.gradients(ctx.settings, ctx.saved_tensors, grads, wanted)
+        return tuple(spread(gradients, wanted, len(needs)))
+
+    methods = {"forward": staticmethod(_core.keep_results), "backward": staticmethod(backward)}
+    function: Any = type(_node_name(name), (torch.autograd.Function,), methods)
+    # With a slot, no call has to make a dictionary for its node.
+    node = function._backward_cls
+    function._backward_cls = type(node.__name__, (node,), {"__slots__": ("settings",)})
+    return function.apply
 
 
 def _general_function(op: Op, name: str) -> Any:

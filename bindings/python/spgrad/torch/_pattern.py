@@ -11,12 +11,13 @@ from spgrad import _core
 from spgrad._patterns import PatternState, pattern_state, restore_pattern
 from spgrad.torch._exchange import tensor_of
 from spgrad.torch._handles import content_of, handle_of
+from spgrad.torch._product_ops import LEFT
 
 
 class Pattern:
     """Immutable. It works out all that an op may ask at once, as a compiled function can't."""
 
-    __slots__ = ("_transposed_handle", "merged", "settings")
+    __slots__ = ("_transposed_handle", "left_settings", "merged", "settings")
 
     def __init__(
         self,
@@ -26,6 +27,8 @@ class Pattern:
     ) -> None:
         self.settings = handles[0], size
         """The handle and (rows, columns, nnz), with which each op's settings begin."""
+        self.left_settings = handles[0], size, LEFT
+        """Those of `a @ x`."""
         self._transposed_handle = handles[1]
         self.merged = merged
         """The pattern in order and without duplicates, unless it is that already."""

@@ -174,9 +174,11 @@ class _Sddmm(Op):
         return self(settings, *batch.broadcast([MATRIX, MATRIX]))
 
 
-matmul: Op = _Matmul("matmul", ["str product"], _core.matmul_direct)
+matmul: Op = _Matmul("matmul", ["str product"], is_product=True)
 matmul_backward: Op = _MatmulBackward(
-    "matmul_backward", ["str product", "int wanted"], _core.matmul_backward_direct
+    "matmul_backward", ["str product", "int wanted"], is_product=True
 )
-linear: Op = _Linear("linear", ["bool frozen"], _core.linear_direct)
-sddmm: Op = _Sddmm("sddmm", [], _core.sddmm_direct)
+linear: Op = _Linear("linear", ["bool frozen"], is_product=True)
+sddmm: Op = _Sddmm("sddmm", is_product=True)
+
+matmul_shortcut = matmul.shortcut

@@ -10,18 +10,26 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from spgrad.errors import ShapeError
 from spgrad.torch import _conversion, _engine_ops, _product_ops
 from spgrad.torch._autocast import lowered
 from spgrad.torch._exchange import check_dense
 from spgrad.torch._matrix import SparseMatrix, apply_layer, as_matrix, multiply
+from spgrad.torch._op import is_any_autocast_enabled
+from spgrad.torch._product_ops import matmul_shortcut
 
 
 def matmul(m: SparseMatrix | Tensor, x: SparseMatrix | Tensor) -> Tensor:
     """Returns `m @ x`, where one of the two is sparse and the other dense."""
     dense: Any = x  # the op refuses it if it isn't
     if isinstance(m, SparseMatrix):
+        # As in `SparseMatrix.__matmul__`, whose frame this saves.
+        if not (is_dynamo_compiling() or is_any_autocast_enabled()):
+            results = matmul_shortcut(m._pattern.left_settings, (m.values, dense))
+            if results is not None:
+                return results[0]
         return multiply(m, dense, _product_ops.LEFT)
     if not _is_sparse(m) and _is_sparse(x):
         return multiply(as_matrix("matmul", x), m, _product_ops.RIGHT)
