@@ -10,6 +10,7 @@ add_library(spgrad_mpi
   partition.cpp
   petsc.cpp
   rank_sums.cpp
+  solve/block_shifts.cpp
   solve/checked_solve.cpp
   solve/distributed_solve.cpp
   solve/distributed_system.cpp

@@ -1,5 +1,6 @@
 #include "distributed/ballot.hpp"
 
+#include <algorithm>
 #include <new>
 #include <string_view>
 
@@ -71,17 +72,18 @@ Ballot Ballot::of_error(int rank, const std::exception_ptr& error) noexcept {
   return ballot;
 }
 
-Ballot Ballot::of_leaving(int rank) noexcept {
-  Ballot ballot{.failed_rank = rank, .do_all_leave = true};
-  constexpr std::string_view said =
-      "MPI_Finalize has been called; make each call on every rank, and put a pass that one runs "
-      "alone under mpi::LocalBackward";
-  said.copy(ballot.what.data(), said.size());
+Ballot Ballot::of_leaving(int rank, Leaving leaving) noexcept {
+  Ballot ballot{.failed_rank = rank, .all_leave = leaving};
+  const std::string_view call = leaving == Leaving::mpi ? "MPI_Finalize" : "PetscFinalize";
+  constexpr std::string_view rest =
+      " has been called; make each call on every rank, and put a pass that one runs alone under "
+      "mpi::LocalBackward";
+  std::ranges::copy(rest, std::ranges::copy(call, ballot.what.begin()).out);
   return ballot;
 }
 
 void Ballot::merge(const Ballot& other) {
-  do_all_leave = do_all_leave && other.do_all_leave;
+  all_leave = std::min(all_leave, other.all_leave);
   hash_bits_set |= other.hash_bits_set;
   hash_bits_clear |= other.hash_bits_clear;
   flags |= other.flags;

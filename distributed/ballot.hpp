@@ -23,6 +23,8 @@ enum class ErrorKind : std::int32_t {
 
 [[noreturn]] void throw_error(ErrorKind kind, const std::string& message);
 
+enum class Leaving : std::uint8_t { nothing, petsc, mpi };
+
 // It has room for an error's whole message, so that sharing an error takes one all-reduce and no
 // reply. At this size an all-reduce still costs only its latency.
 struct Ballot {
@@ -30,8 +32,8 @@ struct Ballot {
 
   static Ballot of_vote(unsigned flags, std::uint64_t hash_of_facts);
   static Ballot of_error(int rank, const std::exception_ptr& error) noexcept;
-  // Of a rank in MPI_Finalize. To any that isn't, it is an error.
-  static Ballot of_leaving(int rank) noexcept;
+  // Of a rank in PetscFinalize or MPI_Finalize. To any that is still at work, it is an error.
+  static Ballot of_leaving(int rank, Leaving leaving) noexcept;
 
   // It commutes and associates. Of several errors, the lowest rank's stays.
   void merge(const Ballot& other);
@@ -45,7 +47,7 @@ struct Ballot {
   std::uint32_t flags = 0;
   std::int32_t failed_rank = nobody;
   ErrorKind kind = ErrorKind::other;
-  bool do_all_leave = false;
+  Leaving all_leave = Leaving::nothing;
   std::array<char, 739> what{};
 };
 

@@ -92,11 +92,13 @@ void Communicator::destroy_kept_objects() noexcept {
   dropped_at_last_look_ = 0;
 }
 
-bool Communicator::try_to_leave() noexcept {
-  if (request_ == MPI_REQUEST_NULL && post(Ballot::of_leaving(rank_)) != MPI_SUCCESS) return true;
+bool Communicator::try_to_leave(Leaving leaving) noexcept {
+  if (request_ == MPI_REQUEST_NULL && post(Ballot::of_leaving(rank_, leaving)) != MPI_SUCCESS) {
+    return true;
+  }
   int is_answered = 0;
   if (MPI_Test(&request_, &is_answered, MPI_STATUS_IGNORE) != MPI_SUCCESS) return true;
-  return is_answered != 0 && received_.do_all_leave;
+  return is_answered != 0 && received_.all_leave >= leaving;
 }
 
 void Communicator::end() noexcept {

@@ -80,12 +80,13 @@ class Communicator final : public spgrad::detail::Team {
     kept_.push_back({kept.slot_, [slot = kept.slot_.get()] { slot->reset(); }});
     return kept;
   }
+  bool has_kept_objects() const { return !kept_.empty(); }
   // Collective. Handles to them are left empty.
   void destroy_kept_objects() noexcept;
 
-  // For MPI_Finalize, which calls it until it is true. It doesn't wait. Meanwhile the calls of the
-  // ranks that are still at work fail, where they would wait for this one for ever.
-  bool try_to_leave() noexcept;
+  // For the end of PETSc or MPI, which calls it until it is true. It doesn't wait. Meanwhile the
+  // calls of the ranks that are still at work fail, where they would wait for this one for ever.
+  bool try_to_leave(Leaving leaving) noexcept;
   // Collective. Using it afterwards is an Error.
   void end() noexcept;
 

@@ -73,25 +73,28 @@ int on_users_free(MPI_Comm /*users*/, int /*key*/, void* ours, void* /*state*/) 
   return MPI_SUCCESS;
 }
 
-PetscErrorCode on_petsc_end() {
-  for (const auto& communicator : process().communicators) communicator->destroy_kept_objects();
-  process().watches_petsc = false;
-  return 0;
-}
-
 // In all communicators at once, as another rank may be waiting in any of them. It sleeps, as one
 // rank may have much left to do.
-void leave(std::vector<std::shared_ptr<Communicator>> communicators) {
+void leave(std::vector<std::shared_ptr<Communicator>> communicators, Leaving leaving) {
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
-    std::erase_if(communicators, [](const auto& known) { return known->try_to_leave(); });
+    std::erase_if(communicators, [&](const auto& known) { return known->try_to_leave(leaving); });
     if (communicators.empty()) return;
   }
+}
+
+PetscErrorCode on_petsc_end() {
+  auto with_objects = process().communicators;
+  std::erase_if(with_objects, [](const auto& known) { return !known->has_kept_objects(); });
+  leave(with_objects, Leaving::petsc);
+  for (const auto& communicator : with_objects) communicator->destroy_kept_objects();
+  process().watches_petsc = false;
+  return 0;
 }
 
 // MPI deletes the attributes of MPI_COMM_SELF first, while all of it still works.
 int on_mpi_end(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*state*/) {
   Process& state = process();
-  leave(state.communicators);
+  leave(state.communicators, Leaving::mpi);
   for (const auto& communicator : std::exchange(state.communicators, {})) communicator->end();
   if (state.petsc_world == MPI_COMM_NULL) return MPI_SUCCESS;
   if (PetscInitializeCalled == PETSC_TRUE) {

@@ -23,6 +23,13 @@ class QuietPetsc {
 // Unless the code is 0, a MemoryError or an Error with PETSc's own reason.
 void check_petsc(PetscErrorCode code);
 
+template <class Object>
+bool has_type(Object object, const char* type) {
+  PetscBool is_so = PETSC_FALSE;
+  check_petsc(PetscObjectTypeCompare(reinterpret_cast<PetscObject>(object), type, &is_so));
+  return is_so == PETSC_TRUE;
+}
+
 // Owns a PETSc object. Destroying one is collective: see Note [Kept objects].
 template <class T, PetscErrorCode (*destroy)(T*)>
 class PetscHandle {
@@ -44,6 +51,8 @@ class PetscHandle {
     T old = std::exchange(object_, nullptr);
     destroy(&old);
   }
+  // Leaks it.
+  void abandon() { object_ = nullptr; }
 
  private:
   T object_ = nullptr;

@@ -63,12 +63,16 @@ void add_team(Teams& teams, const PendingOp& op) {
   if (std::ranges::find(teams, op.team) == teams.end()) teams.push_back(op.team);
 }
 
+void for_each_op_since(std::uint64_t first, const std::function<void(const PendingOp&)>& visit) {
+  if (!has_pending_ops()) return;
+  for_each_pending_op([&](const PendingOp& op) {
+    if (op.node->number >= first && op.is_this_threads() && may_join(op)) visit(op);
+  });
+}
+
 Teams teams_since(std::uint64_t first) {
   Teams teams;
-  if (!has_pending_ops()) return teams;
-  for_each_pending_op([&](const PendingOp& op) {
-    if (op.node->number >= first && op.is_this_threads() && may_join(op)) add_team(teams, op);
-  });
+  for_each_op_since(first, [&](const PendingOp& op) { add_team(teams, op); });
   return teams;
 }
 
@@ -179,8 +183,17 @@ void JointPass::retire() {
   std::erase_if(ops_, [](const PendingOp& op) { return op.node == nullptr || op.node->spent; });
 }
 
-bool is_so_on_any_rank(std::uint64_t first, bool is_so) {
-  for (const auto& team : teams_since(first)) {
+std::vector<Node*> collective_ops_since(std::uint64_t first) {
+  std::vector<Node*> nodes;
+  for_each_op_since(first, [&](const PendingOp& op) { nodes.push_back(op.node.get()); });
+  return nodes;
+}
+
+bool may_be_so_on_any_rank(std::uint64_t first, bool is_so) {
+  const Teams teams = teams_since(first);
+  // Through a rank of several teams, a yes may be due from one that this team can't ask.
+  is_so |= std::ranges::count_if(teams, [](const auto& team) { return team->size() > 1; }) > 1;
+  for (const auto& team : teams) {
     run_collective(OpScope::name(), *team,
                    [&] { is_so = team->agree("choosing a pass", flag(is_so)) != 0; });
   }

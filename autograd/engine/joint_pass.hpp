@@ -60,7 +60,8 @@ class JointPass {
 
 // For an op such as `jvp`, which runs passes through a function that it called when the next node's
 // number was `first`. These involve the ranks with which that function recorded collective ops.
-bool is_so_on_any_rank(std::uint64_t first, bool is_so);
+std::vector<Node*> collective_ops_since(std::uint64_t first);
+bool may_be_so_on_any_rank(std::uint64_t first, bool is_so);
 void forget_dropped_ops_since(std::uint64_t first);
 
 }  // namespace spgrad::detail

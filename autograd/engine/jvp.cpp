@@ -72,6 +72,12 @@ Tensor push_forward(const TensorFunction& f, const std::vector<Tensor>& inputs,
     fail<DTypeError>("the function gives {}, which has no derivative; return a floating tensor",
                      output.dtype());
   }
+  // Other ranks' results may come from a collective op that this one's ignores.
+  std::vector<Node*> results = collective_ops_since(first);
+  const bool is_joint = !results.empty();
+  if (output.requires_grad()) results.push_back(impl_of(output).node.get());
+  const bool captures_graph = is_recording && leads_outside({results, first}, points);
+
   // Each pass starts at a new node, even for a constant. It then comes after the function's
   // collective ops on every rank, so all take part. See Note [Joint passes].
   const Tensor zero = raw::filled(output.shape(), options_of(output));
@@ -80,10 +86,10 @@ Tensor push_forward(const TensorFunction& f, const std::vector<Tensor>& inputs,
   const Tensor pairing = paired(pulled, directions);
 
   const auto requires_grad = [](const Tensor& x) { return x.requires_grad(); };
-  const bool needs_graph = is_recording && pairing.requires_grad() &&
-                           (std::ranges::any_of(directions, requires_grad) ||
-                            (output.requires_grad() && leads_outside(output, first, points)));
-  return grad(stand_in(pairing), {v}, {.create_graph = is_so_on_any_rank(first, needs_graph)})[0];
+  const bool needs_graph = (is_joint || pairing.requires_grad()) &&
+                           (captures_graph || std::ranges::any_of(directions, requires_grad));
+  const bool create_graph = may_be_so_on_any_rank(first, needs_graph) && is_recording;
+  return grad(stand_in(pairing), {v}, {.create_graph = create_graph})[0];
 }
 
 }  // namespace

@@ -111,11 +111,15 @@ void Node::spend() {
   for (Input& input : inputs) input.saved.reset();
 }
 
-Subgraph::Subgraph(const Tensor& output, std::uint64_t first) {
+Subgraph::Subgraph(const Tensor& output, std::uint64_t first)
+    : Subgraph(std::vector{impl_of(output).node.get()}, first) {}
+
+Subgraph::Subgraph(const std::vector<Node*>& roots, std::uint64_t first) {
   const auto is_op = [&](const Node& node) { return node.number >= first && !node.is_leaf; };
-  Node& root = *impl_of(output).node;
-  if (is_op(root)) ops.push_back(&root);
   std::unordered_set<const Node*> seen;
+  for (Node* root : roots) {
+    if (is_op(*root) && seen.insert(root).second) ops.push_back(root);
+  }
   for (std::size_t done = 0; done < ops.size(); ++done) {
     for (const Node::Input& edge : ops[done]->inputs) {
       if (edge.node == nullptr || !seen.insert(edge.node.get()).second) continue;

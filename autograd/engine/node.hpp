@@ -81,6 +81,8 @@ struct Node {
 // The part of a recorded tensor's graph whose nodes have the number `first` or a higher one.
 struct Subgraph {
   Subgraph(const Tensor& output, std::uint64_t first);
+  // Of several outputs at once.
+  Subgraph(const std::vector<Node*>& roots, std::uint64_t first);
 
   std::vector<Node*> ops;            // they live as long as the output
   std::vector<Node::Input> sources;  // one edge to each older node or leaf that the ops read

@@ -66,8 +66,8 @@ Tensor saveable(const Tensor& x, bool is_recording) {
   return is_recording ? x : x.detach();
 }
 
-bool leads_outside(const Tensor& output, std::uint64_t first, const std::vector<Tensor>& points) {
-  return std::ranges::any_of(Subgraph(output, first).sources, [&](const Node::Input& source) {
+bool leads_outside(const Subgraph& graph, const std::vector<Tensor>& points) {
+  return std::ranges::any_of(graph.sources, [&](const Node::Input& source) {
     const auto is_source = [&](const Tensor& x) { return impl_of(x).node == source.node; };
     const bool is_gone = source.node->is_leaf && source.node->leaf.expired();
     return !is_gone && std::ranges::none_of(points, is_source);

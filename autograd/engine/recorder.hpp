@@ -12,6 +12,8 @@
 
 namespace spgrad::detail {
 
+struct Subgraph;
+
 // How every differentiable op joins the graph, under the name of the thread's OpScope:
 //
 //   Recorder op(a, b);
@@ -78,9 +80,8 @@ Tensor stand_in(const Tensor& x);
 // A tensor that recorded ops can save, and that is in the caller's graph only if `is_recording`.
 Tensor saveable(const Tensor& x, bool is_recording);
 
-// Whether the caller can ask for a gradient through `output`, which was recorded from the node
-// number `first` on, given the leaves that are only ours.
-bool leads_outside(const Tensor& output, std::uint64_t first, const std::vector<Tensor>& points);
+// Whether the caller can ask for a gradient through `graph`, given the leaves that are only ours.
+bool leads_outside(const Subgraph& graph, const std::vector<Tensor>& points);
 
 // The result of an op that has nothing to do: `x` itself, untracked where the mode says so.
 inline Tensor unchanged(const Tensor& x) {

@@ -194,16 +194,19 @@ class Course {
     for (;; ++iterations_) {
       const double step = equations_.correct();
       now_ = equations_.measure(s_.x);
-      const double error = std::min(step, error_bound());
-      if (recipe_.tolerance ? relative() <= *recipe_.tolerance
-                            : error <= direct_error * now_.solution && relative() < HUGE_VAL) {
-        break;
-      }
+      if (recipe_.tolerance ? relative() <= *recipe_.tolerance : is_accurate(step)) break;
       if (iterations_ < most_refinements && step < std::exchange(last_step, step) / 2) continue;
       refuse_direct_answer();
     }
     round();
     if (recipe_.tolerance && !(relative() <= *recipe_.tolerance)) refuse_direct_answer();
+  }
+
+  // A small step isn't enough: factors that have dropped a null pivot make one of any residual.
+  bool is_accurate(double step) const {
+    return std::min(step, error_bound()) <= direct_error * now_.solution && relative() < HUGE_VAL &&
+           now_.residual <= direct_error * now_.terms &&
+           now_.scaled_residual <= direct_error * (now_.solution + now_.scaled_b);
   }
 
   double error_bound() const {

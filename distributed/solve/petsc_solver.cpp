@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "distributed/solve/block_shifts.hpp"
+
 // Weak, as it is there only if PETSc has brought hypre in.
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" [[gnu::weak, gnu::visibility("default")]] int HYPRE_ClearAllErrors();
@@ -104,7 +106,8 @@ bool PetscSolver::set_up(Communicator& communicator, const Recipe& recipe, Mat a
     const DefaultOptions defaults(wanted);
     if (std::exchange(defaults_, wanted) != wanted) configure(communicator, recipe);
     check_petsc(KSPSetOperators(ksp_, a, p));
-    const unsigned found = communicator.agree("the end of PETSc's set-up", try_set_up(recipe));
+    const unsigned found =
+        communicator.agree("the end of PETSc's set-up", try_set_up(recipe, traits));
     if ((found & lacks_memory) == 0) return found == 0;
     // MUMPS's estimate doesn't allow for the pivots that it has to delay.
     if (!recipe.uses("mumps") || workspace_ >= most_workspace) {
@@ -126,21 +129,22 @@ void PetscSolver::configure(Communicator& communicator, const Recipe& recipe) {
 }
 
 // It may fail on this rank alone, so an agreement comes next.
-unsigned PetscSolver::try_set_up(const Recipe& recipe) {
+unsigned PetscSolver::try_set_up(const Recipe& recipe, const Traits& traits) {
+  PC pc = preconditioner_of(ksp_);
   PetscErrorCode code = KSPSetUp(ksp_);
+  if (code == petsc_success && has_type(pc, PCBJACOBI)) {
+    choose_block_shifts(pc, recipe.wants_positive_pivots(traits));
+  }
   if (code == petsc_success) code = KSPSetUpOnBlocks(ksp_);
   forget_hypres_error(code);
   if (code == PETSC_ERR_LIB && recipe.is_multigrid()) return has_broken_down;
   check_petsc(code);
 
-  PC pc = preconditioner_of(ksp_);
   PCFailedReason reason = PC_NOERROR;
   check_petsc(PCGetFailedReason(pc, &reason));
   if (reason != PC_NOERROR) return reason == PC_FACTOR_OUTMEMORY ? lacks_memory : has_broken_down;
 #if defined(PETSC_HAVE_MUMPS)
-  PetscBool is_symmetric = PETSC_FALSE;
-  check_petsc(PetscObjectTypeCompare(reinterpret_cast<PetscObject>(pc), PCCHOLESKY, &is_symmetric));
-  if (recipe.uses("mumps") && recipe.needs_definite() && is_symmetric == PETSC_TRUE) {
+  if (recipe.uses("mumps") && recipe.needs_definite() && has_type(pc, PCCHOLESKY)) {
     Mat factors = nullptr;
     PetscInt negative_pivots = 0;
     check_petsc(PCFactorGetMatrix(pc, &factors));
@@ -172,6 +176,11 @@ void PetscSolver::run(Vec x, Vec b, bool adjoint, Cycle& cycle) {
   const PetscErrorCode code = adjoint ? KSPSolveTranspose(ksp_, b, x) : KSPSolve(ksp_, b, x);
   run_ = nullptr;
   forget_hypres_error(code);
+  // An error within a cycle leaves its levels with vectors that they would then destroy twice.
+  if (code != petsc_success && has_type(preconditioner_of(ksp_), PCGAMG)) {
+    ksp_.abandon();
+    defaults_.clear();
+  }
   cycle.users.throw_any_failure();
   check_petsc(code);
   conjugate(b);

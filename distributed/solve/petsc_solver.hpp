@@ -47,7 +47,7 @@ class PetscSolver {
   struct Run;
 
   void configure(Communicator& communicator, const Recipe& recipe);
-  unsigned try_set_up(const Recipe& recipe);
+  unsigned try_set_up(const Recipe& recipe, const Traits& traits);
 
   IsolatedMatrix isolated_;
   PetscHandle<KSP, KSPDestroy> ksp_;

@@ -142,7 +142,9 @@ OptionList Recipe::defaults(const Traits& traits, int workspace) const {
   }
 
   if (pc_ == "jacobi" && needs_hermitian()) options["pc_jacobi_abs"] = "true";
-  if (pc_ == "bjacobi") add_block_defaults(options, traits);
+  if (pc_ == "bjacobi") {
+    options["sub_pc_type"] = is_symmetric(traits) && needs_hermitian() ? "icc" : "ilu";
+  }
   if (is_factorising()) options["pc_factor_mat_solver_type"] = package_;
   if (uses("mumps")) {
     if (is_symmetric(traits) && !wants_lu_) options["pc_type"] = "cholesky";
@@ -157,17 +159,10 @@ OptionList Recipe::defaults(const Traits& traits, int workspace) const {
   return options;
 }
 
-void Recipe::add_block_defaults(OptionList& options, const Traits& traits) const {
-  options["sub_pc_type"] = is_symmetric(traits) && needs_hermitian() ? "icc" : "ilu";
-  // Making every pivot positive ruins the factors if some should be negative. But the other shift
-  // is too small to stand in for a zero on the diagonal.
-  const bool keeps_signs =
-      traits.has_negative_diagonal && !traits.has_zero_diagonal && !needs_hermitian();
-  options["sub_pc_factor_shift_type"] = keeps_signs ? "nonzero" : "positive_definite";
-  // PETSc's test of ILU's pivots takes the entries to be of size 1 at least.
-  if (traits.least_row_size > 0 && traits.least_row_size < 1e-6) {
-    options["sub_pc_factor_zeropivot"] = "0";
-  }
+// Making every pivot positive ruins the factors if some should be negative. But a shift that only
+// avoids zeros is too small to stand in for one on the diagonal.
+bool Recipe::wants_positive_pivots(const Traits& traits) const {
+  return needs_hermitian() || traits.has_zero_diagonal || !traits.has_negative_diagonal;
 }
 
 void Recipe::add_multigrid_defaults(OptionList& options, bool is_hermitian) const {
@@ -179,6 +174,8 @@ void Recipe::add_multigrid_defaults(OptionList& options, bool is_hermitian) cons
     // Chebyshev's smoother needs a positive spectrum.
     options["mg_levels_ksp_type"] = "richardson";
     options["mg_levels_pc_type"] = "sor";
+    // An aggregate with fewer unknowns than modes leaves coarse equations 0 = 0, which SOR divides.
+    if (has_modes_) options["mg_levels_pc_sor_diagonal_shift"] = "1e-300";
     if (is_hermitian) return;
     options["pc_gamg_agg_nsmooths"] = "0";
     options["pc_gamg_symmetrize_graph"] = "true";

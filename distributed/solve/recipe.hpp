@@ -21,7 +21,6 @@ std::optional<Tensor> multigrid_modes(const SolveOptions& options);
 struct Traits {
   bool is_hermitian = false;
   bool has_zero_diagonal = false, has_negative_diagonal = false;  // in some row
-  double least_row_size = 1;
 };
 
 class Recipe {
@@ -46,6 +45,7 @@ class Recipe {
   bool calls_users_preconditioner() const { return is_custom_ && pc_ == "shell"; }
   bool needs_hermitian() const { return ksp_ == "cg" || ksp_ == "minres" || wants_symmetric_; }
   bool needs_definite() const { return ksp_ == "cg" || wants_cholesky_; }
+  bool wants_positive_pivots(const Traits& traits) const;
   // Whether KSPSolveTranspose is known to be right. Others, such as hypre's, fail or do nothing.
   bool can_transpose() const;
   // After how many iterations progress is first judged, for a method that can stagnate.
@@ -58,7 +58,6 @@ class Recipe {
   std::int64_t max_iterations;
 
  private:
-  void add_block_defaults(OptionList& options, const Traits& traits) const;
   void add_multigrid_defaults(OptionList& options, bool is_hermitian) const;
 
   Facts facts_;

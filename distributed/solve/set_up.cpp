@@ -26,7 +26,6 @@ void SetUp::load(const Partition& a, const Recipe& recipe, const Numbers& number
   inverse_norm.reset();
   adjoint_.is_current = false;
   matrix_.load(numbers.values);
-  traits_.least_row_size = matrix_.row_sizes(false).least;
   check_symmetry(recipe);
   load_null_space(recipe, numbers.null_space);
   check_diagonal(recipe);

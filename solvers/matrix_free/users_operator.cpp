@@ -119,7 +119,7 @@ UsersOperator::UsersOperator(UsersFunction function, std::int64_t rows, Options 
   if (thread_mode == Mode::grad) {
     const std::uint64_t first = Node::next_number();
     const Tensor output = function_(raw::filled({size, 1}, options));
-    captures_graph_ = output.requires_grad() && leads_outside(output, first, {});
+    captures_graph_ = output.requires_grad() && leads_outside({output, first}, {});
   }
 
   const NoGrad unrecorded;

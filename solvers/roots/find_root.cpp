@@ -55,7 +55,7 @@ class BoundResidual {
     const Tensor value = (*this)(leaf).clone();  // the function may return what it has captured
     std::vector<Tensor> arguments = parameters_;
     arguments.push_back(leaf);
-    if (is_recording_ && value.requires_grad() && leads_outside(value, first, arguments)) {
+    if (is_recording_ && value.requires_grad() && leads_outside({value, first}, arguments)) {
       fail<AutogradError>(
           "the residual captures a tensor that requires grad; list it in the parameters and read "
           "it from the residual's second argument, or detach it");

@@ -28,7 +28,8 @@ endforeach()
 add_executable(spgrad_mpi_hosts hosts.cpp)
 spgrad_configure_test_target(spgrad_mpi_hosts)
 target_link_libraries(spgrad_mpi_hosts PRIVATE spgrad::mpi PkgConfig::spgrad_petsc)
-foreach(host only_mpi petsc_first petsc_later petsc_twice some_ranks one_leaves many_communicators)
+foreach(host only_mpi petsc_first petsc_later petsc_twice some_ranks one_leaves one_leaves_petsc
+    many_communicators)
   spgrad_add_mpi_test(mpi/host_${host} 3 $<TARGET_FILE:spgrad_mpi_hosts> ${host})
 endforeach()
 

@@ -132,6 +132,16 @@ void one_leaves() {
   MPI_Finalize();
 }
 
+// The same in PETSc's host, where the ranks must destroy their factors together.
+void one_leaves_petsc() {
+  PetscInitializeNoArguments();
+  const mpi::Matrix a = full_matrix(PETSC_COMM_WORLD);
+  const auto solve = [&] { mpi::solve(a, ones({1}, {DType::float64})); };
+  solve();
+  if (a.row_range().end < a.shape()[0]) require_refusal(solve, "PetscFinalize has been called");
+  require(PetscFinalize() == 0, "PETSc ends");
+}
+
 // Each matrix outlives its communicator. A copied attribute counts all the duplicates.
 void many_communicators() {
   MPI_Init(nullptr, nullptr);
@@ -171,6 +181,7 @@ int main(int argc, char** argv) try {
                                                 {"petsc_twice", petsc_twice},
                                                 {"some_ranks", some_ranks},
                                                 {"one_leaves", one_leaves},
+                                                {"one_leaves_petsc", one_leaves_petsc},
                                                 {"many_communicators", many_communicators}};
   hosts.at(argc == 2 ? argv[1] : "")();
 } catch (const std::exception& error) {

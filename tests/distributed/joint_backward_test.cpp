@@ -29,6 +29,29 @@ void run_a_pass_on_rank_0() {
   expect_grad(w, {4});
 }
 
+// Each rank shares one communicator with the rank before it, and one with the next.
+struct Chain {
+  Chain() {
+    for (int first = 0; first + 1 < rank_count(); ++first) {
+      const bool is_in = my_rank() == first || my_rank() == first + 1;
+      MPI_Comm link = MPI_COMM_NULL;
+      MPI_Comm_split(MPI_COMM_WORLD, is_in ? 0 : MPI_UNDEFINED, 0, &link);
+      if (is_in) links.push_back(link);
+    }
+  }
+  void teardown() {
+    for (MPI_Comm& link : links) MPI_Comm_free(&link);
+  }
+
+  // The last rank gets the sum of all.
+  Tensor sum_along(Tensor x) const {
+    for (MPI_Comm link : links) x = mpi::all_reduce(link, x);
+    return x;
+  }
+
+  std::vector<MPI_Comm> links;
+};
+
 }  // namespace
 
 BOOST_AUTO_TEST_SUITE(mpi_backward)
@@ -173,21 +196,22 @@ BOOST_AUTO_TEST_CASE(so_do_the_rows_and_columns_of_a_grid) {
   MPI_Comm_free(&column);
 }
 
-BOOST_AUTO_TEST_CASE(a_gradient_crosses_a_chain_of_communicators) {
+BOOST_FIXTURE_TEST_CASE(a_gradient_crosses_a_chain_of_communicators, Chain) {
   const Tensor x = leaf({1});
-  Tensor y = x;
-  std::vector<MPI_Comm> links;
-  for (int first = 0; first + 1 < rank_count(); ++first) {
-    const bool is_in = my_rank() == first || my_rank() == first + 1;
-    MPI_Comm link = MPI_COMM_NULL;
-    MPI_Comm_split(MPI_COMM_WORLD, is_in ? 0 : MPI_UNDEFINED, 0, &link);
-    if (!is_in) continue;
-    y = mpi::all_reduce(link, y);
-    links.push_back(link);
-  }
+  const Tensor y = sum_along(x);
   (is_last_rank() ? sum(y) : zeros({})).backward();
   expect_grad(x, {1});
-  for (MPI_Comm& link : links) MPI_Comm_free(&link);
+}
+
+BOOST_FIXTURE_TEST_CASE(so_does_a_gradient_of_jvp, Chain) {
+  const Tensor w = reals({3}).requires_grad_(is_last_rank());
+  const TensorFunction f = [&](const Tensors& in) { return sum_along(in[0] * w); };
+  const Tensor slope = jvp(f, {reals({1})}, {reals({2})});
+  (is_last_rank() ? sum(slope) : zeros({})).backward();
+  if (is_last_rank()) expect_grad(w, {2});
+
+  const NoGrad unrecorded;
+  expect(!jvp(f, {reals({1})}, {reals({2})}).requires_grad(), "NoGrad has recorded");
 }
 
 BOOST_AUTO_TEST_CASE(backward_may_run_on_another_thread) {
@@ -253,6 +277,19 @@ BOOST_AUTO_TEST_CASE(jvp_allows_graphs_that_differ) {
   const Tensor whole = sum(matmul(s.whole.requires_grad_(), s.whole_x));
   expect_close(values.grad().value(),
                entries_of(whole_gradient(whole, s.whole.values()), s.whole, s.mine));
+}
+
+BOOST_AUTO_TEST_CASE(jvp_records_a_weight_that_only_other_ranks_results_use) {
+  for (const bool meets_input_first : {true, false}) {
+    const Tensor w = reals({3}).requires_grad_(is_last_rank());
+    const TensorFunction f = [&](const Tensors& in) {
+      const Tensor y = meets_input_first ? mpi::all_reduce(MPI_COMM_WORLD, in[0] * w)
+                                         : mpi::all_reduce(MPI_COMM_WORLD, w) * in[0];
+      return my_rank() == 0 ? y : reals({0});
+    };
+    sum(jvp(f, {reals({5})}, {reals({2})})).backward();
+    if (is_last_rank()) expect_grad(w, {2});
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_function_that_ranks_call_unequally_may_run_passes) {

@@ -102,6 +102,33 @@ BOOST_AUTO_TEST_CASE(incomplete_factors_suit_any_sign_and_unit) {
   }
 }
 
+// The last row ties the first two unknowns, so on several ranks its block has a row of zeros.
+BOOST_AUTO_TEST_CASE(incomplete_factors_take_a_singular_block) {
+  Random random(20);
+  for (const auto& [stiffness, weight] : {std::pair{1.0, 1.0}, {1e-8, 1e-8}, {1024.0, 1024.0}}) {
+    const Tensor dense =
+        weight * coo({8, 8, 0, 1}, {0, 1, 8, 8}, reals({1, -1, 1, -1}), {9, 9}).to_dense();
+    dense.slice(0, 0, 8).slice(1, 0, 8).copy_(stiffness * springs(8));
+    dense.slice(0, 0, 1).slice(1, 0, 1).mul_(2);
+    const SplitSystem s(to_csr(dense), mpi::even_share(MPI_COMM_WORLD, 9));
+    s.expect_solved(s.random_side(random),
+                    {.method = Method::gmres, .preconditioner = Preconditioner::incomplete});
+  }
+}
+
+BOOST_AUTO_TEST_CASE(multigrid_takes_more_modes_than_an_aggregate_has_unknowns) {
+  Random random(21);
+  const SplitSystem s(mesh_matrix(random, 40, Kind::definite),
+                      mpi::even_share(MPI_COMM_WORLD, 1600));
+  const Tensor modes = s.my(1 + rand({1600, 6}, 1, float64()));
+  for (const Method method : {Method::gmres, Method::minres}) {
+    s.expect_solved(s.random_side(random), {.method = method,
+                                            .max_iterations = 60,
+                                            .preconditioner = Preconditioner::amg,
+                                            .near_null_space = modes});
+  }
+}
+
 BOOST_AUTO_TEST_CASE(multigrid_with_a_near_null_space) {
   Random random(4);
   for (const Kind kind : {Kind::definite, Kind::unsymmetric}) {

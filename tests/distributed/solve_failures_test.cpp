@@ -132,6 +132,19 @@ BOOST_AUTO_TEST_CASE(a_singular_matrix) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(incomplete_factors_of_a_part_that_floats_come_to_an_end) {
+  const Tensor dense = eye(8, float64());
+  dense.slice(0, 4, 8).slice(1, 4, 8).copy_(springs(4));
+  for (const double unit : {0x1p-30, 1.0, 0x1p10}) {
+    const SplitSystem parts = evenly(to_csr(unit * dense));
+    for (const Method method : {Method::cg, Method::gmres}) {
+      expect_refusal(
+          "", parts.a, ones({parts.mine.size()}, float64()),
+          {.method = method, .max_iterations = 40, .preconditioner = Preconditioner::incomplete});
+    }
+  }
+}
+
 // Its coarsest level is exactly zero, which only one rank sees.
 BOOST_AUTO_TEST_CASE(multigrid_fails_on_all_ranks_and_works_again) {
   const SolveOptions amg{

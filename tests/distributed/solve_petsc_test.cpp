@@ -244,6 +244,27 @@ BOOST_AUTO_TEST_CASE(options_that_change_the_matrix_are_refused) {
   s.expect_solved(whole_b, gmres);
 }
 
+BOOST_AUTO_TEST_CASE(factors_that_drop_a_null_pivot_give_no_false_answer) {
+  const SplitSystem floating(to_csr(springs(8)), mpi::even_share(MPI_COMM_WORLD, 8));
+  const Tensor side = floating.my(floating.random_side(random));
+  const HostsOptions options("-mat_mumps_icntl_24 1");
+  EXPECT_ERROR(SolveError, "mpi::solve", mpi::solve(floating.a, side, {Method::lu}));
+}
+
+// On one rank each, as the others would wait in the cycle.
+BOOST_AUTO_TEST_CASE(an_error_within_a_multigrid_cycle_is_survived) {
+  const mpi::Matrix a(MPI_COMM_SELF, mesh_matrix(random, 40, Kind::definite));
+  const Tensor side = ones({1600}, float64());
+  const SolveOptions amg{.method = Method::gmres,
+                         .preconditioner = Preconditioner::amg,
+                         .near_null_space = 1 + rand({1600, 6}, 1, float64())};
+  {
+    const HostsOptions options("-mg_levels_pc_sor_diagonal_shift 0 -mat_no_inode");
+    expect_mentions(EXPECT_ERROR(Error, "mpi::solve", mpi::solve(a, side, amg)), {"Zero diagonal"});
+  }
+  expect_near(mpi::matmul(a, mpi::solve(a, side, amg)), side, side);
+}
+
 BOOST_AUTO_TEST_CASE(sor_fails_on_all_ranks_for_a_zero_on_one) {
   const SplitSystem saddle(with_a_constraint(s.whole), mpi::even_share(MPI_COMM_WORLD, 26));
   const Tensor side = saddle.my(saddle.random_side(random));

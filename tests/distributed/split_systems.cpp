@@ -31,6 +31,12 @@ CsrTensor mesh_matrix(Random& random, std::int64_t side, Kind kind, DType dtype)
       .to_csr();
 }
 
+Tensor springs(std::int64_t nodes) {
+  const Tensor identity = eye(nodes, float64());
+  const Tensor stretches = identity.slice(0, 1, nodes) - identity.slice(0, 0, nodes - 1);
+  return matmul(stretches.transpose(), stretches);
+}
+
 SplitSystem::SplitSystem(const CsrTensor& matrix, mpi::Range rows)
     : whole(matrix), mine(rows), a(MPI_COMM_WORLD, rows_of(whole, mine)) {}
 

@@ -14,6 +14,9 @@ enum class Kind { definite, indefinite, unsymmetric, floating };
 /// rows sum to zero.
 CsrTensor mesh_matrix(Random& random, std::int64_t side, Kind kind, DType dtype = DType::float64);
 
+/// The dense matrix of a chain of unit springs that nothing holds. Its last pivot is exactly zero.
+Tensor springs(std::int64_t nodes);
+
 struct SplitSystem {
   SplitSystem(const CsrTensor& matrix, mpi::Range rows);
   /// Split at random.
