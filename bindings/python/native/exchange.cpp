@@ -47,17 +47,6 @@ std::uintptr_t Exchange::address_of(const Api& api, nb::handle tensor) {
   return std::bit_cast<std::uintptr_t>(source.data) + source.byte_offset;
 }
 
-std::optional<Exchange> Exchange::of(const nb::tuple& operands) {
-  const Api* api = nullptr;
-  for (const nb::handle operand : operands) {
-    const Api* own = api_of(operand.type());
-    if (own == nullptr || (api != nullptr && own != api)) return std::nullopt;
-    api = own;
-  }
-  if (api == nullptr) return std::nullopt;
-  return of(*api, operands, [](nb::handle, const detail::Memory&) { return true; });
-}
-
 std::optional<Exchange> Exchange::of(const Api& api, const nb::tuple& operands, Check accepts) {
   constexpr const char* op = "exchange";
   Exchange exchange;

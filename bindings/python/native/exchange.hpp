@@ -20,10 +20,8 @@ class Exchange {
   // Of a tensor's first element, or 0 if the API refuses it.
   static std::uintptr_t address_of(const Api& api, nb::handle tensor);
 
-  // Nothing unless all are tensors on the CPU, of one framework that has the API. The caller then
-  // takes the general path, which also says what is wrong with an operand.
-  static std::optional<Exchange> of(const nb::tuple& operands);
-  // The same, where their types are known to have this API. `accepts` may decline an operand too.
+  // For tensors whose types have this API. Nothing unless all are on the CPU and accepted. The
+  // caller then takes the general path, which also says what is wrong with an operand.
   using Check = detail::FunctionRef<bool(nb::handle, const detail::Memory&)>;
   static std::optional<Exchange> of(const Api& api, const nb::tuple& operands, Check accepts);
 

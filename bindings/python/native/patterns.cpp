@@ -8,9 +8,9 @@
 
 #include "bindings/python/native/call.hpp"
 #include "bindings/python/native/equal_in_parallel.hpp"
-#include "bindings/python/native/exchange.hpp"
 #include "bindings/python/native/module.hpp"
 #include "bindings/python/native/settings.hpp"
+#include "bindings/python/native/shortcut.hpp"
 
 namespace spgrad::python {
 namespace {
@@ -90,10 +90,10 @@ bool has_indices(const Pattern& pattern, bool compressed, const Operand& first, 
   return are_indices_of(pattern, compressed, borrowed(first), borrowed(cols), threads);
 }
 
-// The same for a framework's own tensors, or nothing without an Exchange.
+// The same for PyTorch's own tensors, or nothing without an Exchange.
 std::optional<bool> has_indices_direct(const Pattern& pattern, bool compressed,
                                        const nb::tuple& indices, int threads) {
-  const std::optional<Exchange> exchange = Exchange::of(indices);
+  const std::optional<Exchange> exchange = Shortcut::exchange_of(indices);
   if (!exchange) return std::nullopt;
   const std::vector<Tensor>& given = exchange->operands();
   return are_indices_of(pattern, compressed, given.at(0), given.at(1), threads);

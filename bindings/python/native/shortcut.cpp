@@ -75,7 +75,7 @@ struct Shortcut::Torch {
 
   // Whether the memory that DLPack has given for `x` holds its elements as they are.
   bool is_stored(nb::handle x, const detail::Memory& given) const {
-    // A lazy zero or a functional wrapper has no storage, and its address is just its offset.
+    // The address of a lazy zero, a functional wrapper or a freed tensor is just its offset.
     const auto address = std::bit_cast<std::uintptr_t>(given.data);
     const DType dtype = given.options.dtype;
     const auto offset = nb::cast<std::uintptr_t>(storage_offset(x));
@@ -121,12 +121,7 @@ nb::object Shortcut::run(const nb::tuple& settings, const nb::tuple& operands) c
   if (torch_.api == nullptr) return nb::none();
   const nb::handle handle = item_of(settings, 0);
   if (!torch_.is_ordinary(handle) || torch_.is_watching()) return nb::none();
-  for (const nb::handle x : operands) {
-    if (!torch_.is_ordinary(x)) return nb::none();
-  }
-  const std::optional<Exchange> exchange = Exchange::of(
-      *torch_.api, operands,
-      [&](nb::handle x, const detail::Memory& given) { return torch_.is_stored(x, given); });
+  const std::optional<Exchange> exchange = exchange_of(operands);
   if (!exchange) return nb::none();
   const nb::int_ address(Exchange::address_of(*torch_.api, handle));
   const nb::object pattern = nb::borrow(PyDict_GetItem(patterns_.ptr(), address.ptr()));
@@ -136,6 +131,17 @@ nb::object Shortcut::run(const nb::tuple& settings, const nb::tuple& operands) c
   nb::tuple results = product_(nb::cast<Pattern&>(pattern), *exchange, launch, settings);
   if (!torch_.records(operands)) return results;
   return recorded(record_, {settings, operands, results});
+}
+
+std::optional<Exchange> Shortcut::exchange_of(const nb::tuple& operands) {
+  const Torch& torch = Torch::get();
+  if (torch.api == nullptr) return std::nullopt;
+  for (const nb::handle x : operands) {
+    if (!torch.is_ordinary(x)) return std::nullopt;
+  }
+  return Exchange::of(*torch.api, operands, [&](nb::handle x, const detail::Memory& given) {
+    return torch.is_stored(x, given);
+  });
 }
 
 void bind_shortcut(nb::module_& module) {

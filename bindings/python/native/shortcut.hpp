@@ -25,6 +25,9 @@ class Shortcut {
   // The results, or None if the call must take the general path, which also names any mistake.
   nb::object run(const nb::tuple& settings, const nb::tuple& operands) const;
 
+  // Nothing unless all are ordinary tensors, whose memory holds their elements as they are.
+  static std::optional<Exchange> exchange_of(const nb::tuple& operands);
+
  private:
   struct Torch;
 

@@ -73,6 +73,38 @@ def test_values_that_were_resized_are_refused():
         a @ X
 
 
+def view_of_more(x):
+    """Returns a copy that lies at an offset in its storage."""
+    return torch.stack([x, x])[1]
+
+
+@pytest.mark.parametrize("op", [st.matmul, st.solve])
+@pytest.mark.parametrize("freed", ["values", "operand"])
+def test_an_operand_whose_storage_was_freed_is_refused(op, freed):
+    values, x = view_of_more(A.values), view_of_more(X)
+    a = A.with_values(values)
+    (values if freed == "values" else x).untyped_storage().resize_(0)
+    with pytest.raises(spgrad.ShapeError, match=f"{op.__name__}: .* no memory"):
+        op(a, x)
+
+
+def test_a_saved_operand_whose_storage_was_freed_is_refused():
+    x = view_of_more(X)
+    y = poisson(4, torch.float32).requires_grad_() @ x
+    x.untyped_storage().resize_(0)
+    with pytest.raises(spgrad.ShapeError, match="no memory"):
+        y.sum().backward()
+
+
+def test_known_indices_whose_storage_was_freed_are_refused():
+    offsets, cols = view_of_more(torch.arange(5)), view_of_more(torch.arange(4))
+    identity = torch.sparse_csr_tensor(offsets, cols, torch.ones(4), check_invariants=True)
+    assert_close(st.matmul(identity, X), X)
+    offsets.untyped_storage().resize_(0)
+    with pytest.raises(spgrad.ShapeError, match="no memory"):
+        st.matmul(identity, X)
+
+
 def test_lazy_conjugates_negations_and_zeros_are_honoured():
     a = make_matrix("csr", 4, 4, torch.complex128)
     x, dense = random(4, 2, dtype=torch.complex128), a.to_dense()

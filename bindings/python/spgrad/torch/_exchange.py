@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, get_num_threads
 
 from spgrad import _core
-from spgrad.errors import DeviceError, DTypeError
+from spgrad.errors import DeviceError, DTypeError, ShapeError
 
 # PyTorch's OpenMP threads spin after each op, so a second pool would fight them for the cores.
 _core.share_openmp_with(torch._C.__file__)
@@ -28,8 +28,15 @@ _INDEX_DTYPES = (torch.int32, torch.int64)
 Launch: TypeAlias = tuple[int, int]
 """A number of threads and a CUDA stream."""
 
-to_capsule = torch._C._to_dlpack
 from_capsule = torch._C._from_dlpack
+
+
+def to_capsule(x: Tensor, op: str = "spgrad") -> Any:
+    capsule = torch._C._to_dlpack(x)
+    # Without memory, as when FSDP has freed it, a view's address is just its offset.
+    if x.data_ptr() == x.storage_offset() * x.element_size() and x.numel() > 0:
+        raise ShapeError(f"{op}: an operand's storage has no memory; restore it first")
+    return capsule
 
 
 def launch_for(x: Tensor) -> Launch:
@@ -51,7 +58,7 @@ def tensor_of(array: _core.Array) -> Tensor:
 def capsule_of(op: str, x: Tensor) -> Any:
     """For a tensor that hasn't come through the dispatcher, which settles a lazy conjugate."""
     check_dense(op, [x])
-    return to_capsule(x.resolve_conj().resolve_neg())
+    return to_capsule(x.resolve_conj().resolve_neg(), op)
 
 
 def host_indices(op: str, indices: Tensor) -> Any:
@@ -63,7 +70,7 @@ def host_indices(op: str, indices: Tensor) -> Any:
         raise DeviceError(f"{op}: the indices are on meta, which has no data; put them on the CPU")
     plain = torch.func.debug_unwrap(indices.cpu())
     with torch._C._DisableFuncTorch():  # PyTorch 2.7 exports a view, which would be wrapped again
-        return to_capsule(plain)
+        return to_capsule(plain, op)
 
 
 def check_dense(op: str, operands: Sequence[object]) -> None:

@@ -163,7 +163,7 @@ class SparseLinear(nn.Module):
                 f"SparseLinear: the state's bias is {list(bias.shape)}; use a layer of that size"
             )
         op = "SparseLinear"
-        # Pruning or a parametrisation keeps the values under another name.
+        # Pruning keeps the values under another name.
         is_renamed = "values" not in self._parameters
         has_values = isinstance(values, Tensor) and values.shape == indices[-1].shape
         if len(indices) != 2 or not (has_values or is_renamed):

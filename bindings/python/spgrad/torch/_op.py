@@ -137,7 +137,7 @@ class Op(ABC):
 
     def compute(self, settings: Settings, operands: Tensors) -> list[Tensor]:
         try:
-            capsules = [*map(to_capsule, operands)]
+            capsules = [to_capsule(x, self.name) for x in operands]
             launch = launch_for(operands[0])
             return self.kernel(content_of(settings[0]), capsules, launch, settings[2:])
         except ConvergenceError as error:
