@@ -171,7 +171,7 @@ BOOST_AUTO_TEST_CASE(a_small_share_of_many_rows_needs_other_ranks) {
 }
 
 BOOST_AUTO_TEST_CASE(a_half_type_is_rounded_once) {
-  const std::int64_t n = 2 * rank_count();
+  const std::int64_t n = std::int64_t{2} * rank_count();
   const Tensor signs = cat({ones({n / 2}), -ones({n / 2})}).to(DType::float16);
   const CsrTensor whole = to_csr(signs.expand({n, n}));
   const mpi::Range mine = mpi::even_share(MPI_COMM_WORLD, n);
