@@ -32,11 +32,10 @@ from_capsule = torch._C._from_dlpack
 
 
 def to_capsule(x: Tensor, op: str = "spgrad") -> Any:
-    capsule = torch._C._to_dlpack(x)
     # Without memory, as when FSDP has freed it, a view's address is just its offset.
     if x.data_ptr() == x.storage_offset() * x.element_size() and x.numel() > 0:
         raise ShapeError(f"{op}: an operand's storage has no memory; restore it first")
-    return capsule
+    return torch._C._to_dlpack(x)
 
 
 def launch_for(x: Tensor) -> Launch:
