@@ -136,6 +136,8 @@ OptionList Recipe::defaults(const Traits& traits, int workspace) const {
   OptionList options{
       {"ksp_type", ksp_}, {"pc_type", pc_}, {"ksp_atol", "0"}, {"ksp_divtol", "1e30"}};
   if (ksp_ == "gmres") options["ksp_gmres_restart"] = std::to_string(restart_);
+  // A newer PETSc would otherwise give up on a solution that is merely large.
+  if (ksp_ == "minres") options["ksp_minres_radius"] = "1e300";
   // So that the recurrence follows the residual by which it will be judged.
   if (is_among(ksp_, {"cg", "gmres", "bcgs"}) && !text_option("ksp_pc_side")) {
     options["ksp_norm_type"] = "unpreconditioned";
